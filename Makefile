@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+LAYERS := cli verifiers reports converters readers indexers formats core
+EXTRAS := tensorflow,dali,torch
+INPUTS := pyproject.toml constraints.txt
+
+.PHONY: demo install test check format view
+
+demo: $(VENV)/.core
+	$(BIN)/dataprep demo
+
+install: $(VENV)/.all
+
+test: $(VENV)/.all
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+check: $(VENV)/.all view
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=build/view $(BIN)/lint-imports
+
+format: $(VENV)/.all
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# mypy, import-linter and editors cannot follow the package-dir mapping, so they get real paths.
+view:
+	@mkdir -p build/view/dataprep
+	@for layer in $(LAYERS); do ln -sfn ../../../$$layer build/view/dataprep/$$layer; done
+
+$(VENV)/.pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	@touch $@
+
+$(VENV)/.core: $(VENV)/.pip $(INPUTS)
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.all: $(VENV)/.pip $(INPUTS)
+	$(PIP) --editable ".[$(EXTRAS)]" --group test --group check
+	@touch $@

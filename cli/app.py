@@ -1,0 +1,46 @@
+"""The command tree."""
+
+from typing import Annotated
+
+import typer
+
+from dataprep.cli import convert
+from dataprep.cli.demo import demo
+from dataprep.cli.index import index
+from dataprep.cli.verify import verify
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # Plain help starts faster, and never reads a file name as markup.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(convert.app, name="convert")
+for command in (index, verify, demo):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"dataprep {version('dataprep-shards')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn raw datasets into sharded training files, and prove that nothing was lost.
+
+    New here? Run: dataprep demo
+    """
+
+
+def main() -> None:
+    """Exit 0 on success, 1 for a problem in the data, 2 for wrong usage."""
+    app(prog_name="dataprep")

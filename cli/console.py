@@ -1,0 +1,115 @@
+"""The terminal: results on stdout; progress, warnings and errors on stderr."""
+
+import io
+import json
+import logging
+import os
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from dataprep.core.errors import DataprepError, UsageError
+from dataprep.core.progress import Progress
+from dataprep.core.text import printable
+
+_LOG_INTERVAL_SECONDS = 10
+
+
+class _Bar(Progress):
+    def __init__(self) -> None:
+        self._bar: Any = None
+
+    def start(self, stage: str, total: int | None, unit: str) -> None:
+        from tqdm import tqdm
+
+        self.finish()
+        unit = "B" if unit == "bytes" else f" {unit}"
+        self._bar = tqdm(desc=stage, total=total, unit=unit, unit_scale=True, smoothing=0, leave=False)
+
+    def advance(self, amount: int) -> None:
+        self._bar.update(amount)
+
+    def finish(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def clear(self) -> None:
+        if self._bar is not None:
+            self._bar.clear()
+
+
+class _Lines(Progress):
+    """For a log file: a plain line now and then."""
+
+    def start(self, stage: str, total: int | None, unit: str) -> None:
+        self._stage, self._total, self._unit, self._done = stage, total, unit, 0
+        self._began = self._last = time.monotonic()
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if (now := time.monotonic()) - self._last >= _LOG_INTERVAL_SECONDS:
+            from tqdm import tqdm
+
+            self._last, unit = now, "B" if self._unit == "bytes" else f" {self._unit}"
+            meter = tqdm.format_meter(self._done, self._total or 0, now - self._began, 0, self._stage, True, unit, True)
+            print(meter, file=sys.stderr, flush=True)
+
+
+class _Messages(logging.Handler):
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
+        self._progress = progress
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if isinstance(self._progress, _Bar):
+            self._progress.clear()
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def running(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
+    """Around a command's work: shows its progress and warnings, and turns errors into exit codes."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    progress = _Bar() if sys.stderr.isatty() else _Lines()
+    logger, handler = logging.getLogger("dataprep"), _Messages(progress)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        try:
+            yield progress
+        finally:
+            progress.finish()
+            logger.removeHandler(handler)
+    except DataprepError as error:
+        print(f"error: {error.describe()}", file=sys.stderr)
+        raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+    except BrokenPipeError:
+        raise  # Typer ends quietly when the reader of stdout has gone.
+    except OSError as error:
+        print(printable(f"error: {error}"), file=sys.stderr)
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        print(on_interrupt, file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def say(line: str) -> None:
+    print(printable(line))
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value, indent=1))
+
+
+def quoted(path: str | os.PathLike[str]) -> str:
+    """A path as part of a command that the user may paste."""
+    text = os.fspath(path)
+    return shlex.quote(f"./{text}" if text.startswith("-") else text)

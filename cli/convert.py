@@ -1,0 +1,77 @@
+"""`dataprep convert`: a command per dataset. Parameters are named as `convert` names its options."""
+
+import time
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option, Typer
+
+from dataprep.cli import options as shared
+from dataprep.cli.console import quoted, running, say, say_json
+from dataprep.core.text import counted, format_size
+
+if TYPE_CHECKING:
+    from dataprep.converters import PlanSummary
+
+app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Convert a raw dataset into shards.")
+
+
+@app.command()
+def coco(
+    raw: shared.Raw,
+    out: shared.Out,
+    format: Annotated[Literal["tfrecord", "ofrecord"], Option(help="The container.")] = "tfrecord",
+    masks: Annotated[bool, Option(help="Store a PNG mask for each object.")] = True,
+    annotations: Annotated[
+        list[str] | None, Option(metavar="[SPLIT=]FILE", help="Use these JSON files only. Repeatable.")
+    ] = None,
+    images: Annotated[
+        list[str] | None, Option(metavar="[SPLIT=]DIR", help="Look for images only here. Repeatable.")
+    ] = None,
+    renumber: Annotated[bool, Option("--renumber", help="Number the categories 1 to N.")] = False,
+    exif: shared.Exif = "auto",
+    splits: shared.Splits = None,
+    shards: shared.Shards = None,
+    shard_size: shared.ShardSize = None,
+    workers: shared.Workers = None,
+    seed: shared.Seed = 0,
+    on_error: shared.OnError = "fail",
+    check: shared.Check = "decode",
+    overwrite: shared.Overwrite = False,
+    dry_run: shared.DryRun = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """COCO boxes, masks, captions and keypoints, from folders or zips.
+
+    Finds the official layouts, LVIS, and exports of Roboflow, CVAT, Datumaro, Label Studio and FiftyOne.
+    """
+    _run("coco", **locals())
+
+
+def _run(dataset: str, raw: str, out: str, dry_run: bool, as_json: bool, **options: Any) -> None:
+    options["shards"] = shared.parse_shards(options["shards"])
+    began = time.monotonic()
+    with running("Interrupted. Run the same command again to resume.") as progress:
+        import msgspec
+
+        from dataprep.converters import convert, plan_conversion
+        from dataprep.reports import summarize
+
+        if dry_run:
+            plan = plan_conversion(dataset, raw, out, progress=progress, **options)
+            return say_json(msgspec.to_builtins(plan)) if as_json else _show_plan(plan)
+        manifest = convert(dataset, raw, out, progress=progress, **options)
+        if as_json:
+            return say_json(msgspec.to_builtins(manifest))
+        print(summarize(manifest))
+        return say(f"Done in {time.monotonic() - began:.1f} s. Check it with: dataprep verify {quoted(out)}")
+
+
+def _show_plan(plan: "PlanSummary") -> None:
+    for name, split in plan.splits.items():
+        shards = counted(split.shards, f"{plan.format} shards")
+        say(f"{name}: {counted(split.records, 'records')} in {shards}, about {format_size(split.expected_bytes)}")
+        say("  found " + ", ".join(counted(count, unit) for unit, count in split.found.items()))
+        if split.rejected:
+            say(f"  {counted(split.rejected, 'items')} would be skipped")
+    total = sum(split.expected_bytes for split in plan.splits.values())
+    say(f"Expected size: about {format_size(total)}. This was a dry run, and nothing was written.")

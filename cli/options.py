@@ -1,0 +1,41 @@
+"""Options that several commands share."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+# Text, not Path, which would fold the `//` of a URL before it can be recognised.
+Raw = Annotated[str, Argument(metavar="RAW", help="The raw data. It is only read.")]
+Out = Annotated[str, Argument(metavar="OUT", help="A new or empty folder, or an earlier run's to resume.")]
+Splits = Annotated[list[str] | None, Option("--split", metavar="NAME", help="Convert only this split. Repeatable.")]
+Shards = Annotated[
+    list[str] | None, Option(metavar="[SPLIT=]N", help="Shard count, for all splits or for one. Repeatable.")
+]
+ShardSize = Annotated[
+    str | None,
+    Option(
+        metavar="SIZE",
+        help="Largest shard size; the count is rounded up to a multiple of 8.  [default: 128MB]",
+    ),
+]
+Workers = Annotated[int | None, Option(metavar="N", help="Processes.  [default: one per core]")]
+Seed = Annotated[int, Option(metavar="N", help="Seed of the training split's shuffle.")]
+OnError = Annotated[Literal["fail", "skip"], Option(help="Stop for bad items, or leave them out and list them.")]
+Check = Annotated[Literal["decode", "header"], Option(help="Decode every image, or only check its header and its end.")]
+Exif = Annotated[
+    Literal["auto", "apply"],
+    Option(help="'apply' turns pixels as their EXIF tag says, for labels that were made on the turned picture."),
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished output, once the new one is complete.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show the plan and the expected size, and write nothing.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def parse_shards(values: list[str] | None) -> dict[str, int] | None:
+    counts = {}
+    for value in values or ():
+        split, _, count = value.rpartition("=")
+        if not count.isdecimal():
+            raise BadParameter(f"{value!r} is neither N nor SPLIT=N.", param_hint="--shards")
+        counts[split or "*"] = int(count)
+    return counts or None

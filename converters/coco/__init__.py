@@ -1,0 +1,3 @@
+"""COCO and its dialects."""
+
+__all__: list[str] = []

@@ -1,0 +1,103 @@
+"""The convert operation."""
+
+from pathlib import Path
+from typing import Any
+
+from dataprep.converters.assembly import Assembly
+from dataprep.converters.options import Options
+from dataprep.converters.plan import Plan, PlanSummary, plan_splits
+from dataprep.converters.registry import make_source, source_module
+from dataprep.converters.rerun import Rerun, differences
+from dataprep.converters.source import Request
+from dataprep.converters.workspace import Workspace
+from dataprep.converters.write_loop import make_jobs, write_shards
+from dataprep.core.engines import Engine, LocalEngine, worker_count
+from dataprep.core.errors import require_choice
+from dataprep.core.manifest import Manifest
+from dataprep.core.progress import Progress
+from dataprep.core.storage import StrPath, local_path, writing_to
+from dataprep.formats.registry import get_format
+
+
+def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | None = None, **options: Any) -> Manifest:
+    """Convert the raw data at `raw` into shards, indexes, ledgers and a manifest in the folder `out`.
+
+    Calling it again resumes an interrupted run, or checks and mends a finished one.
+
+    Options of every dataset:
+        format: the container. The default depends on the dataset.
+        splits: the names to convert. By default, all that are found.
+        shards: a count, or a mapping from split to count in which `"*"` stands for the rest.
+        shard_size: bytes, or text such as `"128MB"` (the default). Used where no count is given.
+        workers: processes. By default, one per core.
+        seed: of the training split's shuffle; 0.
+        on_error: `"fail"`, or `"skip"` to leave bad items out and list them in the ledger.
+        check: `"decode"` every image, or trust one whose `"header"` and end are sound.
+        overwrite: replace a finished output that differs, once the new one is complete.
+
+    Each dataset's own options are on its page of the manual. Warnings go to the `dataprep` logger.
+    """
+    common, own = Options.take_from(options)
+    workspace, progress = _usable_workspace(raw, out, common), progress or Progress()
+    with LocalEngine(worker_count(common.workers), preload=[source_module(dataset)]) as engine:
+        engine.warm_up()
+        plan = _make_plan(dataset, local_path(raw), common, own, progress)
+        with workspace.locked(), writing_to(workspace.out):
+            return _carry_out(plan, common, workspace, engine, progress)
+
+
+def plan_conversion(
+    dataset: str,
+    raw: StrPath,
+    out: StrPath | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
+) -> PlanSummary:
+    """What `convert` would do with the same arguments. Opens no image and writes nothing."""
+    common, own = Options.take_from(options)
+    if out is not None:
+        _usable_workspace(raw, out, common)
+    return _make_plan(dataset, local_path(raw), common, own, progress or Progress()).summary()
+
+
+def _usable_workspace(raw: StrPath, out: StrPath, options: Options) -> Workspace:
+    """Checked before the listing, which can take minutes, and again under the lock."""
+    workspace = Workspace(local_path(out))
+    workspace.refuse_overlap(local_path(raw))
+    workspace.refuse_strangers(options.overwrite)
+    return workspace
+
+
+def _make_plan(dataset: str, raw: Path, options: Options, own: dict[str, Any], progress: Progress) -> Plan:
+    source = make_source(dataset, own)
+    format_name = options.format or source.formats[0]
+    require_choice(f"The format of {dataset}", format_name, source.formats)
+    conventions = get_format(format_name).conventions
+    try:
+        listing = source.list_items(
+            Request(raw, options.wanted_splits, conventions, options.check == "decode", progress)
+        )
+    finally:
+        progress.finish()
+    stored = {"seed": options.seed, "check": options.check, **source.stored_options()}
+    return Plan(dataset, format_name, stored, listing.classes, plan_splits(listing, options))
+
+
+def _carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:
+    workspace.refuse_strangers(options.overwrite)
+    just_committed = workspace.complete_commit()
+    old, jobs = workspace.finished(), make_jobs(plan, workspace.work)
+    fail = options.on_error == "fail"
+    if old and (not options.overwrite or (just_committed and not any(differences(plan, old)))):
+        Rerun(plan, jobs, old, workspace, engine, progress).confirm_and_mend(fail)
+        return old
+
+    every_job = [job for split in jobs.values() for job in split]
+    workspace.discard_all_but({job.key for job in every_job})
+    write_shards(every_job, workspace.work, engine, progress, fail)
+    assembly = Assembly(plan, workspace.work)
+    manifest = assembly.add_everything(jobs)
+    workspace.refuse_strangers(options.overwrite, incoming=assembly.sums)
+    workspace.commit(assembly.moves, old)
+    return manifest

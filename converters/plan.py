@@ -1,0 +1,139 @@
+"""The plan: every item's shard and place, fixed before any worker starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from dataprep.converters.options import Options
+from dataprep.converters.source import Item, Listing, SplitListing
+from dataprep.core.errors import DataError, UsageError
+from dataprep.core.hashing import hash_sequence
+from dataprep.core.ledger import describe_skip, encode_entries
+from dataprep.core.manifest import ClassEntry
+from dataprep.core.splits import match_split
+from dataprep.core.text import counted
+
+SKIP_REMEDY = "Fix these, or add --on-error skip to leave them out and list them in the ledger."
+_SHARD_MULTIPLE = 8  # Stock readers deal whole files to ranks, and nodes have 8 GPUs.
+
+
+class ShardPlan(NamedTuple):
+    """`inputs` is a hash of the items' identities."""
+
+    items: Sequence[Item]
+    inputs: str
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    listing: SplitListing
+    shards: list[ShardPlan]
+
+    @property
+    def inputs(self) -> str:
+        listing = self.listing
+        rest = (
+            msgspec.json.encode([listing.found, listing.details, listing.schema]),
+            encode_entries(listing.rejected),
+        )
+        return hash_sequence([*(shard.inputs.encode() for shard in self.shards), *rest])
+
+
+@dataclass(frozen=True)
+class SplitSummary:
+    """What a conversion would write for one split. `rejected` counts entries known to be unusable."""
+
+    found: dict[str, int]
+    records: int
+    rejected: int
+    shards: int
+    expected_bytes: int
+
+
+@dataclass(frozen=True)
+class PlanSummary:
+    """What `plan_conversion` returns."""
+
+    dataset: str
+    format: str
+    splits: dict[str, SplitSummary]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`options` are those that change records; shard counts are in `splits`."""
+
+    dataset: str
+    format: str
+    options: dict[str, Any]
+    classes: tuple[ClassEntry, ...]
+    splits: dict[str, SplitPlan]
+
+    @property
+    def stored_options(self) -> dict[str, Any]:
+        """As the manifest gives them back, after a trip through JSON."""
+        shards = {name: len(split.shards) for name, split in self.splits.items()}
+        options: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.options | {"shards": shards}))
+        return options
+
+    def summary(self) -> PlanSummary:
+        splits = {
+            name: SplitSummary(
+                split.listing.found,
+                len(split.listing.items),
+                len(split.listing.rejected),
+                len(split.shards),
+                sum(item.size for item in split.listing.items),
+            )
+            for name, split in self.splits.items()
+        }
+        return PlanSummary(self.dataset, self.format, splits)
+
+
+def plan_splits(listing: Listing, options: Options) -> dict[str, SplitPlan]:
+    _refuse_unusable(listing, options)
+    names = [split.name for split in listing.splits]
+    if unknown := [name for name in options.shards_by_split if name != "*" and not match_split(name, names)]:
+        raise UsageError(f"A shard count is given for {', '.join(unknown)}, but the splits are {', '.join(names)}.")
+    return {split.name: SplitPlan(split, _deal(split, options)) for split in listing.splits}
+
+
+def _refuse_unusable(listing: Listing, options: Options) -> None:
+    rejected = [describe_skip(entry) for split in listing.splits for entry in split.rejected]
+    if empty := [split.name for split in listing.splits if not split.items]:
+        raise DataError(
+            f"Nothing can be written for {', '.join(empty)}.",
+            rejected,
+            "Choose the other splits with --split.",
+        )
+    if rejected and options.on_error == "fail":
+        raise DataError(f"Found {counted(len(rejected), 'problems')}; nothing was written:", rejected, SKIP_REMEDY)
+
+
+def _deal(split: SplitListing, options: Options) -> list[ShardPlan]:
+    items = split.items
+    if split.name == "train":
+        # Sorting by a hash is a shuffle that no library's random number generator can change.
+        items = sorted(items, key=lambda item: xxh3_64_intdigest(item.id.encode(), options.seed))
+    count = _shard_count(split, options)
+    bounds = [-(-len(items) * number // count) for number in range(count + 1)]
+    shards = [items[start:end] for start, end in pairwise(bounds)]
+    return [ShardPlan(shard, hash_sequence(item.identity() for item in shard)) for shard in shards]
+
+
+def _shard_count(split: SplitListing, options: Options) -> int:
+    records = len(split.items)
+    if (given := options.shards_for(split.name)) is not None:
+        if given > records:
+            raise UsageError(
+                f"{split.name} has {counted(records, 'records')}, too few for {given:,} shards: none may be empty.",
+                remedy=f"Use --shards {split.name}={records} or fewer.",
+            )
+        return given
+    needed = max(1, -(-sum(item.size for item in split.items) // options.shard_bytes))
+    rounded = -(-needed // _SHARD_MULTIPLE) * _SHARD_MULTIPLE
+    return rounded if rounded <= records else min(needed, records)

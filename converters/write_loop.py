@@ -1,0 +1,74 @@
+"""The one write loop: plan to jobs, jobs to staged shards."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from dataprep.converters.jobs import Job, Outcome, RecordsJob
+from dataprep.converters.plan import SKIP_REMEDY, Plan
+from dataprep.converters.software import software_versions
+from dataprep.core.engines import Engine, run_stage
+from dataprep.core.errors import DataError
+from dataprep.core.hashing import hash_sequence
+from dataprep.core.progress import Progress
+from dataprep.core.text import counted, format_size
+
+Jobs = dict[str, list[Job]]
+
+_log = logging.getLogger("dataprep")
+_RECEIPT_VERSION = 1
+
+
+def make_jobs(plan: Plan, work: Path) -> Jobs:
+    recipe = [_RECEIPT_VERSION, software_versions(), plan.dataset, plan.format, plan.options]
+    jobs: Jobs = {}
+    for name, split in plan.splits.items():
+        listing = split.listing
+        shared = msgspec.json.encode([recipe, name, listing.schema]) + ascii(listing.builder).encode()
+        jobs[name] = [
+            RecordsJob(
+                work,
+                hash_sequence([shared, b"%d" % number, shard.inputs.encode()]),
+                f"shard {number} of {name}",
+                plan.format,
+                listing.schema,
+                listing.builder,
+                shard.items,
+            )
+            for number, shard in enumerate(split.shards)
+        ]
+    return jobs
+
+
+def write_shards(jobs: Sequence[Job], work: Path, engine: Engine, progress: Progress, fail: bool) -> None:
+    """Stage every job's shard. With `fail`, bad items raise, but only once all are known."""
+    tasks = [task for job in jobs for task in job.tasks()]
+    sizes = [size for _, size in tasks]
+    _warn_if_short_of_space(work, sum(sizes))
+    warned = False
+
+    def warn_early(outcome: Outcome) -> None:
+        nonlocal warned
+        if outcome.problems and fail and not warned and len(tasks) > 16:
+            warned = True
+            _log.warning("%s. Going on, to find any others and to keep the work.", outcome.problems[0])
+
+    outcomes = run_stage(engine, [task for task, _ in tasks], sizes, progress, "Converting", "bytes", warn_early)
+    if kept := sum(outcome.kept for outcome in outcomes):
+        _log.info("Resumed: kept %d of %d shards or slabs from an earlier run.", kept, len(outcomes))
+    problems = sorted({problem for outcome in outcomes for problem in outcome.problems})
+    if problems and fail:
+        raise DataError(
+            f"{counted(len(problems), 'items')} cannot be converted:",
+            problems,
+            f"{SKIP_REMEDY} Either way the finished shards are kept.",
+        )
+
+
+def _warn_if_short_of_space(work: Path, expected: int) -> None:
+    needed = expected - sum(path.stat().st_size for path in work.iterdir())
+    if needed > (free := shutil.disk_usage(work).free):
+        _log.warning("About %s more must be written, and the disk has %s free.", *map(format_size, (needed, free)))

@@ -1,0 +1,66 @@
+"""A file of the raw data, wherever it lies: on its own or inside an archive."""
+
+import os
+import struct
+import zipfile
+import zlib
+
+import msgspec
+
+from dataprep.core.errors import BadItemError
+
+_ZIP_LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
+
+
+class Blob(msgspec.Struct, frozen=True, gc=False):
+    """A plain file. Cheap to hold by the million and to send to a worker.
+
+    `name` is the POSIX path as if every archive were unpacked, and is what ledgers and messages
+    show. `container` is the folder that `name` is relative to or, in subclasses, the archive.
+    """
+
+    container: str
+    name: str
+    size: int
+
+    def read(self) -> bytes:
+        try:
+            return self._read()
+        except OSError as error:
+            raise BadItemError("unreadable-file", f"the file cannot be read ({error.strerror})") from None
+
+    def _read(self) -> bytes:
+        with open(os.path.join(self.container, self.name), "rb", buffering=0) as file:
+            return file.readall()
+
+
+class ZipBlob(Blob, frozen=True, gc=False):
+    """A zip member. It is read by offset, since ZipFile would parse the whole directory per task."""
+
+    member: str
+    offset: int
+    packed_size: int
+    method: int
+    crc: int
+
+    def _read(self) -> bytes:
+        try:
+            data = self._unpack()
+        except (zlib.error, zipfile.BadZipFile, struct.error, EOFError):
+            data = None
+        if data is None or len(data) != self.size or zlib.crc32(data) != self.crc:
+            raise BadItemError("damaged-archive", "its bytes in the zip are damaged; download the zip again")
+        return data
+
+    def _unpack(self) -> bytes:
+        if self.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            with zipfile.ZipFile(self.container) as archive:
+                return archive.read(self.member)
+        with open(self.container, "rb") as file:
+            file.seek(self.offset)
+            _, name_length, extra_length = _ZIP_LOCAL_HEADER.unpack(file.read(_ZIP_LOCAL_HEADER.size))
+            file.seek(name_length + extra_length, os.SEEK_CUR)
+            packed = file.read(self.packed_size)
+        if self.method == zipfile.ZIP_STORED:
+            return packed
+        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, self.size + 1)

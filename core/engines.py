@@ -1,0 +1,164 @@
+"""Engines run independent tasks. They decide where work happens, never what it yields."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, Protocol, Self, TypeVar
+
+from dataprep.core.errors import OutputError, require_whole
+from dataprep.core.progress import Progress
+
+Result = TypeVar("Result")
+
+# Ctrl-C reaches the whole process group; the parent alone reacts, and ends its workers.
+_BOOTSTRAP = (
+    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "from dataprep.core.worker import serve; serve(sys.argv[1:])"
+)
+
+
+def worker_count(requested: int | None) -> int:
+    """The requested number, or the cores that this process may use."""
+    if requested is not None:
+        require_whole("workers", requested, 1)
+        return requested
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Engine(Protocol):
+    def run(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
+        """Each task's position and result, as they finish. Tasks and results must be picklable."""
+
+
+def run_stage(
+    engine: Engine,
+    tasks: Sequence[Callable[[], Result]],
+    weights: Sequence[int],
+    progress: Progress,
+    stage: str,
+    unit: str,
+    on_result: Callable[[Result], None] | None = None,
+) -> list[Result]:
+    """The results in the order of the tasks. Each task advances `progress` by its weight."""
+    results: dict[int, Result] = {}
+    progress.start(stage, sum(weights), unit)
+    try:
+        for position, result in engine.run(tasks):
+            results[position] = result
+            progress.advance(weights[position])
+            if on_result:
+                on_result(result)
+    finally:
+        progress.finish()
+    return [results[position] for position in range(len(tasks))]
+
+
+class LocalEngine:
+    """Runs tasks in fresh Python processes, or in this one when one worker is enough.
+
+    multiprocessing does not fit a library call: fork is unsafe once the caller has loaded a
+    framework and copies the parsed annotations into every worker, while spawn reruns the caller's
+    script unless it has a `__main__` guard.
+    """
+
+    def __init__(self, workers: int, preload: Sequence[str] = ()) -> None:
+        self._limit = workers
+        self._preload = preload
+        self._workers: list[_Worker] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+
+    def warm_up(self) -> None:
+        """Start the first workers now, so that their imports overlap with the caller's planning."""
+        if self._limit > 1:
+            self._grow(min(self._limit, 8))
+
+    def run(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
+        count = min(self._limit, len(tasks))
+        if count <= 1:
+            for position, task in enumerate(tasks):
+                yield position, task()
+            return
+        self._grow(count)
+        idle: SimpleQueue[_Worker] = SimpleQueue()
+        for worker in self._workers:
+            idle.put(worker)
+
+        def call(task: Callable[[], Result]) -> Any:
+            worker = idle.get()
+            try:
+                return worker.call(task)
+            finally:
+                idle.put(worker)
+
+        with ThreadPoolExecutor(count) as threads:
+            try:
+                futures = {threads.submit(call, task): position for position, task in enumerate(tasks)}
+                for future in as_completed(futures):
+                    yield futures.pop(future), future.result()
+            except BaseException:
+                threads.shutdown(wait=False, cancel_futures=True)
+                self._stop()
+                raise
+
+    def _grow(self, count: int) -> None:
+        while len(self._workers) < count:
+            self._workers.append(_Worker(self._preload))
+
+    def _stop(self) -> None:
+        while self._workers:
+            self._workers.pop().stop()
+
+
+class _Worker:
+    def __init__(self, preload: Sequence[str]) -> None:
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOTSTRAP, *preload],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+        )
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+
+    def call(self, task: Callable[[], object]) -> Any:
+        request = pickle.dumps(task, pickle.HIGHEST_PROTOCOL)
+        try:
+            self._requests.write(len(request).to_bytes(8, "little"))
+            self._requests.write(request)
+            self._requests.flush()
+            succeeded, value = pickle.load(self._replies)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            code = self._process.wait()
+            cause = f"was ended by a signal ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
+            raise OutputError(
+                f"A worker process {cause} while working on {task}.",
+                remedy="Run the same command again: finished work is kept. If memory ran out, use fewer --workers.",
+            ) from None
+        if not succeeded:
+            raise value
+        return value
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        for pipe in (self._requests, self._replies):
+            with suppress(OSError):
+                pipe.close()

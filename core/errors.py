@@ -1,0 +1,77 @@
+"""The errors that users see. Each message names the file, the item and the remedy."""
+
+from collections.abc import Iterable
+
+from dataprep.core.text import printable
+
+_PROBLEMS_SHOWN = 50
+
+
+class DataprepError(Exception):
+    """Base of every error that dataprep raises on purpose.
+
+    `problems` holds every problem found; `str()` shows the first fifty.
+    """
+
+    def __init__(self, message: str, problems: Iterable[str] = (), remedy: str = "") -> None:
+        self.message = message
+        self.problems = tuple(problems)
+        self.remedy = remedy
+        super().__init__(message, self.problems, remedy)
+
+    def __str__(self) -> str:
+        return self.describe(_PROBLEMS_SHOWN)
+
+    def describe(self, limit: int | None = None) -> str:
+        """The message, up to `limit` problems and the remedy, safe to print on a terminal."""
+        shown = self.problems[:limit]
+        lines = [self.message, *(f"  {problem}" for problem in shown)]
+        if len(shown) < len(self.problems):
+            lines.append(f"  ... and {len(self.problems) - len(shown):,} more, in this error's .problems")
+        if self.remedy:
+            lines.append(self.remedy)
+        return "\n".join(map(printable, lines))
+
+
+class DataError(DataprepError):
+    """The raw data or the shards are missing, damaged or ambiguous."""
+
+
+class OutputError(DataprepError):
+    """The output could not be written: the folder is taken, the disk is full or a worker died."""
+
+
+class UsageError(DataprepError, ValueError):
+    """An option is wrong."""
+
+
+class MissingExtraError(DataprepError, ImportError):
+    """An optional dependency is needed and not installed."""
+
+
+class BadItemError(Exception):
+    """One source item cannot become a record. The write loop collects these.
+
+    `detail` goes into the ledger, so it must hold nothing that varies between runs or machines.
+    """
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+def require_choice(option: str, value: object, choices: Iterable[object]) -> None:
+    allowed = list(choices)
+    if value not in allowed:
+        raise UsageError(f"{option} must be one of {', '.join(map(str, allowed))}, not {value!r}.")
+
+
+def require_whole(option: str, value: object, least: int, most: int | None = None) -> None:
+    whole = isinstance(value, int) and not isinstance(value, bool)
+    if not (whole and isinstance(value, int) and least <= value <= (value if most is None else most)):
+        span = f"of {least} or more" if most is None else f"from {least} to {most}"
+        raise UsageError(f"{option} must be a whole number {span}, not {value!r}.")

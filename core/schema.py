@@ -1,0 +1,31 @@
+"""What a record holds."""
+
+from typing import Any
+
+import msgspec
+
+Record = dict[str, Any]
+
+
+class Field(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One key of a record.
+
+    `dtype` is `bytes` or a NumPy name. `shape` is `()` for one value, `(None,)` for a list of any
+    length, or the shape of an array. `meaning` says what a reader cannot see, such as a label base.
+    """
+
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...] = ()
+    meaning: str = ""
+
+
+class Schema(msgspec.Struct, frozen=True):
+    """The fields of every record of a split. The `id_fields`, joined by `/`, tell records apart."""
+
+    fields: tuple[Field, ...]
+    id_fields: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.fields)

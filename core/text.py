@@ -1,0 +1,50 @@
+"""Text for people: escaping, counts and sizes."""
+
+import re
+from collections.abc import Iterable
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a file name cannot drive the terminal or forge a line."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def storable(text: str) -> str:
+    """Escape the bytes of a file name that are not UTF-8, which JSON cannot hold."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def counted(number: int, plural: str) -> str:
+    """`1 image`, `1,200 images`."""
+    if number != 1:
+        return f"{number:,} {plural}"
+    return f"1 {plural[:-2] if plural.endswith(('xes', 'ches', 'sses')) else plural[:-1]}"
+
+
+def abridged(values: Iterable[object], limit: int = 5) -> str:
+    """`a, b, c and 12 more`."""
+    names = [str(value) for value in values]
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def format_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.95:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+def parse_size(text: str) -> int | None:
+    """Bytes in `128MB` (powers of 1000) or `1GiB` (powers of 1024); None for anything else."""
+    match = _SIZE.fullmatch(text)
+    if not match:
+        return None
+    number, prefix, binary = match.groups()
+    power = " kmgt".index((prefix or " ").lower())
+    return int(float(number) * (1024 if binary else 1000) ** power)

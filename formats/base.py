@@ -1,0 +1,137 @@
+"""What a container must provide to be written, indexed, verified and read."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol, Self
+
+import msgspec
+
+from dataprep.core.hashing import hexdigest
+from dataprep.core.manifest import ShardEntry
+from dataprep.core.schema import Record, Schema
+from dataprep.core.storage import FileSum
+
+
+class Conventions(NamedTuple):
+    """What a container's stock readers expect. Sources consult this, never the container itself.
+
+    `dialect` names whose keys and label bases apply. `arrays` asks for decoded pixels in place of
+    encoded files. `rgb_only` says that grayscale JPEGs are misread.
+    """
+
+    dialect: str
+    arrays: bool = False
+    rgb_only: bool = False
+
+
+class Units(msgspec.Struct):
+    """The checksummed pieces of one file, in order: records, or rows of an array.
+
+    `sizes` are bytes in the file, framing included. `crcs` (CRC-32C) and `digests` (XXH3-128) cover
+    the payload alone.
+    """
+
+    sizes: list[int] = []
+    crcs: list[int] = []
+    digests: list[bytes] = []
+
+    def add(self, size: int, crc: int, digest: bytes) -> None:
+        self.sizes.append(size)
+        self.crcs.append(crc)
+        self.digests.append(digest)
+
+
+class WrittenFile(msgspec.Struct):
+    sum: FileSum
+    units: Units
+
+
+class Fault(NamedTuple):
+    """Damage in a file. `record` counts from 0, and `offset` is the byte where that record starts."""
+
+    problem: str
+    record: int | None = None
+    offset: int | None = None
+
+
+def locate(file: object, record: int | None, offset: int | None) -> str:
+    where = str(file) if record is None else f"{file}, record {record:,}"
+    return where if offset is None else f"{where} (byte {offset:,})"
+
+
+@dataclass
+class Scan:
+    """One pass over a file. `complete` is false if damage hid the rest of it; `sum` is then None."""
+
+    units: Units = field(default_factory=Units)
+    ids: list[str | None] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    start: int = 0
+    sum: FileSum | None = None
+
+    @property
+    def complete(self) -> bool:
+        return self.sum is not None
+
+    def offset(self, number: int) -> int:
+        return self.start + sum(self.units.sizes[:number])
+
+
+class DamagedRecordError(Exception):
+    """One record cannot be read. The caller knows which; a reader adds the file and the byte."""
+
+    path: str | None = None
+    offset: int | None = None
+
+    def at(self, path: str, offset: int) -> Self:
+        self.path, self.offset = path, offset
+        return self
+
+
+class ShardWriter(Protocol):
+    def write(self, record: Record) -> None: ...
+
+    def finish(self) -> list[WrittenFile]:
+        """Sync the shard's files, and describe each."""
+
+
+class ShardReader(Protocol):
+    def read(self, number: int) -> Record:
+        """Check and decode one record. Raises DamagedRecordError."""
+
+
+class Format(Protocol):
+    name: str
+    conventions: Conventions
+
+    def shard_files(self, split: str, number: int, total: int, schema: Schema) -> tuple[str, ...]:
+        """The final paths of one shard's files."""
+
+    def writer(self, paths: Sequence[Path], schema: Schema) -> AbstractContextManager[ShardWriter]: ...
+
+    def sidecar_names(self, file: str) -> tuple[str, ...]:
+        """The indexes and checksum tables that belong to one file."""
+
+    def sidecars(self, file: str, units: Units) -> dict[str, bytes]:
+        """Their content, by path."""
+
+    def split_sidecars(self, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
+        """Indexes that cover a whole split, by path."""
+
+    def scan(self, path: Path, id_fields: Sequence[str] = (), sizes: Sequence[int] | None = None) -> Scan:
+        """Check and hash a whole file. Trusted unit `sizes` let the scan go on past a damaged length."""
+
+    def reader(self, paths: Sequence[Path], schema: Schema | None, sidecars: Sequence[bytes]) -> ShardReader:
+        """Random access to one shard, given its sidecars' content in the order of their names."""
+
+    def usage_hint(self, split: str, shards: int) -> str | None:
+        """What a stock reader must be told about this split, if anything."""
+
+
+def record_checksums(files: Sequence[Units]) -> list[str]:
+    """Each record's hash: that of its payload or, across several files, of their digests."""
+    if len(files) == 1:
+        return [digest.hex() for digest in files[0].digests]
+    return [hexdigest(b"".join(row)) for row in zip(*(units.digests for units in files), strict=False)]

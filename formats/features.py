@@ -1,0 +1,182 @@
+"""The protobuf feature map that both tf.train.Example and OFRecord are made of.
+
+Written by hand because the protobuf library would copy each image several times, order keys
+differently from release to release, and clash with the versions that the frameworks pin.
+
+    map      = entry*               entry   = field 1 (key), field 2 (feature)
+    feature  = one list, whose field number gives its type
+    list     = field 1, once per bytes value, or one packed run of numbers
+"""
+
+import struct
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from dataprep.core.schema import Record, Schema
+from dataprep.formats.base import DamagedRecordError
+
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_FIXED_SIZES = {_FIXED64: 8, _FIXED32: 4}
+_FLOAT_CODES = {"float32": ("f", _FIXED32), "float64": ("d", _FIXED64)}
+_ONE_BYTE = [bytes([number]) for number in range(128)]
+_MASK64 = (1 << 64) - 1
+
+
+class Feature(NamedTuple):
+    """A typed list. `dtype` is None for a feature with no type set."""
+
+    dtype: str | None
+    values: list[Any]
+
+
+class FeatureCodec:
+    """`kinds` gives each type's field number. `wrapped` nests the map one level deeper, as Example does."""
+
+    def __init__(self, kinds: dict[str, int], wrapped: bool) -> None:
+        self._tags = {dtype: bytes([number << 3 | _DELIMITED]) for dtype, number in kinds.items()}
+        self._dtypes = {number: dtype for dtype, number in kinds.items()}
+        self._wrapped = wrapped
+
+    def encode(self, schema: Schema, record: Record) -> bytes:
+        """Every key of the schema, in its order. An empty list keeps its type."""
+        chunks = [b""]
+        total = 0
+        for field in schema.fields:
+            values = record[field.name] if field.shape else (record[field.name],)
+            body = _encode_list(field.dtype, values)
+            size = sum(map(len, body))
+            list_head = self._tags[field.dtype] + _varint(size)
+            key = field.name.encode()
+            head = b"\n%b%b\x12%b%b" % (_varint(len(key)), key, _varint(len(list_head) + size), list_head)
+            head = b"\n%b%b" % (_varint(len(head) + size), head)
+            chunks.append(head)
+            chunks += body
+            total += len(head) + size
+        if self._wrapped:
+            chunks[0] = b"\n" + _varint(total)
+        return b"".join(chunks)
+
+    def decode(self, payload: bytes | memoryview, keys: Collection[str] | None = None) -> dict[str, Feature]:
+        """All features, or those in `keys`. The last of a repeated key wins."""
+        return {
+            key: self._decode_feature(payload, start, end)
+            for key, start, end in self._entries(payload)
+            if keys is None or key in keys
+        }
+
+    def first_values(self, payload: bytes | memoryview, keys: Sequence[str]) -> list[Any]:
+        """The first value of each key, or None. Stops reading once it has seen them all."""
+        found: dict[str, Any] = {}
+        for key, start, end in self._entries(payload):
+            if key in keys:
+                found[key] = next(iter(self._decode_feature(payload, start, end).values), None)
+                if len(found) == len(keys):
+                    break
+        return [found.get(key) for key in keys]
+
+    def _entries(self, data: bytes | memoryview) -> Iterator[tuple[str, int, int]]:
+        whole = (0, len(data))
+        for span in _submessages(data, *whole) if self._wrapped else [whole]:
+            for entry in _submessages(data, *span):
+                key, feature = b"", (0, 0)
+                for number, wire, start, end in _fields(data, *entry):
+                    if wire == _DELIMITED and number == 1:
+                        key = bytes(data[start:end])
+                    elif wire == _DELIMITED and number == 2:
+                        feature = (start, end)
+                try:
+                    yield key.decode(), *feature
+                except UnicodeDecodeError:
+                    raise DamagedRecordError("a key is not UTF-8 text") from None
+
+    def _decode_feature(self, data: bytes | memoryview, start: int, end: int) -> Feature:
+        feature = Feature(None, [])
+        for number, wire, list_start, list_end in _fields(data, start, end):
+            if wire == _DELIMITED and (dtype := self._dtypes.get(number)):
+                if dtype != feature.dtype:
+                    feature = Feature(dtype, [])
+                feature.values.extend(_decode_list(dtype, data, list_start, list_end))
+        return feature
+
+
+def _varint(number: int) -> bytes:
+    if number < 128:
+        return _ONE_BYTE[number]
+    groups = bytearray()
+    while number >= 128:
+        groups.append(number & 127 | 128)
+        number >>= 7
+    groups.append(number)
+    return bytes(groups)
+
+
+def _encode_list(dtype: str, values: Sequence[Any]) -> list[bytes]:
+    if dtype == "bytes":
+        return [chunk for value in values for chunk in (b"\n" + _varint(len(value)), value)]
+    if not len(values):
+        return []
+    if dtype in _FLOAT_CODES:
+        run = struct.pack(f"<{len(values)}{_FLOAT_CODES[dtype][0]}", *values)
+    else:
+        run = b"".join([_varint(int(value) & _MASK64) for value in values])
+    return [b"\n%b%b" % (_varint(len(run)), run)]
+
+
+def _decode_list(dtype: str, data: bytes | memoryview, start: int, end: int) -> Iterator[Any]:
+    for number, wire, at, stop in _fields(data, start, end):
+        if number != 1:
+            continue
+        if dtype == "bytes":
+            if wire == _DELIMITED:
+                yield bytes(data[at:stop])
+        elif dtype in _FLOAT_CODES:
+            code, unpacked_wire = _FLOAT_CODES[dtype]
+            if wire in (_DELIMITED, unpacked_wire):
+                count, rest = divmod(stop - at, _FIXED_SIZES[unpacked_wire])
+                if rest:
+                    raise DamagedRecordError("a list of floats ends inside a number")
+                yield from struct.unpack_from(f"<{count}{code}", data, at)
+        elif wire in (_DELIMITED, _VARINT):
+            sign = 1 << (31 if dtype == "int32" else 63)
+            while at < stop:
+                value, at = _read_varint(data, at, stop)
+                yield (value & (sign - 1)) - (value & sign)
+
+
+def _read_varint(data: bytes | memoryview, at: int, end: int) -> tuple[int, int]:
+    value = shift = 0
+    while at < end and shift < 70:
+        byte = data[at]
+        at += 1
+        value |= (byte & 127) << shift
+        if byte < 128:
+            return value, at
+        shift += 7
+    raise DamagedRecordError("the payload is not a feature map: a number is cut off")
+
+
+def _submessages(data: bytes | memoryview, start: int, end: int) -> Iterator[tuple[int, int]]:
+    for number, wire, at, stop in _fields(data, start, end):
+        if number == 1 and wire == _DELIMITED:
+            yield at, stop
+
+
+def _fields(data: bytes | memoryview, at: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+    """Each field's number, wire type, and the start and end of its value."""
+    while at < end:
+        tag = data[at]
+        if tag < 128:
+            at += 1
+        else:
+            tag, at = _read_varint(data, at, end)
+        wire = tag & 7
+        if wire == _DELIMITED:
+            size, at = _read_varint(data, at, end)
+        elif wire == _VARINT:
+            size = _read_varint(data, at, end)[1] - at
+        else:
+            size = _FIXED_SIZES.get(wire, end)
+        if tag < 8 or at + size > end:
+            raise DamagedRecordError("the payload is not a feature map: a field overruns its message")
+        yield tag >> 3, wire, at, at + size
+        at += size

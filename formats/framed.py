@@ -1,0 +1,215 @@
+"""What TFRecord and OFRecord share: feature maps back to back, each behind its length."""
+
+import os
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import BinaryIO
+
+from dataprep.core.errors import DataError
+from dataprep.core.hashing import Hasher, crc32c, digest
+from dataprep.core.manifest import ShardEntry
+from dataprep.core.schema import Record, Schema
+from dataprep.core.storage import FileSum, SyncedFile, read_range
+from dataprep.formats.base import Conventions, DamagedRecordError, Fault, Scan, Units, WrittenFile, locate
+from dataprep.formats.checksums import checksums_path, decode_checksums, encode_checksums
+from dataprep.formats.dali_index import decode_index, encode_index, index_path
+from dataprep.formats.features import FeatureCodec
+
+MAX_RECORD_BYTES = 2**31 - 1  # protobuf's own limit
+BAD_PAYLOAD = "payload checksum is wrong"
+
+
+class FramedFormat(ABC):
+    """A record is a header that starts with the payload's length, the payload, and a footer."""
+
+    name: str
+    conventions: Conventions
+    codec: FeatureCodec
+    header_size: int
+    footer_size: int
+
+    @abstractmethod
+    def header(self, length: int) -> bytes: ...
+
+    @abstractmethod
+    def footer(self, crc: int) -> bytes: ...
+
+    @abstractmethod
+    def payload_length(self, header: bytes) -> int:
+        """Raises DamagedRecordError if the header is not valid."""
+
+    @abstractmethod
+    def starts_file(self, head: bytes, file_size: int) -> bool:
+        """Whether a file that starts with these bytes is of this format."""
+
+    @abstractmethod
+    def shard_files(self, split: str, number: int, total: int, schema: Schema) -> tuple[str, ...]: ...
+
+    @property
+    def has_checksums(self) -> bool:
+        return self.footer_size > 0
+
+    @contextmanager
+    def writer(self, paths: Sequence[Path], schema: Schema) -> Iterator["_Writer"]:
+        with SyncedFile(paths[0]) as file:
+            yield _Writer(self, file, schema)
+
+    def sidecar_names(self, file: str) -> tuple[str, ...]:
+        return (index_path(file),) if self.has_checksums else (index_path(file), checksums_path(file))
+
+    def sidecars(self, file: str, units: Units) -> dict[str, bytes]:
+        tables = (encode_index(units.sizes), encode_checksums(units.crcs))
+        return dict(zip(self.sidecar_names(file), tables, strict=False))
+
+    def split_sidecars(self, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
+        return {}
+
+    def usage_hint(self, split: str, shards: int) -> str | None:
+        return None
+
+    def reader(self, paths: Sequence[Path], schema: Schema | None, sidecars: Sequence[bytes]) -> "_Reader":
+        crcs = decode_checksums(sidecars[1]) if len(sidecars) > 1 else None
+        return _Reader(self, paths[0], schema, decode_index(sidecars[0]), crcs)
+
+    def scan(self, path: Path, id_fields: Sequence[str] = (), sizes: Sequence[int] | None = None) -> Scan:
+        scan, hasher, offset = Scan(), Hasher(), 0
+        with path.open("rb", buffering=0) as file:
+            end = os.fstat(file.fileno()).st_size
+            header = file.read(self.header_size)
+            while offset < end:
+                number = len(scan.ids)
+                known = sizes[number] - self.header_size - self.footer_size if sizes else None
+                try:
+                    length = self._checked_length(header, end - offset, known)
+                except DamagedRecordError as error:
+                    scan.faults.append(Fault(str(error), number, offset))
+                    if known is None:
+                        return scan
+                    length = known
+                hasher.update(header)
+                # One read per record: it brings the next record's header along.
+                block = _read_fully(file, length + self.footer_size + self.header_size)
+                body, header = block[: length + self.footer_size], bytes(block[length + self.footer_size :])
+                hasher.update(body)
+                self._scan_payload(body[:length], body[length:], id_fields, scan, offset)
+                offset += scan.units.sizes[-1]
+        scan.sum = FileSum(end, hasher.hexdigest())
+        return scan
+
+    def record_sizes(self, path: Path) -> list[int]:
+        """Hop from header to header, reading no payload. Raises DataError at a bad one."""
+        sizes: list[int] = []
+        with path.open("rb", buffering=0) as file:
+            offset, end = 0, os.fstat(file.fileno()).st_size
+            while offset < end:
+                file.seek(offset)
+                try:
+                    length = self._checked_length(file.read(self.header_size), end - offset, None)
+                except DamagedRecordError as error:
+                    raise DataError(f"{locate(path, len(sizes), offset)}: {error}.") from None
+                sizes.append(self.header_size + length + self.footer_size)
+                offset += sizes[-1]
+        return sizes
+
+    def _checked_length(self, header: bytes, remaining: int, known: int | None) -> int:
+        if len(header) < self.header_size:
+            raise DamagedRecordError(f"the file ends {len(header)} bytes into a record's header")
+        length = self.payload_length(header)
+        if known is not None and length != known:
+            raise DamagedRecordError(f"its length reads {length:,}, and the index says {known:,}")
+        if length > MAX_RECORD_BYTES:
+            raise DamagedRecordError(f"its length reads {length:,}, which no record can have")
+        if (needed := self.header_size + length + self.footer_size) > remaining:
+            raise DamagedRecordError(f"the file is cut short: the record has {remaining:,} of {needed:,} bytes")
+        return length
+
+    def _scan_payload(
+        self, payload: memoryview, footer: memoryview, id_fields: Sequence[str], scan: Scan, offset: int
+    ) -> None:
+        crc, record_id = crc32c(payload), None
+        try:
+            if footer != self.footer(crc):
+                raise DamagedRecordError(BAD_PAYLOAD)
+            if id_fields:
+                record_id = _join_id(self.codec.first_values(payload, id_fields))
+        except DamagedRecordError as error:
+            # A TFRecord may hold any bytes at all, and its checksum has vouched for these.
+            if str(error) == BAD_PAYLOAD or not self.has_checksums:
+                scan.faults.append(Fault(str(error), len(scan.ids), offset))
+        scan.ids.append(record_id)
+        scan.units.add(self.header_size + len(payload) + self.footer_size, crc, digest(payload))
+
+
+def _read_fully(file: BinaryIO, size: int) -> memoryview:
+    """An unbuffered read may stop early, on network file systems and near 2 GiB."""
+    data = file.read(size)
+    while len(data) < size and (more := file.read(size - len(data))):
+        data += more
+    return memoryview(data)
+
+
+def _join_id(values: list[object]) -> str | None:
+    if not any(isinstance(value, bytes) and value for value in values):
+        return None  # A label alone tells no records apart.
+    parts = [value.decode(errors="backslashreplace") if isinstance(value, bytes) else value for value in values]
+    return "/".join(str(part) for part in parts if part not in (None, ""))
+
+
+class _Writer:
+    def __init__(self, container: FramedFormat, file: SyncedFile, schema: Schema) -> None:
+        self._container, self._file, self._schema = container, file, schema
+        self._units = Units()
+
+    def write(self, record: Record) -> None:
+        payload = self._container.codec.encode(self._schema, record)
+        crc, start = crc32c(payload), self._file.size
+        self._file.write(self._container.header(len(payload)))
+        self._file.write(payload)
+        self._file.write(self._container.footer(crc))
+        self._units.add(self._file.size - start, crc, digest(payload))
+
+    def finish(self) -> list[WrittenFile]:
+        return [WrittenFile(self._file.finish(), self._units)]
+
+
+class _Reader:
+    def __init__(
+        self,
+        container: FramedFormat,
+        path: Path,
+        schema: Schema | None,
+        sizes: list[int],
+        crcs: Sequence[int] | None,
+    ) -> None:
+        # Deferred because it imports NumPy, which alone takes longer than verifying a small dataset.
+        from dataprep.formats.values import RecordShaper
+
+        self._container, self._path = container, os.fspath(path)
+        self._offsets = array("q", accumulate(sizes, initial=0))
+        self._crcs = None if crcs is None else array("L", crcs)
+        self._shaper = RecordShaper(schema)
+
+    def read(self, number: int) -> Record:
+        try:
+            return self._read(number)
+        except DamagedRecordError as error:
+            raise error.at(self._path, self._offsets[number]) from None
+
+    def _read(self, number: int) -> Record:
+        container = self._container
+        size = self._offsets[number + 1] - self._offsets[number]
+        frame = read_range(self._path, self._offsets[number], size)
+        length = size - container.header_size - container.footer_size
+        if len(frame) < size or length < 0:
+            raise DamagedRecordError("the file is cut short, or the index is not this file's")
+        if container.payload_length(frame[: container.header_size]) != length:
+            raise DamagedRecordError("its length differs from the index's")
+        payload = memoryview(frame)[container.header_size : container.header_size + length]
+        crc = crc32c(payload)
+        if not frame.endswith(container.footer(crc)) or (self._crcs and self._crcs[number] != crc):
+            raise DamagedRecordError(BAD_PAYLOAD)
+        return self._shaper.shape(container.codec.decode(payload))

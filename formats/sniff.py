@@ -1,0 +1,71 @@
+"""What a file is, judged by its content first and its name second."""
+
+import re
+import zlib
+from pathlib import Path
+
+from dataprep.core.errors import DataError
+from dataprep.core.storage import read_range
+from dataprep.formats import ofrecord, tfrecord
+from dataprep.formats.framed import FramedFormat
+
+_OFRECORD_NAME = re.compile(r"^part-\d+$|\.ofrecords?$", re.IGNORECASE)
+_TFRECORD_NAME = re.compile(r"(\.(tfrec(ords?)?|record)(-\d+)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$", re.IGNORECASE)
+_SIGNATURES = {
+    b"\xff\xd8\xff": "a JPEG image",
+    b"\x89PNG": "a PNG image",
+    b"PK\x03\x04": "a zip archive",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89HDF": "an HDF5 file",
+    b"PAR1": "a Parquet file",
+    b"\x28\xb5\x2f\xfd": "zstd-compressed",
+    b"\xfd7zXZ": "xz-compressed",
+    b"BZh": "bzip2-compressed",
+    b"version https://git-lfs": "a Git LFS pointer",
+}
+_HEAD_BYTES = 4096
+
+
+class NotARecordFileError(DataError):
+    """`message` says what the file is."""
+
+
+def format_by_name(name: str) -> FramedFormat | None:
+    if _OFRECORD_NAME.search(name):
+        return ofrecord.FORMAT
+    return tfrecord.FORMAT if _TFRECORD_NAME.search(name) else None
+
+
+def sniff(path: Path) -> FramedFormat:
+    """A file named like a shard whose start is unknown bytes counts as a damaged one."""
+    head, size = read_range(path, 0, _HEAD_BYTES), path.stat().st_size
+    # A valid length goes first: a plain TFRecord can start with gzip's or zlib's magic.
+    for container in (tfrecord.FORMAT, ofrecord.FORMAT):
+        if container.starts_file(head, size):
+            return container
+    if compression := _compression(head):
+        raise NotARecordFileError(
+            f"it is {compression}-compressed, and neither DALI nor an index can reach into that",
+            remedy="Decompress it first.",
+        )
+    kind = next((kind for signature, kind in _SIGNATURES.items() if head.startswith(signature)), None)
+    if kind is None and head and not re.search(rb"[\x00-\x08\x0e-\x1f]", head) and size > 12:
+        kind = "text"
+    named = format_by_name(path.name)
+    if named and not kind:
+        return named
+    raise NotARecordFileError(
+        f"it is {kind or ('unknown binary data' if head else 'empty')}, not a TFRecord or OFRecord file",
+        remedy="Leave it out, or fetch the real shard.",
+    )
+
+
+def _compression(head: bytes) -> str | None:
+    for name, window in (("gzip", 16 + zlib.MAX_WBITS), ("zlib", zlib.MAX_WBITS)):
+        try:
+            stream = zlib.decompressobj(window)
+            if stream.decompress(head, 12) or stream.eof:
+                return name
+        except zlib.error:
+            continue
+    return None

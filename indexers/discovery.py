@@ -1,0 +1,117 @@
+"""Finding other writers' shards, their splits and their indexes, with no manifest to go by."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from dataprep.core.errors import DataError
+from dataprep.core.splits import STANDARD_SPLITS, canonical_split, split_order
+from dataprep.core.storage import read_range, walk_files
+from dataprep.core.text import abridged
+from dataprep.formats.dali_index import INDEX_FOLDER, decode_index, index_path
+from dataprep.formats.sniff import NotARecordFileError, format_by_name, sniff
+
+_NEVER_SHARDS = (".idx", ".crc", ".json", ".jsonl", ".txt", ".md", ".csv", ".pbtxt", ".jpg", ".jpeg", ".png")
+_INDEX_START = re.compile(rb"0 \d+\r?\n")
+_NUMBERED = re.compile(r"-(\d+)-of-(\d+)")
+_PART = re.compile(r"part-(\d+)")
+_AFTER_STEM = re.compile(r"(-\d+-of-\d+|\.(tfrec|record|ofrecord)|[-_.]?\d+(\.|$)).*", re.IGNORECASE)
+_MOST_SHARDS = 1_000_000
+
+
+def is_shard(path: Path) -> bool:
+    """Whether a file has a shard's name or a shard's content."""
+    if path.name.lower().endswith(_NEVER_SHARDS):
+        return False
+    try:
+        if format_by_name(path.name):
+            # NVIDIA's scripts give an index the name of its shard, in another folder.
+            return not _INDEX_START.match(read_range(path, 0, 24))
+        return path.is_file() and bool(sniff(path))
+    except NotARecordFileError:
+        return False
+    except OSError:
+        return format_by_name(path.name) is not None
+
+
+def would_be_read_as_shard(out: Path, name: str, splits: Iterable[str]) -> bool:
+    """Whether a file in one of our folders falls to the globs that stock readers use."""
+    globbed = tuple({*splits, "train", "val"})
+    if "/" in name.removeprefix(f"{INDEX_FOLDER}/"):
+        return name.endswith((".npy", ".idx")) or is_shard(out / name)
+    return name.removeprefix(f"{INDEX_FOLDER}/").startswith(globbed) or is_shard(out / name)
+
+
+def find_shards(folder: Path) -> list[Path]:
+    """The record files under a folder, in natural order: `part-2` comes before `part-10`."""
+    try:
+        paths = [folder / name for name, _ in walk_files(folder)]
+    except OSError as error:
+        raise DataError(f"{error.filename} cannot be listed: {error.strerror}.") from None
+    shards = sorted(filter(is_shard, paths), key=_natural_order)
+    if not shards:
+        raise DataError(
+            f"{folder} holds no TFRecord or OFRecord files.",
+            remedy="Give a folder that dataprep convert wrote, or one that holds shards.",
+        )
+    return shards
+
+
+def group_by_split(shards: Iterable[Path], root: Path) -> dict[str, list[Path]]:
+    """`coco_train.record-00000-of-00100` and `train/part-00000` both belong to `train`."""
+    groups: dict[str, list[Path]] = {}
+    for path in shards:
+        stem = _AFTER_STEM.sub("", path.name)
+        folder = path.absolute().parent.name
+        words = [canonical_split(word) for word in re.findall("[A-Za-z]+", stem)]
+        if stem.lower() == "test-dev" or (len(words) == 1 and words[0] in STANDARD_SPLITS):
+            name = re.sub(r"[-_.]*\d+$", "", stem)
+        elif standard := [word for word in words if word in STANDARD_SPLITS]:
+            name = standard[-1]
+        else:
+            name = folder if path.parent != root or stem in ("", "part") else stem
+        groups.setdefault(name, []).append(path)
+    return dict(sorted(groups.items(), key=lambda group: split_order(group[0])))
+
+
+def numbering_gaps(shards: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+    """A pattern and a sentence for each numbered series that has a hole."""
+    series: dict[tuple[Path, int | None], set[int]] = {}
+    for path in shards:
+        if numbered := _NUMBERED.search(path.name):
+            pattern = path.with_name(_NUMBERED.sub(r"-*-of-\2", path.name))
+            series.setdefault((pattern, int(numbered[2])), set()).add(int(numbered[1]))
+        elif part := _PART.fullmatch(path.name):
+            series.setdefault((path.with_name("part-*"), None), set()).add(int(part[1]))
+    for (pattern, total), present in series.items():
+        first = 1 if total in present and 0 not in present else 0  # A few writers count from 1.
+        end = min(max(present) if total is None else first + total, _MOST_SHARDS)
+        if missing := [number for number in range(first, end) if number not in present]:
+            yield pattern, f"the series lacks number{'s' * (len(missing) > 1)} {abridged(missing)}"
+
+
+def find_index(shard: Path, root: Path) -> Path | None:
+    """A shard's index: under an `index` folder between it and `root`, or beside it."""
+    folders = [folder for folder in shard.parents if folder == root or root in folder.parents]
+    candidates = [folder / index_path(shard.relative_to(folder).as_posix()) for folder in reversed(folders)]
+    candidates += [path.with_suffix("") for path in candidates]
+    candidates += [shard.with_name(shard.name + ".idx"), shard.with_suffix(".idx")]
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def index_problem(text: bytes, sizes: list[int]) -> str | None:
+    """Why an index does not describe records of these sizes, if it does not."""
+    try:
+        listed = decode_index(text)
+    except DataError as error:
+        return error.message
+    if len(listed) != len(sizes):
+        return f"it lists {len(listed):,} records, and the shard has {len(sizes):,}"
+    wrong = next((number for number, size in enumerate(sizes) if listed[number] != size), None)
+    if wrong is not None:
+        return f"it gives record {wrong:,} {listed[wrong]:,} bytes, and the shard has {sizes[wrong]:,}"
+    return None
+
+
+def _natural_order(path: Path) -> list[tuple[int, str]]:
+    return [(int(digits or -1), text) for digits, text in re.findall(r"([0-9]*)([^0-9]*)", path.as_posix())]

@@ -1,0 +1,142 @@
+"""The index operation."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from dataprep.core.errors import DataError, UsageError
+from dataprep.core.progress import Progress
+from dataprep.core.storage import FileSum, StrPath, local_path, size_or_zero, write_atomically, writing_to
+from dataprep.core.text import counted
+from dataprep.formats.dali_index import INDEX_FOLDER, encode_index, index_path
+from dataprep.formats.registry import get_format
+from dataprep.indexers.discovery import index_problem
+from dataprep.indexers.scanning import REBUILD, Scanner, describe_faults, scan_foreign, scan_own, sums_with_sidecars
+from dataprep.indexers.targets import Target, TargetFinder
+
+
+@dataclass(frozen=True)
+class IndexFile:
+    """An index at `path` with so many `entries`. `written` is false if it was right already."""
+
+    path: Path
+    entries: int
+    written: bool
+
+
+class _Indexed(NamedTuple):
+    sidecars: dict[str, bytes]
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class _IndexTask:
+    root: Path
+    name: str
+    format: str | None
+    sums: dict[str, FileSum]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __call__(self) -> _Indexed:
+        if self.format:
+            scan, remedy = scan_own(self.root, self.name, self.format, self.sums), REBUILD
+            sidecars = get_format(self.format).sidecars(self.name, scan.units)
+        else:
+            _, scan, remedy = scan_foreign(self.root / self.name)
+            sidecars = {index_path(self.name): encode_index(scan.units.sizes)}
+        return _Indexed({} if scan.faults else sidecars, describe_faults(self.root / self.name, scan, remedy))
+
+
+def index(
+    paths: StrPath | Iterable[StrPath] = ".",
+    *,
+    out: StrPath | None = None,
+    check: bool = False,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> list[IndexFile]:
+    """Write a DALI index for every shard among the given files, folders and glob patterns.
+
+    Indexes go to `index/` beside the shards, or to the folder `out`. With `check`, nothing is written
+    and existing indexes are compared. Every shard is read and its checksums tested. Sound shards are
+    indexed even if others are damaged; DataError then lists every fault.
+    """
+    finder = TargetFinder()
+    targets = finder.find([paths] if isinstance(paths, str | os.PathLike) else paths)
+    placer = _Placer(None if out is None else local_path(out), check, finder.problems)
+    placer.refuse_clashes(targets)
+    sizes = [size_or_zero(target.path) for target in targets]
+    results = Scanner("Indexing", workers, progress).run([_task(target) for target in targets], sizes)
+    sound = []
+    for target, result in zip(targets, results, strict=True):
+        placer.problems += result.problems
+        placer.place(target.root, result.sidecars)
+        if not result.problems:
+            sound.append(target)
+    for root, lists in _split_sidecars(sound):
+        placer.place(root, lists)
+    if placer.problems:
+        done = f"{counted(len(placer.indexes), 'index files')} {'correct' if check else 'in place'}"
+        raise DataError(f"Found {counted(len(placer.problems), 'problems')} ({done}):", placer.problems)
+    return placer.indexes
+
+
+def _task(target: Target) -> _IndexTask:
+    if target.manifest is None:
+        return _IndexTask(target.root, target.name, None, {})
+    sums = sums_with_sidecars(target.manifest, [target.name])
+    return _IndexTask(target.root, target.name, target.manifest.format, sums)
+
+
+def _split_sidecars(sound: list[Target]) -> Iterator[tuple[Path, dict[str, bytes]]]:
+    """Indexes of whole splits, for each split whose files were all found sound."""
+    names = {(target.root, target.name) for target in sound}
+    for root, manifest in {target.root: target.manifest for target in sound if target.manifest}.items():
+        for split in manifest.splits.values():
+            if all((root, name) in names for shard in split.shards for name in shard.files):
+                yield root, get_format(manifest.format).split_sidecars(split.shards, split.schema)
+
+
+class _Placer:
+    """Writes or compares the files that scanning produced."""
+
+    def __init__(self, out: Path | None, check: bool, problems: list[str]) -> None:
+        self._out, self._check = out, check
+        self.problems = problems
+        self.indexes: list[IndexFile] = []
+
+    def refuse_clashes(self, targets: list[Target]) -> None:
+        seen: dict[str, Target] = {}
+        for target in targets if self._out else ():
+            if (other := seen.setdefault(target.name, target)) is not target:
+                raise UsageError(
+                    f"{other.path} and {target.path} would share one index in {self._out}.",
+                    remedy="Give the folder that holds both, or index them one folder at a time.",
+                )
+
+    def place(self, root: Path, sidecars: dict[str, bytes]) -> None:
+        for name, content in sidecars.items():
+            folder, _, inside = name.partition("/")
+            if self._out and folder != INDEX_FOLDER:
+                continue
+            path = self._out / inside if self._out else root / name
+            with writing_to(path.parent):
+                existing = path.read_bytes() if path.is_file() else None
+                if existing != content and self._check:
+                    self.problems.append(f"{path}: {_difference(name, existing, content)}. Run dataprep index.")
+                    continue
+                if existing != content:
+                    write_atomically(path, content)
+            if folder == INDEX_FOLDER:
+                self.indexes.append(IndexFile(path, content.count(b"\n"), existing != content))
+
+
+def _difference(name: str, existing: bytes | None, content: bytes) -> str:
+    if existing is None:
+        return "it is missing"
+    problem = index_problem(existing, list(map(int, content.split()[1::2]))) if name.endswith(".idx") else None
+    return problem or "it differs from what the shards give"

@@ -1,0 +1,120 @@
+"""Scanning one file: ours against its manifest, or anyone's on its own."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dataprep.core.engines import LocalEngine, Result, run_stage, worker_count
+from dataprep.core.manifest import Manifest
+from dataprep.core.progress import Progress
+from dataprep.core.storage import FileSum
+from dataprep.formats.base import Fault, Scan, locate
+from dataprep.formats.checksums import checksums_path, decode_checksums
+from dataprep.formats.dali_index import decode_index, index_path
+from dataprep.formats.framed import BAD_PAYLOAD
+from dataprep.formats.registry import get_format
+from dataprep.formats.sniff import NotARecordFileError, sniff
+
+REBUILD = "Run the same convert command again to rebuild this shard."
+REFETCH = "Restore the file from a copy, or write it again."
+
+_SMALL_SCAN_BYTES = 256 << 20  # One process reads this much before a second one has started.
+# COCO's id, and ImageNet's in either dialect. A record's id is made of those that it has.
+_CUSTOMARY_IDS = (
+    *("image/source_id", "image/class/label", "image/filename"),
+    *("source_id", "class/label", "filename"),
+)
+
+
+class Scanner:
+    """Runs tasks that each read so many bytes, on all cores, with progress."""
+
+    def __init__(self, stage: str, workers: int | None, progress: Progress | None) -> None:
+        self._stage, self._progress = stage, progress or Progress()
+        self._workers, self._chosen_by_user = worker_count(workers), workers is not None
+
+    def run(self, tasks: Sequence[Callable[[], Result]], sizes: Sequence[int]) -> list[Result]:
+        parallel = self._chosen_by_user or sum(sizes) >= _SMALL_SCAN_BYTES
+        with LocalEngine(self._workers if parallel else 1) as engine:
+            return run_stage(engine, tasks, sizes, self._progress, self._stage, "bytes")
+
+
+class ForeignScan(NamedTuple):
+    """`format` is None if the file is no record file."""
+
+    format: str | None
+    scan: Scan
+    remedy: str = REFETCH
+
+
+def scan_foreign(path: Path) -> ForeignScan:
+    try:
+        container = sniff(path)
+        return ForeignScan(container.name, container.scan(path, _CUSTOMARY_IDS))
+    except NotARecordFileError as error:
+        return ForeignScan(None, Scan(faults=[Fault(error.message)]), error.remedy)
+    except OSError as error:
+        return ForeignScan(None, _unreadable(error))
+
+
+def read_if_intact(out: Path, name: str, sums: dict[str, FileSum]) -> bytes | None:
+    """A small file's content, if it is what the manifest says."""
+    try:
+        if name not in sums or (out / name).stat().st_size != sums[name].size:
+            return None
+        data = (out / name).read_bytes()
+    except OSError:
+        return None
+    return data if FileSum.of(data) == sums[name] else None
+
+
+def scan_own(out: Path, name: str, format_name: str, sums: dict[str, FileSum], id_fields: tuple[str, ...] = ()) -> Scan:
+    """Scan one of our files. It has faults unless it matches `sums`, which covers its sidecars too."""
+    container, expected = get_format(format_name), sums[name]
+    try:
+        size = (out / name).stat().st_size
+        scan = container.scan(out / name, id_fields)
+        if scan.faults and size == expected.size and (index := read_if_intact(out, index_path(name), sums)):
+            scan = container.scan(out / name, id_fields, decode_index(index))
+    except OSError as error:
+        return _unreadable(error)
+    if scan.complete and scan.sum != expected:
+        _locate_changes(scan, read_if_intact(out, checksums_path(name), sums), size == expected.size)
+        if not scan.faults:
+            scan.faults.append(_whole_file_fault(scan, size, expected))
+    return scan
+
+
+def sums_with_sidecars(manifest: Manifest, files: Sequence[str]) -> dict[str, FileSum]:
+    """The part of a manifest's file table that concerns these files."""
+    container = get_format(manifest.format)
+    paths = [path for name in files for path in (name, *container.sidecar_names(name))]
+    return {path: manifest.files[path] for path in paths if path in manifest.files}
+
+
+def describe_faults(path: Path, scan: Scan, remedy: str) -> list[str]:
+    return [f"{locate(path, fault.record, fault.offset)}: {fault.problem}. {remedy}" for fault in scan.faults]
+
+
+def _locate_changes(scan: Scan, table: bytes | None, same_size: bool) -> None:
+    if table is None or not same_size:
+        return
+    reported = {fault.record for fault in scan.faults}
+    for number, (found, stored) in enumerate(zip(scan.units.crcs, decode_checksums(table), strict=False)):
+        if found != stored and number not in reported:
+            scan.faults.append(Fault(BAD_PAYLOAD, number, scan.offset(number)))
+    scan.faults.sort(key=lambda fault: fault.record or 0)
+
+
+def _whole_file_fault(scan: Scan, size: int, expected: FileSum) -> Fault:
+    if size < expected.size:
+        problem = f"the file ends here, {expected.size - size:,} bytes short of its size in the manifest"
+        return Fault(problem, len(scan.units.sizes), size)
+    if size > expected.size:
+        return Fault(f"the file is {size - expected.size:,} bytes longer than the manifest says")
+    return Fault("the file's hash differs from the manifest's")
+
+
+def _unreadable(error: OSError) -> Scan:
+    missing = isinstance(error, FileNotFoundError)
+    return Scan(faults=[Fault("the file is missing" if missing else f"it cannot be read ({error.strerror})")])

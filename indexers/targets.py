@@ -1,0 +1,76 @@
+"""From the files, folders and globs that a user names to the shards that they mean."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from dataprep.core.errors import DataError
+from dataprep.core.manifest import Manifest, find_manifest
+from dataprep.core.storage import StrPath, local_path
+from dataprep.indexers.discovery import find_shards, is_shard, numbering_gaps
+
+
+class Target(NamedTuple):
+    """The shard `root / name`. Its index belongs under `root`. `manifest` is set if it is ours."""
+
+    root: Path
+    name: str
+    manifest: Manifest | None
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.name
+
+
+class TargetFinder:
+    """Collects `problems` as it goes, so that one bad argument does not hide the next."""
+
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self._manifest_of = cache(find_manifest)
+
+    def find(self, arguments: Iterable[StrPath]) -> list[Target]:
+        targets: dict[str, Target] = {}
+        for argument in arguments:
+            try:
+                for target in self._expand(local_path(argument)):
+                    targets.setdefault(os.path.abspath(target.path), target)
+            except DataError as error:
+                self.problems.append(" ".join((error.message, *error.problems, error.remedy)).strip())
+        return list(targets.values())
+
+    def _expand(self, argument: Path) -> Iterator[Target]:
+        if argument.exists():
+            paths = [argument]
+        else:
+            matches = map(Path, sorted(glob.glob(str(argument), recursive=True)))
+            paths = [path for path in matches if path.is_dir() or not path.name.endswith(".idx")]
+        if not paths:
+            raise DataError(f"{argument}: there is no such file or folder, and nothing matches it as a pattern.")
+        for path in paths:
+            if path.is_dir():
+                yield from self._in_folder(path)
+            elif path.is_file():
+                yield self._target(path, path.parent)
+            elif is_shard(path):
+                raise DataError(f"{path} is not a regular file.")
+
+    def _in_folder(self, folder: Path) -> Iterator[Target]:
+        if manifest := self._manifest_of(folder):
+            yield from (Target(folder, name, manifest) for shard in manifest.shards() for name in shard.files)
+            return
+        shards = find_shards(folder)
+        self.problems += [f"{pattern}: {gap}. Fetch the missing shards." for pattern, gap in numbering_gaps(shards)]
+        yield from (self._target(path, folder) for path in shards)
+
+    def _target(self, path: Path, root: Path) -> Target:
+        absolute = Path(os.path.abspath(path))
+        for depth, folder in enumerate(absolute.parents[:2]):
+            name = absolute.relative_to(folder).as_posix()
+            manifest = self._manifest_of(folder) if (folder / "ledger").is_dir() else None
+            if manifest and name in manifest.files:
+                return Target(path.parents[depth] if path.as_posix().endswith(name) else folder, name, manifest)
+        return Target(root, path.relative_to(root).as_posix(), None)

@@ -1,0 +1,32 @@
+"""The short account of a finished conversion."""
+
+from collections.abc import Iterator
+
+from dataprep.core.manifest import Manifest, SplitEntry
+from dataprep.core.text import counted, format_size, printable
+from dataprep.formats.registry import get_format
+
+
+def summarize(manifest: Manifest) -> str:
+    """For each split: its size, how found, written and skipped add up, and repairs and skips by reason."""
+    lines = [line for name, split in manifest.splits.items() for line in _split_lines(manifest, name, split)]
+    return "\n".join(map(printable, lines))
+
+
+def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[str]:
+    size = sum(manifest.files[file].size for shard in split.shards for file in shard.files)
+    yield f"{name}: {counted(split.records, 'records')} in {counted(len(split.shards), 'shards')}, {format_size(size)}"
+    tally = split.tally
+    rows = [
+        (unit, found, tally.written.get(unit, 0), tally.skipped.get(unit, 0)) for unit, found in split.found.items()
+    ]
+    width = max(len(f"{found:,}") for found in split.found.values())
+    for unit, found, written, skipped in rows:
+        yield f"  {unit:<13} {found:>{width},} found = {written:>{width},} written + {skipped:,} skipped"
+    for title, reasons in (("repairs", tally.repairs), ("skips", tally.skips)):
+        if reasons:
+            yield f"  {title:<13} " + ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
+    if tally.repairs or tally.skips:
+        yield f"  Each is named in {split.ledger}."
+    if hint := get_format(manifest.format).usage_hint(name, len(split.shards)):
+        yield f"  {hint}"

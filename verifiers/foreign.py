@@ -1,0 +1,56 @@
+"""Verifying shards that have no manifest."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from dataprep.core.storage import size_or_zero
+from dataprep.core.text import counted
+from dataprep.indexers.discovery import find_index, group_by_split, index_problem, numbering_gaps
+from dataprep.indexers.scanning import ForeignScan, Scanner, scan_foreign
+from dataprep.verifiers.duplicates import duplicate_ids
+from dataprep.verifiers.findings import Finding, Report, SplitCount, scan_findings
+from dataprep.verifiers.shards import REINDEX
+
+
+def verify_foreign(root: Path, paths: list[Path], scanner: Scanner, whole_folder: bool) -> Report:
+    sizes = {path: size_or_zero(path) for path in paths}
+    results = scanner.run([partial(scan_foreign, path) for path in paths], list(sizes.values()))
+    scans = dict(zip(paths, results, strict=True))
+    indexes = {path: find_index(path, root) for path in paths}
+    names = {path: path.relative_to(root).as_posix() for path in paths}
+
+    report = Report()
+    for split, members in group_by_split(paths, root).items():
+        for path in members:
+            report.findings += _check_file(root, names[path], scans[path], indexes[path])
+        ids = [(names[path], scans[path].scan.ids) for path in members]
+        report.findings += duplicate_ids(ids, "Write the split again without the repeat.")
+        records = sum(len(scans[path].scan.ids) for path in members)
+        report.splits[split] = SplitCount(len(members), records, sum(sizes[path] for path in members))
+    for pattern, gap in numbering_gaps(paths) if whole_folder else ():
+        report.findings.append(Finding("shard", pattern.relative_to(root).as_posix(), gap, "Fetch the missing shards."))
+
+    report.unchecked.append(
+        "File hashes, expected counts and the ledger, since there is no manifest: "
+        "a record lost whole, or a file cut between two records, would go unnoticed."
+    )
+    if any(result.format == "ofrecord" for result in results):
+        report.unchecked.append("The bytes inside OFRecord values, since that format has no checksums.")
+    if unindexed := sum(index is None for index in indexes.values()):
+        report.unchecked.append(f"The index of {counted(unindexed, 'shards')}: none found. Run dataprep index.")
+    if anonymous := sum(result.scan.ids.count(None) for result in results):
+        report.unchecked.append(f"Duplicates among {counted(anonymous, 'records')} with no id or file name.")
+    return report
+
+
+def _check_file(root: Path, name: str, result: ForeignScan, index: Path | None) -> Iterator[Finding]:
+    scan = result.scan
+    yield from scan_findings(name, scan, result.remedy)
+    if scan.complete and not scan.ids:
+        fatal = result.format == "ofrecord"
+        problem = "it is empty" + (", which aborts OneFlow" if fatal else "")
+        yield Finding("shard", name, problem, result.remedy, severity="error" if fatal else "warning")
+    if index and scan.complete and (mismatch := index_problem(index.read_bytes(), scan.units.sizes)):
+        remedy = f"If {name} was not cut short: {REINDEX[0].lower()}{REINDEX[1:]}"
+        yield Finding("index", index.relative_to(root).as_posix(), mismatch, remedy)

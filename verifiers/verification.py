@@ -1,0 +1,47 @@
+"""The verify operation."""
+
+from dataprep.core.errors import DataError
+from dataprep.core.manifest import MANIFEST_NAME, find_manifest, has_ledger
+from dataprep.core.progress import Progress
+from dataprep.core.storage import StrPath, local_path
+from dataprep.indexers.discovery import find_shards
+from dataprep.indexers.scanning import Scanner
+from dataprep.verifiers.findings import Finding, Report
+from dataprep.verifiers.foreign import verify_foreign
+from dataprep.verifiers.own import verify_own
+
+
+def verify(out: StrPath = ".", *, workers: int | None = None, progress: Progress | None = None) -> Report:
+    """Read every byte of a folder of shards, or of one shard, and report every fault.
+
+    Faults in the data never raise: look at the report's `ok` and `findings`. For shards with no
+    manifest, `unchecked` says what could not be proved.
+    """
+    path = local_path(out)
+    scanner = Scanner("Verifying", workers, progress)
+    if path.is_file():
+        return verify_foreign(path.parent, [path], scanner, whole_folder=False)
+    if not path.is_dir():
+        return Report([Finding("manifest", str(path), "there is no such folder", "Check the path.")])
+
+    fault = None
+    try:
+        if manifest := find_manifest(path):
+            return verify_own(path, manifest, scanner)
+        if has_ledger(path):
+            remedy = "Restore it from a copy, or convert again into a new folder."
+            fault = Finding("manifest", MANIFEST_NAME, "the file is missing", remedy)
+    except DataError as error:
+        fault = _as_finding(error, MANIFEST_NAME)
+
+    try:
+        report = verify_foreign(path, find_shards(path), scanner, whole_folder=True)
+    except DataError as error:
+        return Report([fault or _as_finding(error, ".")])
+    if fault:
+        report.findings.insert(0, fault)
+    return report
+
+
+def _as_finding(error: DataError, file: str) -> Finding:
+    return Finding("manifest", file, " ".join((error.message, *error.problems)).rstrip("."), error.remedy)
