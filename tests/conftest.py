@@ -1,0 +1,75 @@
+import importlib
+import os
+import warnings
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+pytest.register_assert_rewrite("tests.support")
+
+_FRAMEWORK_FIXTURES = {"tf", "dali", "torch"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # Only one of the test processes pays for importing the frameworks.
+    for item in items:
+        if _FRAMEWORK_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("frameworks"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("DATAPREP_NO_SKIPS") and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"Only GPU tests may skip here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def samples():
+    folder = os.environ.get("DATAPREP_SAMPLES")
+    if not folder:
+        pytest.skip("DATAPREP_SAMPLES is not set")
+    return Path(folder).resolve()
+
+
+def _framework(name):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError:
+            pytest.skip(f"{name} is not installed")
+
+
+@pytest.fixture(scope="session")
+def tf():
+    return _framework("tensorflow")
+
+
+@pytest.fixture(scope="session")
+def dali():
+    _framework("nvidia.dali.tfrecord")
+    return _framework("nvidia.dali")
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return _framework("torch")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """A COCO-style folder that tests share, and must not change."""
+    from dataprep.converters.demo import draw_dataset
+
+    raw = tmp_path_factory.mktemp("drawn")
+    draw_dataset(raw, train=24, val=9)
+    return raw

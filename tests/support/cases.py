@@ -1,0 +1,30 @@
+"""Every dataset in every format: the cases of the contract that all sources and formats keep."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from dataprep.converters import convert
+from dataprep.converters.demo import draw_dataset
+
+
+@dataclass(frozen=True)
+class Case:
+    """`draw(folder)` makes raw data with several train shards; `victim` is a glob for a train source."""
+
+    dataset: str
+    draw: Callable
+    victim: str
+    options: dict = field(default_factory=dict)
+
+    def convert(self, raw, out, **options):
+        return convert(self.dataset, raw, out, **{"workers": 1} | self.options | options)
+
+
+def _coco(folder):
+    draw_dataset(folder, train=10, val=3)
+
+
+CASES = {
+    "coco-tfrecord": Case("coco", _coco, "train/*.jpg", {"shards": {"train": 3}}),
+    "coco-ofrecord": Case("coco", _coco, "train/*.jpg", {"shards": {"train": 3}, "format": "ofrecord"}),
+}

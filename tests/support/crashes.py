@@ -1,0 +1,100 @@
+"""A script that converts and dies on the way. Run as: python -m tests.support.crashes MODE CASE RAW OUT"""
+
+import itertools
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+from dataprep.core import Progress
+from dataprep.verifiers import verify
+from tests.support.cases import CASES
+from tests.support.files import snapshot
+
+
+def die_at(step):
+    """kill -9 this process just before its so-manyeth change to the disk."""
+    counter = itertools.count()
+
+    def wrap(function):
+        def dying(*arguments, **keywords):
+            if next(counter) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*arguments, **keywords)
+
+        return dying
+
+    for name in ("fsync", "replace", "unlink", "rmdir"):
+        setattr(os, name, wrap(getattr(os, name)))
+
+
+def every_step(case, raw, out, stride, earlier):
+    """Die at each step in turn. OUT must be unfinished, the old output or the new, and must resume."""
+    options = {"seed": 5, "overwrite": bool(earlier)}
+    case.convert(raw, out, **options)
+    expected, states = snapshot(out), set()
+    allowed = [expected["manifest.json"], *([snapshot(earlier)["manifest.json"]] if earlier else [])]
+    for step in itertools.count(0, stride):
+        shutil.rmtree(out)
+        if earlier:
+            shutil.copytree(earlier, out)
+        if (child := os.fork()) == 0:
+            die_at(step)
+            case.convert(raw, out, **options)
+            os._exit(0)
+        if (status := os.waitpid(child, 0)[1]) == 0:
+            return sorted(states)
+        assert os.WIFSIGNALED(status), step
+        report = verify(out)
+        if report.ok:
+            states.add(["new", "old"][allowed.index(snapshot(out)["manifest.json"])])
+        else:
+            assert "unfinished" in report.findings[0].problem, (step, report.findings)
+            assert not (out / "manifest.json").exists(), step
+            states.add("unfinished")
+        case.convert(raw, out, **options)
+        assert snapshot(out) == expected, step
+        assert not (out / ".dataprep").exists(), step
+
+
+class Saboteur(Progress):
+    """Strikes once the first shard is done."""
+
+    def __init__(self, mode):
+        self.mode, self.armed = mode, False
+
+    def start(self, stage, total, unit):
+        self.armed = stage == "Converting"
+
+    def advance(self, amount):
+        if not self.armed:
+            return
+        self.armed = False
+        workers = children()
+        print(*workers, flush=True)
+        if self.mode == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif self.mode == "interrupt":
+            os.killpg(0, signal.SIGINT)
+        elif self.mode == "worker":
+            os.kill(workers[0], signal.SIGKILL)
+        else:
+            input()
+
+
+def children():
+    tasks = Path("/proc/self/task").iterdir()
+    return [int(pid) for task in tasks for pid in (task / "children").read_text().split()]
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "steps":
+        name, raw, out, stride, *earlier = sys.argv[2:]
+        print(*every_step(CASES[name], Path(raw), Path(out), int(stride), Path(earlier[0]) if earlier else None))
+    else:
+        from dataprep.cli import console, main
+
+        mode = sys.argv.pop(1)
+        console._Lines = lambda: Saboteur(mode)
+        main()

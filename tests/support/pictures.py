@@ -1,0 +1,47 @@
+"""Small images in every form."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+RED, GREEN, BLUE, YELLOW = (200, 30, 30), (30, 200, 30), (30, 30, 200), (220, 220, 40)
+
+
+def quadrants(width=48, height=32):
+    """Red, green / blue, yellow: any wrong turn or channel order shows."""
+    pixels = np.empty((height, width, 3), np.uint8)
+    pixels[: height // 2, : width // 2], pixels[: height // 2, width // 2 :] = RED, GREEN
+    pixels[height // 2 :, : width // 2], pixels[height // 2 :, width // 2 :] = BLUE, YELLOW
+    return Image.fromarray(pixels)
+
+
+def noise(width, height, seed=0):
+    return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8))
+
+
+def encoded(image, format="JPEG", orientation=None, **options):
+    if orientation:
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        options["exif"] = exif
+    if format == "JPEG":
+        options = {"quality": 95, "subsampling": 0} | options
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def opened(data):
+    return Image.open(io.BytesIO(data))
+
+
+def decoded(data, mode=None):
+    return np.asarray(opened(data).convert(mode) if mode else opened(data))
+
+
+def distance(first, second):
+    """Mean absolute difference, on the scale of 0 to 255."""
+    first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    assert first.shape == second.shape
+    return np.abs(first - second).mean()
