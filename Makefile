@@ -4,9 +4,10 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := cli verifiers reports converters readers indexers formats core
 EXTRAS := tensorflow,dali,torch
+BENCHMARKS ?= coco
 INPUTS := pyproject.toml constraints.txt
 
-.PHONY: demo install test check format view
+.PHONY: demo install test check format view bench
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
@@ -20,11 +21,16 @@ check: $(VENV)/.all view
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	PYTHONPATH=build/view $(BIN)/lint-imports
+	PYTHONPATH=build/view $(BIN)/lint-imports --no-logo
 
 format: $(VENV)/.all
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+# Bytecode is compiled first, as installing a wheel does.
+bench: $(VENV)/.all build/peers/.done
+	$(BIN)/python -m compileall -q $(LAYERS)
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(BENCH_OPTIONS) || exit; done
 
 # mypy, import-linter and editors cannot follow the package-dir mapping, so they get real paths.
 view:
@@ -42,4 +48,8 @@ $(VENV)/.core: $(VENV)/.pip $(INPUTS)
 
 $(VENV)/.all: $(VENV)/.pip $(INPUTS)
 	$(PIP) --editable ".[$(EXTRAS)]" --group test --group check
+	@touch $@
+
+build/peers/.done: $(VENV)/.pip $(INPUTS)
+	$(PIP) --no-deps --upgrade --target build/peers --group peers
 	@touch $@

@@ -18,7 +18,7 @@ from dataprep.formats.sniff import NotARecordFileError, sniff
 REBUILD = "Run the same convert command again to rebuild this shard."
 REFETCH = "Restore the file from a copy, or write it again."
 
-_SMALL_SCAN_BYTES = 256 << 20  # One process reads this much before a second one has started.
+_SMALL_SCAN_BYTES = 512 << 20  # One process reads this much before a second one has started.
 # COCO's id, and ImageNet's in either dialect. A record's id is made of those that it has.
 _CUSTOMARY_IDS = (
     *("image/source_id", "image/class/label", "image/filename"),
