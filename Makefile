@@ -3,8 +3,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := cli verifiers reports converters readers indexers formats core
-EXTRAS := tensorflow,dali,torch
-BENCHMARKS ?= coco
+EXTRAS := tensorflow,dali,torch,devkit
+BENCHMARKS ?= coco imagenet
 INPUTS := pyproject.toml constraints.txt
 
 .PHONY: demo install test check format view bench

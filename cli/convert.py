@@ -47,6 +47,37 @@ def coco(
     _run("coco", **locals())
 
 
+@app.command()
+def imagenet(
+    raw: shared.Raw,
+    out: shared.Out,
+    format: Annotated[
+        Literal["tfrecord", "ofrecord", "npy"] | None, Option(help="The container.  [default: tfrecord]")
+    ] = None,
+    size: Annotated[
+        int | None, Option(metavar="N", help="Write npy: the central square of each image, decoded, at N x N.")
+    ] = None,
+    max_side: Annotated[int | None, Option(metavar="N", help="Shrink images whose longer side is over N.")] = None,
+    quality: Annotated[int | None, Option(metavar="Q", help="JPEG quality of shrunk images.  [default: 90]")] = None,
+    exif: shared.Exif = "auto",
+    splits: shared.Splits = None,
+    shards: shared.Shards = None,
+    shard_size: shared.ShardSize = None,
+    workers: shared.Workers = None,
+    seed: shared.Seed = 0,
+    on_error: shared.OnError = "fail",
+    check: shared.Check = "decode",
+    overwrite: shared.Overwrite = False,
+    dry_run: shared.DryRun = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """ImageNet, or any dataset with a folder per class.
+
+    Reads the official tars in place, Kaggle's layout, class folders, and flat validation images with a label list.
+    """
+    _run("imagenet", **locals())
+
+
 def _run(dataset: str, raw: str, out: str, dry_run: bool, as_json: bool, **options: Any) -> None:
     options["shards"] = shared.parse_shards(options["shards"])
     began = time.monotonic()

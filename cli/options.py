@@ -24,7 +24,7 @@ OnError = Annotated[Literal["fail", "skip"], Option(help="Stop for bad items, or
 Check = Annotated[Literal["decode", "header"], Option(help="Decode every image, or only check its header and its end.")]
 Exif = Annotated[
     Literal["auto", "apply"],
-    Option(help="'apply' turns pixels as their EXIF tag says, for labels that were made on the turned picture."),
+    Option(help="'apply' always turns pixels as their EXIF tag says; 'auto' only if the labels' size asks for it."),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished output, once the new one is complete.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the plan and the expected size, and write nothing.")]

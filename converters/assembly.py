@@ -81,7 +81,7 @@ class Assembly:
             raise DataError(
                 f"{listing.name} does not add up:", problems, "This is a bug in dataprep; please report it."
             )
-        self.add_bytes(self._container.split_sidecars(shards, listing.schema))
+        self.add_bytes(self._container.split_sidecars(listing.name, shards, listing.schema))
         return SplitEntry(
             records=sum(counts),
             found=listing.found,

@@ -7,7 +7,7 @@ from dataprep.converters.assembly import Assembly
 from dataprep.converters.options import Options
 from dataprep.converters.plan import Plan, PlanSummary, plan_splits
 from dataprep.converters.registry import make_source, source_module
-from dataprep.converters.rerun import Rerun, differences
+from dataprep.converters.rerun import Rerun, differences, refuse_changes
 from dataprep.converters.source import Request
 from dataprep.converters.workspace import Workspace
 from dataprep.converters.write_loop import make_jobs, write_shards
@@ -38,10 +38,12 @@ def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | No
     Each dataset's own options are on its page of the manual. Warnings go to the `dataprep` logger.
     """
     common, own = Options.take_from(options)
-    workspace, progress = _usable_workspace(raw, out, common), progress or Progress()
+    workspace, progress = _usable_workspace(raw, out), progress or Progress()
     with LocalEngine(worker_count(common.workers), preload=[source_module(dataset)]) as engine:
         engine.warm_up()
         plan = _make_plan(dataset, local_path(raw), common, own, progress)
+        for folder in plan.source_folders():  # Links can lead out of RAW.
+            workspace.refuse_overlap(local_path(raw) / folder)
         with workspace.locked(), writing_to(workspace.out):
             return _carry_out(plan, common, workspace, engine, progress)
 
@@ -56,16 +58,18 @@ def plan_conversion(
 ) -> PlanSummary:
     """What `convert` would do with the same arguments. Opens no image and writes nothing."""
     common, own = Options.take_from(options)
-    if out is not None:
-        _usable_workspace(raw, out, common)
-    return _make_plan(dataset, local_path(raw), common, own, progress or Progress()).summary()
+    old = None if out is None else _usable_workspace(raw, out).finished()
+    plan = _make_plan(dataset, local_path(raw), common, own, progress or Progress())
+    if old and not common.overwrite:
+        refuse_changes(out, list(differences(plan, old)))
+    return plan.summary()
 
 
-def _usable_workspace(raw: StrPath, out: StrPath, options: Options) -> Workspace:
+def _usable_workspace(raw: StrPath, out: StrPath) -> Workspace:
     """Checked before the listing, which can take minutes, and again under the lock."""
     workspace = Workspace(local_path(out))
     workspace.refuse_overlap(local_path(raw))
-    workspace.refuse_strangers(options.overwrite)
+    workspace.refuse_strangers()
     return workspace
 
 
@@ -85,7 +89,7 @@ def _make_plan(dataset: str, raw: Path, options: Options, own: dict[str, Any], p
 
 
 def _carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:
-    workspace.refuse_strangers(options.overwrite)
+    workspace.refuse_strangers()
     just_committed = workspace.complete_commit()
     old, jobs = workspace.finished(), make_jobs(plan, workspace.work)
     fail = options.on_error == "fail"
@@ -98,6 +102,6 @@ def _carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engin
     write_shards(every_job, workspace.work, engine, progress, fail)
     assembly = Assembly(plan, workspace.work)
     manifest = assembly.add_everything(jobs)
-    workspace.refuse_strangers(options.overwrite, incoming=assembly.sums)
+    workspace.refuse_strangers(incoming=assembly.sums)
     workspace.commit(assembly.moves, old)
     return manifest

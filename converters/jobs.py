@@ -107,7 +107,7 @@ class RecordsJob(Staged):
 
     def _write(self) -> Receipt:
         entries = []
-        with get_format(self.format).writer(self.paths, self.schema) as writer:
+        with get_format(self.format).writer(self.paths, self.schema, len(self.items)) as writer:
             for item in self.items:
                 try:
                     built = self.builder.build(item)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
@@ -39,13 +40,14 @@ class Options:
     @classmethod
     def take_from(cls, keywords: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         """These options, and the keywords that remain for the dataset."""
+        keywords = {name: int(value) if _is_foreign_int(value) else value for name, value in keywords.items()}
         names = {field.name for field in dataclasses.fields(cls)}
         own = {name: value for name, value in keywords.items() if name in names}
         return cls(**own), {name: value for name, value in keywords.items() if name not in names}
 
     @property
     def wanted_splits(self) -> tuple[str, ...]:
-        return (self.splits,) if isinstance(self.splits, str) else tuple(self.splits or ())
+        return (self.splits,) if isinstance(self.splits, str) else tuple(map(str, self.splits or ()))
 
     @property
     def shard_bytes(self) -> int:
@@ -65,3 +67,8 @@ class Options:
 
     def shards_for(self, split: str) -> int | None:
         return self.shards_by_split.get(match_split(split, self.shards_by_split) or "*")
+
+
+def _is_foreign_int(value: object) -> bool:
+    """Such as NumPy's, which JSON cannot hold."""
+    return isinstance(value, Integral) and not isinstance(value, int)

@@ -1,8 +1,10 @@
 """The plan: every item's shard and place, fixed before any worker starts."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,6 +20,7 @@ from dataprep.core.splits import match_split
 from dataprep.core.text import counted
 
 SKIP_REMEDY = "Fix these, or add --on-error skip to leave them out and list them in the ledger."
+_log = logging.getLogger("dataprep")
 _SHARD_MULTIPLE = 8  # Stock readers deal whole files to ranks, and nodes have 8 GPUs.
 
 
@@ -80,6 +83,11 @@ class Plan:
         options: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.options | {"shards": shards}))
         return options
 
+    def source_folders(self) -> set[str]:
+        """The folders under RAW that hold the items, and their parents."""
+        folders = {item.source.rpartition("/")[0] for split in self.splits.values() for item in split.listing.items}
+        return folders | {parent.as_posix() for folder in folders for parent in PurePosixPath(folder).parents}
+
     def summary(self) -> PlanSummary:
         splits = {
             name: SplitSummary(
@@ -99,6 +107,8 @@ def plan_splits(listing: Listing, options: Options) -> dict[str, SplitPlan]:
     names = [split.name for split in listing.splits]
     if unknown := [name for name in options.shards_by_split if name != "*" and not match_split(name, names)]:
         raise UsageError(f"A shard count is given for {', '.join(unknown)}, but the splits are {', '.join(names)}.")
+    for short, long in ((short, long) for short in names for long in names if long != short and long.startswith(short)):
+        _log.warning("A glob such as %s* will match the shards of %s too. Use %s-0*.", short, long, short)
     return {split.name: SplitPlan(split, _deal(split, options)) for split in listing.splits}
 
 

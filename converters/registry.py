@@ -4,10 +4,11 @@ import dataclasses
 import importlib
 from typing import Any
 
+from dataprep.converters.options import Options
 from dataprep.converters.source import Source
 from dataprep.core.errors import UsageError, require_choice
 
-DATASETS = ("coco",)
+DATASETS = ("coco", "imagenet")
 
 
 def source_module(dataset: str) -> str:
@@ -19,5 +20,6 @@ def make_source(dataset: str, options: dict[str, Any]) -> Source:
     source_type: type[Source] = importlib.import_module(source_module(dataset)).SOURCE
     known = [field.name for field in dataclasses.fields(source_type)]
     if unknown := [name for name in options if name not in known]:
-        raise UsageError(f"{dataset} has no option {', '.join(unknown)}. Its own are: {', '.join(known)}.")
+        known += [field.name for field in dataclasses.fields(Options)]
+        raise UsageError(f"{dataset} has no option {', '.join(unknown)}. It has: {', '.join(known)}.")
     return source_type(**options)

@@ -37,6 +37,9 @@ class _Written(NamedTuple):
 
 def differences(plan: Plan, old: Manifest) -> Iterator[str]:
     """How the plan differs from a finished output, as far as can be told without reading images."""
+    if old.splits.keys() != plan.splits.keys():
+        yield f"it has {', '.join(old.splits)}, and this one would have {', '.join(plan.splits)}"
+        return
     before = {"dataset": old.dataset, "format": old.format, **old.options}
     now = {"dataset": plan.dataset, "format": plan.format, **plan.stored_options}
     if changed := [name for name in before | now if before.get(name) != now.get(name)]:
@@ -87,7 +90,7 @@ class Rerun:
             if name in no_ledger:
                 assembly.add_split(self.plan.splits[name], self.jobs[name])
             else:
-                assembly.add_bytes(get_format(old.format).split_sidecars(split.shards, split.schema))
+                assembly.add_bytes(get_format(old.format).split_sidecars(name, split.shards, split.schema))
         self._put_back(assembly)
 
     def _written_shards(self, name: str, skips: list[str]) -> list[_Written]:
@@ -124,12 +127,16 @@ class Rerun:
             _log.info("%s is up to date.", out)
 
     def _refuse(self, changes: list[str]) -> None:
-        if changes:
-            raise OutputError(
-                f"{self.workspace.out} holds a finished conversion that differs from this one:",
-                changes,
-                "Add --overwrite to replace it, or choose another folder.",
-            )
+        refuse_changes(self.workspace.out, changes)
+
+
+def refuse_changes(out: object, changes: list[str]) -> None:
+    if changes:
+        raise OutputError(
+            f"{out} holds a finished conversion that differs from this one:",
+            changes,
+            "Choose another folder, or add --overwrite to replace all of it.",
+        )
 
 
 def _audit_shard(out: Path, shard: _Written) -> tuple[list[str], bool]:

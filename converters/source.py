@@ -101,7 +101,10 @@ class Source(Protocol):
     """A frozen dataclass whose fields are the dataset's own options."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    formats: ClassVar[tuple[str, ...]]
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """Those that can be written. The first is the default."""
 
     def stored_options(self) -> dict[str, Any]:
         """The options that change records, for the manifest. Never a path."""

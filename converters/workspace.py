@@ -53,8 +53,8 @@ class Workspace:
         """The output that OUT holds now, if any."""
         return find_manifest(self.out) if (self.out / MANIFEST_NAME).exists() else None
 
-    def refuse_strangers(self, overwrite: bool, incoming: Collection[str] = ()) -> None:
-        """Refuse an OUT that holds other people's files, unless they can safely stay beside ours."""
+    def refuse_strangers(self, incoming: Collection[str] = ()) -> None:
+        """Refuse an OUT that holds other people's files, unless they were added to ours and do no harm."""
         if not self.out.is_dir():
             if os.path.lexists(self.out):
                 raise OutputError(f"{self.out} is not a folder.", remedy="Choose a new or empty folder.")
@@ -67,7 +67,7 @@ class Workspace:
             strangers = sorted(name for name, _ in walk_files(self.out) if name not in ours)
             if not ours and not is_unfinished(self.out):
                 strangers = strangers or sorted(name for name in os.listdir(self.out) if not is_clutter(name))
-        if overwrite and ours:
+        if ours:
             strangers = [name for name in strangers if name in incoming or would_be_read_as_shard(self.out, name, ())]
         if strangers:
             raise OutputError(

@@ -8,6 +8,7 @@ import zlib
 import msgspec
 
 from dataprep.core.errors import BadItemError
+from dataprep.core.storage import read_range
 
 _ZIP_LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
 
@@ -23,6 +24,11 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
     name: str
     size: int
 
+    @property
+    def path(self) -> str:
+        """Only a plain file has one."""
+        return f"{self.container}{os.sep}{self.name}"
+
     def read(self) -> bytes:
         try:
             return self._read()
@@ -30,8 +36,26 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
             raise BadItemError("unreadable-file", f"the file cannot be read ({error.strerror})") from None
 
     def _read(self) -> bytes:
-        with open(os.path.join(self.container, self.name), "rb", buffering=0) as file:
+        with open(self.path, "rb", buffering=0) as file:
             return file.readall()
+
+
+class MemoryBlob(Blob, frozen=True, gc=False):
+    """A small member of an archive that had to be unpacked."""
+
+    data: bytes
+
+    def _read(self) -> bytes:
+        return self.data
+
+
+class TarBlob(Blob, frozen=True, gc=False):
+    """A member of a plain tar."""
+
+    offset: int
+
+    def _read(self) -> bytes:
+        return read_range(self.container, self.offset, self.size)
 
 
 class ZipBlob(Blob, frozen=True, gc=False):

@@ -5,6 +5,8 @@ import struct
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+END_OF_IMAGE = b"\xff\xd9"
+
 _START_OF_SCAN = 0xDA
 _APP0, _APP1 = 0xE0, 0xE1
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}

@@ -19,6 +19,7 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".jp2", ".avif", ".heic"),
 )
+_EXIF_ORIENTATION = 0x0112
 _MAX_JPEG_SIDE = 65_500
 # Not all that Pillow knows: some of its plugins start other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF")
@@ -48,7 +49,9 @@ def opened_image(data: bytes) -> Iterator[Image.Image]:
         raise BadItemError("not-an-image", f"not an image that can be read; it starts {data[:12]!r}") from None
     except Image.DecompressionBombError:
         raise BadItemError("too-large", f"the image is over the limit of {MAX_PIXELS:,} pixels") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (BadItemError, MemoryError):
+        raise
+    except Exception as error:  # Each of Pillow's decoders has its own types.
         raise BadItemError("damaged-image", f"the image is cut short or damaged ({error})") from None
 
 
@@ -63,6 +66,17 @@ def to_rgb(image: Image.Image) -> Pixels:
     return np.asarray(image.convert("RGB"))
 
 
+def stored_pixels(image: Image.Image) -> Pixels:
+    """RGB, as the file has them. Pillow turns a TIFF, and no other format, while loading it."""
+    orientation = exif_orientation(image) if image.format == "TIFF" else 1
+    return turn_upright(to_rgb(image), {6: 8, 8: 6}.get(orientation, orientation))
+
+
+def exif_orientation(image: Image.Image) -> int:
+    orientation = image.getexif().get(_EXIF_ORIENTATION, 1)
+    return int(orientation) if orientation in range(2, 9) else 1
+
+
 def turn_upright(pixels: Pixels, orientation: int) -> Pixels:
     """Apply an EXIF orientation, 1 to 8."""
     if orientation >= 5:
@@ -74,9 +88,24 @@ def turn_upright(pixels: Pixels, orientation: int) -> Pixels:
     return pixels
 
 
-def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
-    """A three-channel baseline JPEG with no metadata and no chroma subsampling."""
+def shrink_to_fit(pixels: Pixels, max_side: int) -> Pixels:
+    """Antialiased. The whole picture is kept, so boxes given as fractions still fit."""
+    height, width = pixels.shape[:2]
+    size = tuple(max(1, round(side * max_side / max(height, width))) for side in (width, height))
+    return np.asarray(Image.fromarray(pixels).resize((size[0], size[1]), Image.Resampling.BICUBIC))
+
+
+def central_square(pixels: Pixels, side: int) -> Pixels:
+    """The largest central square, resized with antialiasing."""
+    height, width = pixels.shape[:2]
+    short = min(height, width)
+    box = ((width - short) // 2, (height - short) // 2, (width - short) // 2 + short, (height - short) // 2 + short)
+    return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BILINEAR, box))
+
+
+def encode_jpeg(pixels: Pixels, quality: int, subsampling: str) -> bytes:
+    """A three-channel baseline JPEG with no metadata."""
     if max(pixels.shape) > _MAX_JPEG_SIDE:
         raise BadItemError("too-large", f"a JPEG cannot be over {_MAX_JPEG_SIDE:,} pixels wide or high")
-    encoded: bytes = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, "RGB", "444", fastdct=False)
+    encoded: bytes = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, "RGB", subsampling, fastdct=False)
     return encoded

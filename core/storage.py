@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -69,7 +69,7 @@ def is_clutter(name: str) -> bool:
     return lower.startswith((".", "~$")) or lower in _CLUTTER_NAMES or lower.endswith(_CLUTTER_ENDINGS)
 
 
-def walk_files(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def walk_files(root: Path, ignore: Callable[[str], bool] = is_clutter) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Every file under `root` but clutter, with its relative POSIX name, in no set order.
 
     Links are followed, except into a folder that is already being walked.
@@ -82,7 +82,7 @@ def walk_files(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
             continue
         with os.scandir(folder) as entries:
             for entry in entries:
-                if is_clutter(entry.name):
+                if ignore(entry.name):
                     continue
                 if entry.is_dir():
                     pending.append((f"{prefix}{entry.name}/", entry.path, ancestors | {real}))
@@ -108,8 +108,8 @@ class SyncedFile:
     def __init__(self, path: Path) -> None:
         # Not truncated in place: a killed run's worker may still hold the old file open.
         path.unlink(missing_ok=True)
-        self._file = path.open("xb")
-        self._hasher = Hasher()
+        self._path, self._file = path, path.open("xb")
+        self._hasher: Hasher | None = Hasher()
         self._handed_to_disk = 0
         self.size = 0
 
@@ -120,16 +120,23 @@ class SyncedFile:
         self._file.close()
 
     def write(self, data: Buffer) -> None:
+        assert self._hasher is not None
         self._hasher.update(data)
         self.size += self._file.write(data)
         if self.size - self._handed_to_disk >= _WRITEBACK_BYTES:
             start_writeback(self._file.fileno(), self._handed_to_disk, self.size - self._handed_to_disk)
             self._handed_to_disk = self.size
 
+    def replace_start(self, data: bytes) -> None:
+        """Correct a header after the last write. The file is then read once more, for its hash."""
+        self._file.seek(0)
+        self._file.write(data)
+        self._hasher = None
+
     def finish(self) -> FileSum:
         self._file.flush()
         os.fsync(self._file.fileno())
-        return FileSum(self.size, self._hasher.hexdigest())
+        return FileSum(self.size, self._hasher.hexdigest() if self._hasher else hash_file(self._path))
 
 
 def start_writeback(descriptor: int, offset: int, length: int) -> None:

@@ -13,6 +13,8 @@ from dataprep.core.manifest import ShardEntry
 from dataprep.core.schema import Record, Schema
 from dataprep.core.storage import FileSum
 
+BAD_PAYLOAD = "payload checksum is wrong"
+
 
 class Conventions(NamedTuple):
     """What a container's stock readers expect. Sources consult this, never the container itself.
@@ -75,8 +77,8 @@ class Scan:
     def complete(self) -> bool:
         return self.sum is not None
 
-    def offset(self, number: int) -> int:
-        return self.start + sum(self.units.sizes[:number])
+    def fault(self, unit: int, problem: str) -> Fault:
+        return Fault(problem, unit, self.start + sum(self.units.sizes[:unit]))
 
 
 class DamagedRecordError(Exception):
@@ -109,7 +111,8 @@ class Format(Protocol):
     def shard_files(self, split: str, number: int, total: int, schema: Schema) -> tuple[str, ...]:
         """The final paths of one shard's files."""
 
-    def writer(self, paths: Sequence[Path], schema: Schema) -> AbstractContextManager[ShardWriter]: ...
+    def writer(self, paths: Sequence[Path], schema: Schema, expected: int) -> AbstractContextManager[ShardWriter]:
+        """`expected` records will be written, or fewer if some are skipped."""
 
     def sidecar_names(self, file: str) -> tuple[str, ...]:
         """The indexes and checksum tables that belong to one file."""
@@ -117,10 +120,10 @@ class Format(Protocol):
     def sidecars(self, file: str, units: Units) -> dict[str, bytes]:
         """Their content, by path."""
 
-    def split_sidecars(self, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
+    def split_sidecars(self, split: str, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
         """Indexes that cover a whole split, by path."""
 
-    def scan(self, path: Path, id_fields: Sequence[str] = (), sizes: Sequence[int] | None = None) -> Scan:
+    def scan(self, path: Path, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
         """Check and hash a whole file. Trusted unit `sizes` let the scan go on past a damaged length."""
 
     def reader(self, paths: Sequence[Path], schema: Schema | None, sidecars: Sequence[bytes]) -> ShardReader:

@@ -14,13 +14,12 @@ from dataprep.core.hashing import Hasher, crc32c, digest
 from dataprep.core.manifest import ShardEntry
 from dataprep.core.schema import Record, Schema
 from dataprep.core.storage import FileSum, SyncedFile, read_range
-from dataprep.formats.base import Conventions, DamagedRecordError, Fault, Scan, Units, WrittenFile, locate
+from dataprep.formats.base import BAD_PAYLOAD, Conventions, DamagedRecordError, Fault, Scan, Units, WrittenFile, locate
 from dataprep.formats.checksums import checksums_path, decode_checksums, encode_checksums
 from dataprep.formats.dali_index import decode_index, encode_index, index_path
 from dataprep.formats.features import FeatureCodec
 
 MAX_RECORD_BYTES = 2**31 - 1  # protobuf's own limit
-BAD_PAYLOAD = "payload checksum is wrong"
 
 
 class FramedFormat(ABC):
@@ -54,7 +53,7 @@ class FramedFormat(ABC):
         return self.footer_size > 0
 
     @contextmanager
-    def writer(self, paths: Sequence[Path], schema: Schema) -> Iterator["_Writer"]:
+    def writer(self, paths: Sequence[Path], schema: Schema, expected: int) -> Iterator["_Writer"]:
         with SyncedFile(paths[0]) as file:
             yield _Writer(self, file, schema)
 
@@ -65,7 +64,7 @@ class FramedFormat(ABC):
         tables = (encode_index(units.sizes), encode_checksums(units.crcs))
         return dict(zip(self.sidecar_names(file), tables, strict=False))
 
-    def split_sidecars(self, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
+    def split_sidecars(self, split: str, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
         return {}
 
     def usage_hint(self, split: str, shards: int) -> str | None:
@@ -75,7 +74,7 @@ class FramedFormat(ABC):
         crcs = decode_checksums(sidecars[1]) if len(sidecars) > 1 else None
         return _Reader(self, paths[0], schema, decode_index(sidecars[0]), crcs)
 
-    def scan(self, path: Path, id_fields: Sequence[str] = (), sizes: Sequence[int] | None = None) -> Scan:
+    def scan(self, path: Path, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
         scan, hasher, offset = Scan(), Hasher(), 0
         with path.open("rb", buffering=0) as file:
             end = os.fstat(file.fileno()).st_size
@@ -95,7 +94,7 @@ class FramedFormat(ABC):
                 block = _read_fully(file, length + self.footer_size + self.header_size)
                 body, header = block[: length + self.footer_size], bytes(block[length + self.footer_size :])
                 hasher.update(body)
-                self._scan_payload(body[:length], body[length:], id_fields, scan, offset)
+                self._scan_payload(body[:length], body[length:], schema.id_fields, scan, offset)
                 offset += scan.units.sizes[-1]
         scan.sum = FileSum(end, hasher.hexdigest())
         return scan

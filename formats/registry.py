@@ -5,7 +5,7 @@ import importlib
 from dataprep.core.errors import DataError
 from dataprep.formats.base import Format
 
-FORMAT_NAMES = ("tfrecord", "ofrecord")
+FORMAT_NAMES = ("tfrecord", "ofrecord", "npy")
 
 
 def get_format(name: str) -> Format:

@@ -10,7 +10,7 @@ from dataprep.formats import ofrecord, tfrecord
 from dataprep.formats.framed import FramedFormat
 
 _OFRECORD_NAME = re.compile(r"^part-\d+$|\.ofrecords?$", re.IGNORECASE)
-_TFRECORD_NAME = re.compile(r"(\.(tfrec(ords?)?|record)(-\d+)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$", re.IGNORECASE)
+_TFRECORD_NAME = re.compile(r"(\.(tfr(ec(ords?)?)?|record)(-\d+)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$", re.IGNORECASE)
 _SIGNATURES = {
     b"\xff\xd8\xff": "a JPEG image",
     b"\x89PNG": "a PNG image",

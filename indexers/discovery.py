@@ -1,10 +1,12 @@
 """Finding other writers' shards, their splits and their indexes, with no manifest to go by."""
 
+import glob
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dataprep.core.errors import DataError
+from dataprep.core.manifest import has_ledger
 from dataprep.core.splits import STANDARD_SPLITS, canonical_split, split_order
 from dataprep.core.storage import read_range, walk_files
 from dataprep.core.text import abridged
@@ -14,7 +16,7 @@ from dataprep.formats.sniff import NotARecordFileError, format_by_name, sniff
 _NEVER_SHARDS = (".idx", ".crc", ".json", ".jsonl", ".txt", ".md", ".csv", ".pbtxt", ".jpg", ".jpeg", ".png")
 _INDEX_START = re.compile(rb"0 \d+\r?\n")
 _NUMBERED = re.compile(r"-(\d+)-of-(\d+)")
-_PART = re.compile(r"part-(\d+)")
+_DIGITS = re.compile("[0-9]+")
 _AFTER_STEM = re.compile(r"(-\d+-of-\d+|\.(tfrec|record|ofrecord)|[-_.]?\d+(\.|$)).*", re.IGNORECASE)
 _MOST_SHARDS = 1_000_000
 
@@ -24,6 +26,8 @@ def is_shard(path: Path) -> bool:
     if path.name.lower().endswith(_NEVER_SHARDS):
         return False
     try:
+        if path.suffix == ".npy":  # Another writer's have nothing to index or check; ours have a manifest.
+            return has_ledger(path.absolute().parent.parent)
         if format_by_name(path.name):
             # NVIDIA's scripts give an index the name of its shard, in another folder.
             return not _INDEX_START.match(read_range(path, 0, 24))
@@ -42,13 +46,18 @@ def would_be_read_as_shard(out: Path, name: str, splits: Iterable[str]) -> bool:
     return name.removeprefix(f"{INDEX_FOLDER}/").startswith(globbed) or is_shard(out / name)
 
 
+def select_shards(paths: list[Path]) -> list[Path]:
+    """In natural order: `part-2` comes before `part-10`. A damaged shard is known by its siblings."""
+    series = {_series_of(path) for path in filter(is_shard, paths)}
+    return sorted((path for path in paths if _series_of(path) in series), key=_natural_order)
+
+
 def find_shards(folder: Path) -> list[Path]:
-    """The record files under a folder, in natural order: `part-2` comes before `part-10`."""
     try:
         paths = [folder / name for name, _ in walk_files(folder)]
     except OSError as error:
         raise DataError(f"{error.filename} cannot be listed: {error.strerror}.") from None
-    shards = sorted(filter(is_shard, paths), key=_natural_order)
+    shards = select_shards(paths)
     if not shards:
         raise DataError(
             f"{folder} holds no TFRecord or OFRecord files.",
@@ -69,25 +78,50 @@ def group_by_split(shards: Iterable[Path], root: Path) -> dict[str, list[Path]]:
         elif standard := [word for word in words if word in STANDARD_SPLITS]:
             name = standard[-1]
         else:
-            name = folder if path.parent != root or stem in ("", "part") else stem
+            name = folder if path.parent != root or stem in ("", "part", "part-r", "part-m") else stem
         groups.setdefault(name, []).append(path)
     return dict(sorted(groups.items(), key=lambda group: split_order(group[0])))
 
 
 def numbering_gaps(shards: Iterable[Path]) -> Iterator[tuple[Path, str]]:
-    """A pattern and a sentence for each numbered series that has a hole."""
-    series: dict[tuple[Path, int | None], set[int]] = {}
+    """A pattern and a sentence for each numbered series that has a hole, or that mixes two sets."""
+    series: dict[Path, dict[int | None, set[int]]] = {}
     for path in shards:
         if numbered := _NUMBERED.search(path.name):
-            pattern = path.with_name(_NUMBERED.sub(r"-*-of-\2", path.name))
-            series.setdefault((pattern, int(numbered[2])), set()).add(int(numbered[1]))
-        elif part := _PART.fullmatch(path.name):
-            series.setdefault((path.with_name("part-*"), None), set()).add(int(part[1]))
-    for (pattern, total), present in series.items():
-        first = 1 if total in present and 0 not in present else 0  # A few writers count from 1.
-        end = min(max(present) if total is None else first + total, _MOST_SHARDS)
-        if missing := [number for number in range(first, end) if number not in present]:
-            yield pattern, f"the series lacks number{'s' * (len(missing) > 1)} {abridged(missing)}"
+            pattern = path.with_name(_NUMBERED.sub("-*-of-*", path.name))
+            series.setdefault(pattern, {}).setdefault(int(numbered[2]), set()).add(int(numbered[1]))
+        elif len(numbers := _DIGITS.findall(path.name)) == 1:
+            series.setdefault(_series_of(path), {}).setdefault(None, set()).add(int(numbers[0]))
+    for pattern, by_total in series.items():
+        if len(by_total) > 1:
+            yield pattern, f"shards of different sets are mixed, of {' and '.join(map(str, by_total))}"
+        for total, present in by_total.items():
+            first = _first_number(pattern, total, present)
+            end = min(max(present) if total is None else first + total, _MOST_SHARDS)
+            if missing := [number for number in range(first, end) if number not in present]:
+                yield pattern, f"the series lacks number{'s' * (len(missing) > 1)} {abridged(missing)}"
+
+
+def _first_number(pattern: Path, total: int | None, present: set[int]) -> int:
+    """A few writers count from 1. With no total, numbers that start higher are years or sizes."""
+    if total is not None:
+        return int(total in present and 0 not in present)
+    if pattern.name.startswith("part-"):
+        return 0
+    return min(present) if min(present) <= 1 else max(present)
+
+
+def _series_of(path: Path) -> Path:
+    return path.with_name(_DIGITS.sub("*", path.name))
+
+
+def orphaned_indexes(root: Path) -> list[str]:
+    """Indexes in the `index` folder whose shard is gone."""
+    names = (name for name, _ in walk_files(root / INDEX_FOLDER)) if (root / INDEX_FOLDER).is_dir() else ()
+    shards = (name.removesuffix(".idx") for name in names if name.endswith(".idx"))
+    return sorted(
+        index_path(name) for name in shards if not any((root / name).parent.glob(f"{glob.escape(Path(name).name)}*"))
+    )
 
 
 def find_index(shard: Path, root: Path) -> Path | None:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.progress import Progress
+from dataprep.core.schema import Schema
 from dataprep.core.storage import FileSum, StrPath, local_path, size_or_zero, write_atomically, writing_to
 from dataprep.core.text import counted
 from dataprep.formats.dali_index import INDEX_FOLDER, encode_index, index_path
 from dataprep.formats.registry import get_format
-from dataprep.indexers.discovery import index_problem
+from dataprep.indexers.discovery import find_index, index_problem
 from dataprep.indexers.scanning import REBUILD, Scanner, describe_faults, scan_foreign, scan_own, sums_with_sidecars
 from dataprep.indexers.targets import Target, TargetFinder
 
@@ -35,16 +36,15 @@ class _Indexed(NamedTuple):
 class _IndexTask:
     root: Path
     name: str
-    format: str | None
-    sums: dict[str, FileSum]
+    own: tuple[str, dict[str, FileSum], Schema] | None  # For our shards: format, hashes and schema.
 
     def __str__(self) -> str:
         return self.name
 
     def __call__(self) -> _Indexed:
-        if self.format:
-            scan, remedy = scan_own(self.root, self.name, self.format, self.sums), REBUILD
-            sidecars = get_format(self.format).sidecars(self.name, scan.units)
+        if self.own:
+            scan, remedy = scan_own(self.root, self.name, *self.own), REBUILD
+            sidecars = get_format(self.own[0]).sidecars(self.name, scan.units)
         else:
             _, scan, remedy = scan_foreign(self.root / self.name)
             sidecars = {index_path(self.name): encode_index(scan.units.sizes)}
@@ -74,7 +74,7 @@ def index(
     sound = []
     for target, result in zip(targets, results, strict=True):
         placer.problems += result.problems
-        placer.place(target.root, result.sidecars)
+        placer.place(target.root, result.sidecars, None if target.manifest else find_index(target.path, target.root))
         if not result.problems:
             sound.append(target)
     for root, lists in _split_sidecars(sound):
@@ -86,19 +86,20 @@ def index(
 
 
 def _task(target: Target) -> _IndexTask:
-    if target.manifest is None:
-        return _IndexTask(target.root, target.name, None, {})
-    sums = sums_with_sidecars(target.manifest, [target.name])
-    return _IndexTask(target.root, target.name, target.manifest.format, sums)
+    manifest = target.manifest
+    if manifest is None or target.schema is None:
+        return _IndexTask(target.root, target.name, None)
+    sums = sums_with_sidecars(manifest, [target.name])
+    return _IndexTask(target.root, target.name, (manifest.format, sums, target.schema))
 
 
 def _split_sidecars(sound: list[Target]) -> Iterator[tuple[Path, dict[str, bytes]]]:
     """Indexes of whole splits, for each split whose files were all found sound."""
     names = {(target.root, target.name) for target in sound}
     for root, manifest in {target.root: target.manifest for target in sound if target.manifest}.items():
-        for split in manifest.splits.values():
+        for split_name, split in manifest.splits.items():
             if all((root, name) in names for shard in split.shards for name in shard.files):
-                yield root, get_format(manifest.format).split_sidecars(split.shards, split.schema)
+                yield root, get_format(manifest.format).split_sidecars(split_name, split.shards, split.schema)
 
 
 class _Placer:
@@ -118,12 +119,13 @@ class _Placer:
                     remedy="Give the folder that holds both, or index them one folder at a time.",
                 )
 
-    def place(self, root: Path, sidecars: dict[str, bytes]) -> None:
+    def place(self, root: Path, sidecars: dict[str, bytes], existing_index: Path | None = None) -> None:
+        """Another writer's index is kept up where it is, since that is where their readers look."""
         for name, content in sidecars.items():
             folder, _, inside = name.partition("/")
             if self._out and folder != INDEX_FOLDER:
                 continue
-            path = self._out / inside if self._out else root / name
+            path = self._out / inside if self._out else existing_index or root / name
             with writing_to(path.parent):
                 existing = path.read_bytes() if path.is_file() else None
                 if existing != content and self._check:

@@ -57,7 +57,7 @@ def _open_own(root: Path, manifest: Manifest, name: str) -> Split:
 
 def _open_foreign(root: Path, name: str, paths: list[Path]) -> Split:
     shards = []
-    problems = [f"{pattern}: {gap}. Fetch the missing shards." for pattern, gap in numbering_gaps(paths)]
+    problems = [f"{pattern}: {gap}. Fetch the whole set again." for pattern, gap in numbering_gaps(paths)]
     for path in paths:
         try:
             shards.append(_open_foreign_shard(root, path))

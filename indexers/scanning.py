@@ -7,11 +7,11 @@ from typing import NamedTuple
 from dataprep.core.engines import LocalEngine, Result, run_stage, worker_count
 from dataprep.core.manifest import Manifest
 from dataprep.core.progress import Progress
+from dataprep.core.schema import Schema
 from dataprep.core.storage import FileSum
-from dataprep.formats.base import Fault, Scan, locate
+from dataprep.formats.base import BAD_PAYLOAD, Fault, Scan, locate
 from dataprep.formats.checksums import checksums_path, decode_checksums
 from dataprep.formats.dali_index import decode_index, index_path
-from dataprep.formats.framed import BAD_PAYLOAD
 from dataprep.formats.registry import get_format
 from dataprep.formats.sniff import NotARecordFileError, sniff
 
@@ -50,7 +50,7 @@ class ForeignScan(NamedTuple):
 def scan_foreign(path: Path) -> ForeignScan:
     try:
         container = sniff(path)
-        return ForeignScan(container.name, container.scan(path, _CUSTOMARY_IDS))
+        return ForeignScan(container.name, container.scan(path, Schema((), _CUSTOMARY_IDS)))
     except NotARecordFileError as error:
         return ForeignScan(None, Scan(faults=[Fault(error.message)]), error.remedy)
     except OSError as error:
@@ -68,14 +68,14 @@ def read_if_intact(out: Path, name: str, sums: dict[str, FileSum]) -> bytes | No
     return data if FileSum.of(data) == sums[name] else None
 
 
-def scan_own(out: Path, name: str, format_name: str, sums: dict[str, FileSum], id_fields: tuple[str, ...] = ()) -> Scan:
+def scan_own(out: Path, name: str, format_name: str, sums: dict[str, FileSum], schema: Schema) -> Scan:
     """Scan one of our files. It has faults unless it matches `sums`, which covers its sidecars too."""
     container, expected = get_format(format_name), sums[name]
     try:
         size = (out / name).stat().st_size
-        scan = container.scan(out / name, id_fields)
+        scan = container.scan(out / name, schema)
         if scan.faults and size == expected.size and (index := read_if_intact(out, index_path(name), sums)):
-            scan = container.scan(out / name, id_fields, decode_index(index))
+            scan = container.scan(out / name, schema, decode_index(index))
     except OSError as error:
         return _unreadable(error)
     if scan.complete and scan.sum != expected:
@@ -102,7 +102,7 @@ def _locate_changes(scan: Scan, table: bytes | None, same_size: bool) -> None:
     reported = {fault.record for fault in scan.faults}
     for number, (found, stored) in enumerate(zip(scan.units.crcs, decode_checksums(table), strict=False)):
         if found != stored and number not in reported:
-            scan.faults.append(Fault(BAD_PAYLOAD, number, scan.offset(number)))
+            scan.faults.append(scan.fault(number, BAD_PAYLOAD))
     scan.faults.sort(key=lambda fault: fault.record or 0)
 
 

@@ -9,16 +9,18 @@ from typing import NamedTuple
 
 from dataprep.core.errors import DataError
 from dataprep.core.manifest import Manifest, find_manifest
-from dataprep.core.storage import StrPath, local_path
-from dataprep.indexers.discovery import find_shards, is_shard, numbering_gaps
+from dataprep.core.schema import Schema
+from dataprep.core.storage import StrPath, local_path, walk_files
+from dataprep.indexers.discovery import find_shards, is_shard, numbering_gaps, select_shards
 
 
 class Target(NamedTuple):
-    """The shard `root / name`. Its index belongs under `root`. `manifest` is set if it is ours."""
+    """The shard `root / name`. Its index belongs under `root`. `manifest` and `schema` are set if it is ours."""
 
     root: Path
     name: str
-    manifest: Manifest | None
+    manifest: Manifest | None = None
+    schema: Schema | None = None
 
     @property
     def path(self) -> Path:
@@ -31,6 +33,12 @@ class TargetFinder:
     def __init__(self) -> None:
         self.problems: list[str] = []
         self._manifest_of = cache(find_manifest)
+        self._schemas_of = cache(self._schemas)
+
+    def _schemas(self, folder: Path) -> dict[str, Schema]:
+        manifest = self._manifest_of(folder)
+        splits = manifest.splits.values() if manifest else ()
+        return {name: split.schema for split in splits for shard in split.shards for name in shard.files}
 
     def find(self, arguments: Iterable[StrPath]) -> list[Target]:
         targets: dict[str, Target] = {}
@@ -47,9 +55,9 @@ class TargetFinder:
             paths = [argument]
         else:
             matches = map(Path, sorted(glob.glob(str(argument), recursive=True)))
-            paths = [path for path in matches if path.is_dir() or not path.name.endswith(".idx")]
+            paths = list(_shards_among(list(matches)))
         if not paths:
-            raise DataError(f"{argument}: there is no such file or folder, and nothing matches it as a pattern.")
+            raise DataError(f"{argument}: there is no such file or folder, and as a pattern it matches no shard.")
         for path in paths:
             if path.is_dir():
                 yield from self._in_folder(path)
@@ -60,17 +68,25 @@ class TargetFinder:
 
     def _in_folder(self, folder: Path) -> Iterator[Target]:
         if manifest := self._manifest_of(folder):
-            yield from (Target(folder, name, manifest) for shard in manifest.shards() for name in shard.files)
+            yield from (Target(folder, name, manifest, schema) for name, schema in self._schemas_of(folder).items())
             return
         shards = find_shards(folder)
-        self.problems += [f"{pattern}: {gap}. Fetch the missing shards." for pattern, gap in numbering_gaps(shards)]
+        self.problems += [f"{pattern}: {gap}. Fetch the whole set again." for pattern, gap in numbering_gaps(shards)]
         yield from (self._target(path, folder) for path in shards)
 
     def _target(self, path: Path, root: Path) -> Target:
         absolute = Path(os.path.abspath(path))
         for depth, folder in enumerate(absolute.parents[:2]):
             name = absolute.relative_to(folder).as_posix()
-            manifest = self._manifest_of(folder) if (folder / "ledger").is_dir() else None
-            if manifest and name in manifest.files:
-                return Target(path.parents[depth] if path.as_posix().endswith(name) else folder, name, manifest)
-        return Target(root, path.relative_to(root).as_posix(), None)
+            if (folder / "ledger").is_dir() and (schema := self._schemas_of(folder).get(name)):
+                out = path.parents[depth] if path.as_posix().endswith(name) else folder
+                return Target(out, name, self._manifest_of(folder), schema)
+        return Target(root, path.relative_to(root).as_posix())
+
+
+def _shards_among(matches: list[Path]) -> Iterator[Path]:
+    """A wide pattern also matches indexes, ledgers and the like."""
+    shards = set(select_shards([path for path in matches if not path.is_dir()]))
+    for path in matches:
+        if path in shards or (path.is_dir() and any(is_shard(path / name) for name, _ in walk_files(path))):
+            yield path

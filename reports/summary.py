@@ -28,5 +28,12 @@ def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[s
             yield f"  {title:<13} " + ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
     if tally.repairs or tally.skips:
         yield f"  Each is named in {split.ledger}."
+    if official := split.details.get("official"):
+        met = (split.records, official["classes_found"]) == (official["records"], official["classes"])
+        shortfall = f"; this has {split.records:,} in {official['classes_found']:,}"
+        yield (
+            f"  Official {official['name']} counts are {'met' if met else 'NOT met'}: "
+            f"{official['records']:,} images in {official['classes']:,} classes{'' if met else shortfall}."
+        )
     if hint := get_format(manifest.format).usage_hint(name, len(split.shards)):
         yield f"  {hint}"

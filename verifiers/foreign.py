@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dataprep.core.storage import size_or_zero
 from dataprep.core.text import counted
-from dataprep.indexers.discovery import find_index, group_by_split, index_problem, numbering_gaps
+from dataprep.indexers.discovery import find_index, group_by_split, index_problem, numbering_gaps, orphaned_indexes
 from dataprep.indexers.scanning import ForeignScan, Scanner, scan_foreign
 from dataprep.verifiers.duplicates import duplicate_ids
 from dataprep.verifiers.findings import Finding, Report, SplitCount, scan_findings
@@ -29,7 +29,12 @@ def verify_foreign(root: Path, paths: list[Path], scanner: Scanner, whole_folder
         records = sum(len(scans[path].scan.ids) for path in members)
         report.splits[split] = SplitCount(len(members), records, sum(sizes[path] for path in members))
     for pattern, gap in numbering_gaps(paths) if whole_folder else ():
-        report.findings.append(Finding("shard", pattern.relative_to(root).as_posix(), gap, "Fetch the missing shards."))
+        report.findings.append(
+            Finding("shard", pattern.relative_to(root).as_posix(), gap, "Fetch the whole set again.")
+        )
+
+    for name in orphaned_indexes(root) if whole_folder else ():
+        report.findings.append(Finding("index", name, "its shard is gone", "Fetch the shard, or remove the index."))
 
     report.unchecked.append(
         "File hashes, expected counts and the ledger, since there is no manifest: "

@@ -8,11 +8,12 @@ from dataprep.core.manifest import (
     MANIFEST_NAME,
     WORK_FOLDER,
     Manifest,
+    ShardEntry,
     SplitEntry,
     compute_fingerprints,
     is_unfinished,
 )
-from dataprep.core.storage import walk_files
+from dataprep.core.storage import is_clutter, walk_files
 from dataprep.formats.registry import get_format
 from dataprep.indexers.discovery import would_be_read_as_shard
 from dataprep.indexers.scanning import REBUILD, Scanner, sums_with_sidecars
@@ -21,20 +22,37 @@ from dataprep.verifiers.ledger import RECONVERT, check_ledger
 from dataprep.verifiers.shards import ShardCheck, ShardResult, check_sidecar
 
 
-def verify_own(out: Path, manifest: Manifest, scanner: Scanner) -> Report:
-    tasks, sizes = [], []
-    for split in manifest.splits.values():
-        for shard in split.shards:
-            sums = sums_with_sidecars(manifest, shard.files)
-            tasks.append(ShardCheck(out, manifest.format, shard, sums, split.schema.id_fields))
-            sizes.append(sum(manifest.files[name].size for name in shard.files))
-    all_results = scanner.run(tasks, sizes)
+def verify_part(out: Path, manifest: Manifest, part: str, scanner: Scanner) -> Report:
+    """Only the shards that are, or lie under, the path `part`."""
+    report = Report(unchecked=[f"The ledger, duplicates and the other shards. Verify {out} for those."])
+    for name, split in manifest.splits.items():
+        shards = [shard for shard in split.shards if any(f"{file}/".startswith(f"{part}/") for file in shard.files)]
+        if shards:
+            results, sizes = _check_shards(out, manifest, [(split, shard) for shard in shards], scanner)
+            report.findings += [finding for result in results for finding in result.findings]
+            report.splits[name] = SplitCount(len(shards), sum(len(each.checksums) for each in results), sum(sizes))
+    return report
 
+
+def _check_shards(
+    out: Path, manifest: Manifest, shards: list[tuple[SplitEntry, ShardEntry]], scanner: Scanner
+) -> tuple[list[ShardResult], list[int]]:
+    tasks = [
+        ShardCheck(out, manifest.format, shard, sums_with_sidecars(manifest, shard.files), split.schema)
+        for split, shard in shards
+    ]
+    sizes = [sum(manifest.files[name].size for name in shard.files) for _, shard in shards]
+    return scanner.run(tasks, sizes), sizes
+
+
+def verify_own(out: Path, manifest: Manifest, scanner: Scanner) -> Report:
+    every_shard = [(split, shard) for split in manifest.splits.values() for shard in split.shards]
+    all_results, sizes = _check_shards(out, manifest, every_shard, scanner)
     report, start = Report(), 0
     for name, split in manifest.splits.items():
         span = slice(start, start := start + len(split.shards))
         results = all_results[span]
-        report.findings += _check_split(out, manifest, split, results)
+        report.findings += _check_split(out, manifest, name, results)
         records = sum(len(result.checksums) for result in results)
         report.splits[name] = SplitCount(len(results), records, sum(sizes[span]))
     if manifest.fingerprints != compute_fingerprints(manifest.splits, manifest.files):
@@ -43,10 +61,11 @@ def verify_own(out: Path, manifest: Manifest, scanner: Scanner) -> Report:
     return report
 
 
-def _check_split(out: Path, manifest: Manifest, split: SplitEntry, results: Sequence[ShardResult]) -> list[Finding]:
+def _check_split(out: Path, manifest: Manifest, split_name: str, results: Sequence[ShardResult]) -> list[Finding]:
+    split = manifest.splits[split_name]
     findings = [finding for result in results for finding in result.findings]
     findings += _misplaced(manifest, split, results)
-    for name, content in get_format(manifest.format).split_sidecars(split.shards, split.schema).items():
+    for name, content in get_format(manifest.format).split_sidecars(split_name, split.shards, split.schema).items():
         findings += check_sidecar(out, name, content, manifest.files)
     findings += check_ledger(out, manifest, split, results)
     content_hash = UnorderedHash()
@@ -67,13 +86,15 @@ def _misplaced(manifest: Manifest, split: SplitEntry, results: Sequence[ShardRes
 
 
 def _strays(out: Path, manifest: Manifest) -> Iterator[Finding]:
-    for name in sorted(name for name, _ in walk_files(out)):
+    for name in sorted(
+        name for name, _ in walk_files(out, ignore=lambda name: name.startswith(".") or name == "lost+found")
+    ):
         if name == MANIFEST_NAME or name in manifest.files:
             continue
         if would_be_read_as_shard(out, name, manifest.splits):
             problem = "it is not in the manifest, but stock readers would take it for a shard or an index"
             yield Finding("stray", name, problem, "Move it away.")
-        else:
+        elif not any(map(is_clutter, name.split("/"))):
             yield Finding("stray", name, "it is not part of the dataset", "It does no harm.", severity="warning")
     if is_unfinished(out):
         yield Finding(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.core.manifest import ShardEntry
+from dataprep.core.schema import Schema
 from dataprep.core.storage import FileSum
 from dataprep.formats.base import Scan, record_checksums
 from dataprep.formats.registry import get_format
@@ -32,14 +33,14 @@ class ShardCheck:
     format: str
     shard: ShardEntry
     sums: dict[str, FileSum]
-    id_fields: tuple[str, ...]
+    schema: Schema
 
     def __str__(self) -> str:
         return self.shard.files[0]
 
     def __call__(self) -> ShardResult:
         files = self.shard.files
-        scans = [scan_own(self.out, name, self.format, self.sums, self.id_fields) for name in files]
+        scans = [scan_own(self.out, name, self.format, self.sums, self.schema) for name in files]
         findings: list[Finding] = []
         for name, scan in zip(files, scans, strict=True):
             findings += scan_findings(name, scan, REBUILD)

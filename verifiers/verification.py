@@ -1,5 +1,7 @@
 """The verify operation."""
 
+from pathlib import Path
+
 from dataprep.core.errors import DataError
 from dataprep.core.manifest import MANIFEST_NAME, find_manifest, has_ledger
 from dataprep.core.progress import Progress
@@ -8,7 +10,7 @@ from dataprep.indexers.discovery import find_shards
 from dataprep.indexers.scanning import Scanner
 from dataprep.verifiers.findings import Finding, Report
 from dataprep.verifiers.foreign import verify_foreign
-from dataprep.verifiers.own import verify_own
+from dataprep.verifiers.own import verify_own, verify_part
 
 
 def verify(out: StrPath = ".", *, workers: int | None = None, progress: Progress | None = None) -> Report:
@@ -19,6 +21,8 @@ def verify(out: StrPath = ".", *, workers: int | None = None, progress: Progress
     """
     path = local_path(out)
     scanner = Scanner("Verifying", workers, progress)
+    if report := _verify_as_part(path.absolute(), scanner):
+        return report
     if path.is_file():
         return verify_foreign(path.parent, [path], scanner, whole_folder=False)
     if not path.is_dir():
@@ -35,12 +39,25 @@ def verify(out: StrPath = ".", *, workers: int | None = None, progress: Progress
         fault = _as_finding(error, MANIFEST_NAME)
 
     try:
-        report = verify_foreign(path, find_shards(path), scanner, whole_folder=True)
+        records = [shard for shard in find_shards(path) if shard.suffix != ".npy" or not fault]
+        report = verify_foreign(path, records, scanner, whole_folder=True)
     except DataError as error:
         return Report([fault or _as_finding(error, ".")])
     if fault:
         report.findings.insert(0, fault)
     return report
+
+
+def _verify_as_part(path: Path, scanner: Scanner) -> Report | None:
+    """A shard or a split's folder inside one of our outputs is checked against that output's manifest."""
+    for out in filter(has_ledger, path.parents[:2]):
+        try:
+            manifest = find_manifest(out)
+        except DataError:
+            continue
+        if manifest and (report := verify_part(out, manifest, path.relative_to(out).as_posix(), scanner)).splits:
+            return report
+    return None
 
 
 def _as_finding(error: DataError, file: str) -> Finding:

@@ -82,7 +82,7 @@ def _check_size(declared: tuple[int, int], image: StoredImage) -> list[Note]:
     shown = f"{image.width} x {image.height}"
     if all(given in (0, real) for given, real in zip(declared, actual, strict=True)):
         return [Note("size-filled-in", f"no size declared; the image is {shown}")]
-    if image.exif_swaps and declared == actual[::-1]:
+    if image.orientation >= 5 and declared == actual[::-1]:
         return [Note("size-turned", f"the size declared is that before the EXIF turn; the image is {shown}")]
     raise BadItemError(
         "size-mismatch",

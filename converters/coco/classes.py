@@ -1,7 +1,7 @@
 """One table of classes for all splits."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dataprep.converters.coco.document import Document
@@ -33,13 +33,13 @@ def build_classes(documents: dict[str, Document], renumber: bool, label_bits: in
     merged: dict[Key, _Category] = {}
     for categories in own.values():
         _merge(categories.items(), merged, problems)
+    problems += _renamed_ids(own)
     if problems and renumber:
         return _joined_by_name(own)
     if problems:
         raise DataError("The splits disagree about categories:", problems, "Add --renumber to join them by name.")
 
-    limit = 1 << (label_bits - 1)
-    if not renumber and not all(isinstance(key, int) and -limit <= key < limit for key in merged):
+    if not renumber and not ids_can_be_labels(documents.values(), label_bits):
         _log.warning("Some category ids cannot be labels, so all are numbered from 1. The manifest has the table.")
         renumber = True
     keys = sorted(merged, key=lambda key: (isinstance(key, str), key))
@@ -48,6 +48,24 @@ def build_classes(documents: dict[str, Document], renumber: bool, label_bits: in
         for position, key in enumerate(keys, 1)
     }
     return ClassTable(tuple(table.values()), dict.fromkeys(documents, table))
+
+
+def ids_can_be_labels(documents: Iterable[Document], label_bits: int) -> bool:
+    keys = (meaning(category.id) for document in documents for category in document.categories)
+    return all(isinstance(key, int) and key.bit_length() < label_bits for key in keys)
+
+
+def _renamed_ids(own: dict[str, dict[Key, _Category]]) -> Iterator[str]:
+    """Names whose ids in one split have nothing in common with their ids in another."""
+    first_seen: dict[str, tuple[set[Key], str]] = {}
+    for categories in own.values():
+        ids: dict[tuple[str, str], set[Key]] = {}
+        for key, category in categories.items():
+            ids.setdefault((category.name, category.file), set()).add(key)
+        for (name, file), keys in ids.items():
+            known, known_file = first_seen.setdefault(name, (keys, file))
+            if not known & keys:
+                yield f"{name!r} has id {min(known, key=str)} in {known_file} and {min(keys, key=str)} in {file}"
 
 
 def _categories(document: Document, problems: list[str]) -> dict[Key, _Category]:

@@ -5,6 +5,8 @@ faster and takes a fraction of the memory.
 """
 
 import json
+import logging
+import re
 from typing import Any
 
 import msgspec
@@ -14,6 +16,9 @@ from dataprep.core.errors import DataError
 from dataprep.core.textfiles import read_whole, to_utf8
 
 NULL = msgspec.Raw(b"null")
+
+_log = logging.getLogger("dataprep")
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 class ImageEntry(msgspec.Struct, gc=False):
@@ -31,17 +36,32 @@ class Annotation(msgspec.Struct, gc=False):
     iscrowd: Any = None
     area: Any = None
     caption: Any = None
+    bbox_mode: Any = None
     bbox: msgspec.Raw = NULL
     segmentation: msgspec.Raw = NULL
     keypoints: msgspec.Raw = NULL
 
     @property
-    def is_caption(self) -> bool:
-        return self.caption is not None and self.bbox == NULL and self.segmentation == NULL
+    def captions(self) -> list[str]:
+        if self.caption is None:
+            return []
+        return [str(text) for text in self.caption] if isinstance(self.caption, list) else [str(self.caption)]
+
+    @property
+    def is_object(self) -> bool:
+        return self.caption is None or self.has_shape
+
+    @property
+    def has_shape(self) -> bool:
+        return _has_content(self.bbox) or _has_content(self.segmentation)
 
     @property
     def has_keypoints(self) -> bool:
-        return self.keypoints != NULL and bool(bytes(self.keypoints).strip(b"[] \t\r\n"))
+        return _has_content(self.keypoints)
+
+
+def _has_content(raw: msgspec.Raw) -> bool:
+    return raw != NULL and bool(bytes(raw).strip(b'[]" \t\r\n'))
 
 
 class Category(msgspec.Struct):
@@ -73,7 +93,7 @@ def load_document(blob: Blob) -> Document:
         except msgspec.DecodeError:
             # Python writes NaN and Infinity, which are not JSON. Its parser also gives line numbers.
             lenient = json.loads(data, parse_constant=lambda _: None)
-            content = msgspec.json.decode(msgspec.json.encode(lenient), type=_Content)
+            content = msgspec.json.decode(_as_strict_json(lenient, blob.name), type=_Content)
     except msgspec.ValidationError as error:
         raise DataError(
             f"{blob.name} is not in COCO's form: {error}.",
@@ -82,6 +102,13 @@ def load_document(blob: Blob) -> Document:
     except (ValueError, RecursionError) as error:
         raise DataError(
             f"{blob.name} is not valid JSON: {error}.",
-            remedy="If it was cut short, download or export it again.",
+            remedy="Correct it there, or export or download it again.",
         ) from None
     return Document(blob.name, content.images or [], content.annotations or [], content.categories or [])
+
+
+def _as_strict_json(content: object, name: str) -> bytes:
+    text, halves = _HALF_CHARACTER.subn("\ufffd", json.dumps(content, ensure_ascii=False))
+    if halves:
+        _log.warning("%s has %d halves of characters, as from a cut emoji. Each is stored as U+FFFD.", name, halves)
+    return text.encode()

@@ -10,7 +10,8 @@ from dataprep.core.ledger import Note
 from dataprep.core.text import storable
 
 _BYTES_PER_RECORD = 600
-_BYTES_PER_OBJECT = 700  # Mostly its mask.
+_BYTES_PER_OBJECT = 35
+_BYTES_PER_MASK = 650
 
 
 class CocoItem(msgspec.Struct, gc=False):
@@ -24,6 +25,7 @@ class CocoItem(msgspec.Struct, gc=False):
     objects: list[Annotation]
     captions: list[str]
     repairs: list[Note]
+    masks: bool
 
     @property
     def source(self) -> str:
@@ -31,7 +33,9 @@ class CocoItem(msgspec.Struct, gc=False):
 
     @property
     def size(self) -> int:
-        return self.blob.size + _BYTES_PER_RECORD + _BYTES_PER_OBJECT * len(self.objects)
+        return (
+            self.blob.size + _BYTES_PER_RECORD + (_BYTES_PER_OBJECT + _BYTES_PER_MASK * self.masks) * len(self.objects)
+        )
 
     def contents(self) -> dict[str, int]:
         counts = {"images": 1, "annotations": len(self.objects), "captions": len(self.captions)}

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from dataprep.converters.coco.document import Annotation, Document, ImageEntry
 from dataprep.converters.coco.item import CocoItem
-from dataprep.converters.coco.locate import ImageFinder, path_parts
+from dataprep.converters.coco.locate import Locator, path_parts
 from dataprep.converters.coco.values import Key, meaning, spelling
 from dataprep.core.blobs import Blob
 from dataprep.core.errors import BadItemError, DataError
@@ -18,8 +18,8 @@ _NOT_LOCATED = Blob("", "", 0)
 class Joiner:
     """Feed it a split's documents, then call `locate`. What cannot be joined ends up in `rejected`."""
 
-    def __init__(self, main: Document, categories: Container[Key]) -> None:
-        self._main, self._categories = main, categories
+    def __init__(self, main: Document, categories: Container[Key], masks: bool) -> None:
+        self._main, self._categories, self._masks = main, categories, masks
         self._items: dict[Key, CocoItem] = {}
         self.rejected: list[LedgerEntry] = []
         self.found = Counter[str]()
@@ -32,7 +32,9 @@ class Joiner:
             if key is None or file_name is None:
                 problems.append(f"entry {position} of images has no {'id' if key is None else 'file_name'}")
                 continue
-            item = CocoItem(spelling(entry.id), _NOT_LOCATED, file_name, entry.width, entry.height, [], [], [])
+            item = CocoItem(
+                spelling(entry.id), _NOT_LOCATED, file_name, entry.width, entry.height, [], [], [], self._masks
+            )
             known = self._items.setdefault(key, item)
             if known is item:
                 self.found["images"] += 1
@@ -50,66 +52,85 @@ class Joiner:
             )
 
     def add_annotations(self, document: Document) -> None:
-        captions = sum(annotation.is_caption for annotation in document.annotations)
-        self.found.update(annotations=len(document.annotations) - captions, captions=captions)
         for annotation in document.annotations:
-            unit = "captions" if captions and annotation.is_caption else "annotations"
-            item = self._image_of(annotation, document, unit)
+            captions = annotation.captions
+            units = {"annotations": int(annotation.is_object), "captions": len(captions)}
+            for unit, count in units.items():
+                self.found[unit] += count
+            item = self._item_of(annotation)
             if item is None:
+                problem = f"has image_id {annotation.image_id!r}, which is not among the images of {self._main.name}"
+                self._reject(annotation, document, units, "unlisted-image", problem)
                 continue
-            if unit == "captions":
-                item.captions.append(str(annotation.caption))
-            elif meaning(annotation.category_id) in self._categories:
+            item.captions += captions
+            if units["annotations"] and meaning(annotation.category_id) in self._categories:
                 item.objects.append(annotation)
-            else:
+            elif units["annotations"]:
                 problem = f"has category_id {annotation.category_id!r}, which is not among the categories"
-                self._reject(annotation, document, unit, "unlisted-category", problem)
+                self._reject(annotation, document, {"annotations": 1}, "unlisted-category", problem)
 
     def add_keypoints(self, document: Document) -> None:
-        """They are joined by annotation id within the image, in order where an id repeats."""
+        """They are joined by annotation id and category within the image, in order where those repeat."""
+        names = {meaning(category.id): category.name for category in document.categories}
+        main_names = {meaning(category.id): category.name for category in self._main.categories}
         taken: set[int] = set()
+
+        def is_twin(annotation: Annotation, other: Annotation) -> bool:
+            category, other_category = meaning(annotation.category_id), meaning(other.category_id)
+            same = (
+                names[category] == main_names.get(other_category)
+                if category in names
+                else category in (None, other_category)
+            )
+            return same and id(other) not in taken and meaning(annotation.id) == meaning(other.id)
+
         for annotation in document.annotations:
-            if not annotation.has_keypoints:
-                continue
-            item, key = self._items.get(meaning(annotation.image_id)), meaning(annotation.id)  # type: ignore[arg-type]
-            twins = (each for each in (item.objects if item else ()) if meaning(each.id) == key)
-            target = None if key is None else next((each for each in twins if id(each) not in taken), None)
+            item = self._item_of(annotation)
+            target = next((each for each in (item.objects if item else ()) if is_twin(annotation, each)), None)
             if target is None:
-                self.found["keypoint sets"] += 1
-                problem = f"has keypoints, but {self._main.name} has no such object in image {annotation.image_id!r}"
-                self._reject(annotation, document, "keypoint sets", "unlisted-object", problem)
-            else:
-                taken.add(id(target))
+                self.found["annotations"] += 1
+                problem = f"has no object of the same id, image and category in {self._main.name}"
+                self._reject(annotation, document, {"annotations": 1}, "unlisted-object", problem)
+                continue
+            taken.add(id(target))
+            if annotation.has_keypoints:
                 target.keypoints = annotation.keypoints
 
     def file_names(self) -> list[str]:
         return [item.file_name for item in self._items.values()]
 
-    def locate(self, finder: ImageFinder, home: str | None, split: str) -> list[CocoItem]:
-        located = []
+    def locate(self, locator: Locator) -> list[CocoItem]:
+        exact: dict[str, bool] = {}
+        claims: dict[str, set[str]] = {}
+        errors: dict[str, BadItemError] = {}
         for item in self._items.values():
             try:
-                item.blob, exact = finder.locate(item.file_name, home, split)
+                item.blob, exact[item.id] = locator.locate(item.file_name)
+                claims.setdefault(item.blob.name, set()).add("/".join(path_parts(item.file_name)).lower())
             except BadItemError as error:
-                note = Note(error.reason, f"{error.detail} (id {item.id} in {self._main.name})")
+                errors[item.id] = error
+        located = []
+        for item in self._items.values():
+            if item.id not in errors and not exact[item.id] and len(claims[item.blob.name]) > 1:
+                errors[item.id] = BadItemError("missing-image", f"only {item.source} fits it, and other names too")
+            if failure := errors.get(item.id):
+                note = Note(failure.reason, f"{failure.detail} (id {item.id} in {self._main.name})")
                 self.rejected.append(skipped_entry(item.id, item.file_name, item.contents(), note))
                 continue
-            if not exact:
+            if not exact[item.id]:
                 item.repairs.append(Note("path-resolved", f"listed as {item.file_name}"))
             located.append(item)
         return located
 
-    def _image_of(self, annotation: Annotation, document: Document, unit: str) -> CocoItem | None:
+    def _item_of(self, annotation: Annotation) -> CocoItem | None:
         key = meaning(annotation.image_id)
-        item = None if key is None else self._items.get(key)
-        if item is None:
-            problem = f"has image_id {annotation.image_id!r}, which is not among the images of {self._main.name}"
-            self._reject(annotation, document, unit, "unlisted-image", problem)
-        return item
+        return None if key is None else self._items.get(key)
 
-    def _reject(self, annotation: Annotation, document: Document, unit: str, reason: str, problem: str) -> None:
-        name = f"annotation {annotation.id}"
-        self.rejected.append(skipped_entry(name, document.name, {unit: 1}, Note(reason, f"{name} {problem}")))
+    def _reject(
+        self, annotation: Annotation, document: Document, units: dict[str, int], reason: str, problem: str
+    ) -> None:
+        name, lost = f"annotation {annotation.id}", {unit: count for unit, count in units.items() if count}
+        self.rejected.append(skipped_entry(name, document.name, lost, Note(reason, f"{name} {problem}")))
 
 
 def _file_name(entry: ImageEntry) -> str | None:

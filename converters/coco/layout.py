@@ -3,8 +3,9 @@
 import logging
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 
 import msgspec
 
@@ -21,6 +22,9 @@ KNOWN_LAYOUTS = (
     "For any other, give --annotations and --images."
 )
 
+# These are cut from another split, and share its images.
+OVERLAPPING_SPLITS = ("minival", "valminusminival", "trainval", "test-dev")
+
 _log = logging.getLogger("dataprep")
 _SPLIT_WORDS = (*STANDARD_SPLITS, "unlabeled", "minival", "valminusminival", "trainval")
 _CONVENTIONAL = re.compile(r"(instances|captions|person_keypoints|image_info|lvis)_(.*)|_annotations\.coco")
@@ -28,7 +32,7 @@ _UNSUPPORTED = re.compile(r"(panoptic|stuff|densepose)_")
 _IMAGES_KEY = re.compile(rb'"images"\s*:\s*\[')
 _OTHER_KEY = re.compile(rb'"(annotations|categories)"\s*:')
 # The first kind that a split has supplies its objects; the others add to them.
-_KINDS = ("instances", "keypoints", "captions", "image_info")
+_KINDS = ("instances", "labels", "keypoints", "captions", "image_info")
 
 
 @dataclass
@@ -50,8 +54,19 @@ def split_named_by(text: str) -> str | None:
     return next((word for word in reversed(words) if word in _SPLIT_WORDS), None)
 
 
+@cache
 def split_of_folder(folder: str) -> str | None:
     return next(filter(None, map(split_named_by, reversed(folder.split("/")))), None)
+
+
+def owner_of_folder(folder: str, splits: Collection[str]) -> str | None:
+    """The split that a folder is named for, which may be one of the dataset's own `splits`."""
+    own = next((name for name in map(_subset_name, reversed(folder.split("/"))) if name in splits), None)
+    return split_of_folder(folder) or own
+
+
+def _subset_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
 
 
 def find_annotation_files(tree: Tree) -> list[Blob]:
@@ -99,14 +114,14 @@ def _kind(name: str) -> str:
     stem = _stem(name)
     if stem.startswith("instances"):
         return "instances"
-    kind = next((kind for kind in _KINDS[1:] if kind in stem), None)
-    return kind or ("image_info" if stem.startswith("labels_") else "instances")
+    kind = next((kind for kind in _KINDS[2:] if kind in stem), None)
+    return kind or ("labels" if stem.startswith("labels_") else "instances")
 
 
 def _split_of_file(name: str) -> str:
     stem = _stem(name)
     conventional = _CONVENTIONAL.fullmatch(stem)
-    subset = re.sub(r"[^a-z0-9]+", "_", conventional[2] or "").strip("_") if conventional else ""
+    subset = _subset_name(conventional[2] or "") if conventional else ""
     fallback = "train" if subset in ("", "default") else subset
     return split_named_by(stem) or split_of_folder(posixpath.dirname(name)) or fallback
 

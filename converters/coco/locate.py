@@ -3,23 +3,25 @@
 import posixpath
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
-from dataprep.converters.coco.layout import split_of_folder
+from dataprep.converters.coco.layout import owner_of_folder
 from dataprep.core.blobs import Blob
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.text import abridged
 
-_NOT_RELATIVE = re.compile(r"^([A-Za-z]:|[A-Za-z]+://[^/]*)")
+_NOT_RELATIVE = re.compile(r"^([A-Za-z]+://[^/]*|[A-Za-z]:)")
+_IMAGE_FOLDER = re.compile(r"(?i)images?\b|\bimgs?\b")
 
 
-class Located(NamedTuple):
-    """`exact` is false if the name had to be interpreted."""
+class Fit(NamedTuple):
+    """A file whose path ends as a name does, for `shared` parts. `base` is the rest of its path."""
 
     blob: Blob
-    exact: bool
+    shared: int
+    base: str
 
 
 def path_parts(file_name: str) -> list[str]:
@@ -32,66 +34,100 @@ def _fold(name: str) -> str:
     return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
-class ImageFinder:
+class FileIndex:
     def __init__(self, files: Iterable[Blob]) -> None:
         self._by_base_name: dict[str, list[Blob]] = {}
+        self.folders: set[str] = set()
         for blob in files:
-            self._by_base_name.setdefault(_fold(blob.name.rpartition("/")[2]), []).append(blob)
+            folder, _, base_name = blob.name.rpartition("/")
+            self._by_base_name.setdefault(_fold(base_name), []).append(blob)
+            self.folders.add(folder)
 
-    def home_folder(self, file_names: Sequence[str], split: str, json_name: str) -> str | None:
-        """The folder, with its slash, that a split's names are relative to. None if no name fits as it is."""
-        votes = Counter[str]()
-        for file_name in file_names:
-            relative = "/".join(path_parts(file_name))
-            for blob in self._candidates(relative):
-                if f"/{blob.name}".endswith(f"/{relative}"):
-                    votes[blob.name.removesuffix(relative)] += 1
+    def fits(self, file_name: str) -> list[Fit]:
+        """The files that share the most of the name's end. A web address is tried decoded too."""
+        as_address = unquote(file_name.partition("?d=")[2] or file_name.partition("?")[0])
+        return self._fits(path_parts(file_name)) or self._fits(path_parts(as_address))
 
-        def rank(folder: str) -> tuple[bool, int, bool, int]:
-            words = re.split(r"[^a-z0-9]+", folder.lower())
-            shared = posixpath.commonpath([folder, json_name])
-            return (
-                split_of_folder(folder) == split or split in words,
-                votes[folder],
-                "images" in words,
-                len(shared),
-            )
+    def _fits(self, parts: list[str]) -> list[Fit]:
+        fits = []
+        for blob in self._by_base_name.get(_fold(parts[-1]), ()) if parts else ():
+            own, shared = blob.name.split("/"), 1
+            while shared < min(len(own), len(parts)) and _fold(own[-shared - 1]) == _fold(parts[-shared - 1]):
+                shared += 1
+            fits.append(Fit(blob, shared, "/".join(own[:-shared])))
+        if len(fits) < 2:
+            return fits
+        most = max(fit.shared for fit in fits)
+        same_case = {fit.base for fit in fits if fit.blob.name.endswith(parts[-1])}
+        return [
+            fit
+            for fit in fits
+            if fit.shared == most and (fit.base not in same_case or fit.blob.name.endswith(parts[-1]))
+        ]
 
-        ranked = sorted(sorted(votes), key=rank, reverse=True)
-        if len(ranked) > 1 and rank(ranked[0]) == rank(ranked[1]):
-            raise DataError(
-                f"The images of {json_name} could be those in {ranked[0] or './'} or in {ranked[1] or './'}.",
-                remedy="Choose with --images.",
-            )
-        return ranked[0] if ranked else None
 
-    def locate(self, file_name: str, home: str | None, split: str) -> Located:
-        parts = path_parts(file_name)
-        relative = "/".join(parts)
-        candidates = self._candidates(relative)
-        for blob in candidates:
-            if home is not None and blob.name == home + relative:
-                return Located(blob, file_name.removeprefix("./") == relative)
-        # Another split's image of the same name is a different picture, unless the path points there.
-        allowed = (None, split, split_of_folder("/".join(parts[:-1])), split_of_folder(home or ""))
-        fits = {
-            blob.name: (_shared_ending(blob.name.split("/"), parts), owner == split, blob)
-            for blob in candidates
-            if (owner := split_of_folder(posixpath.dirname(blob.name))) in allowed
-        }
-        if not fits:
-            where = f" in {home}" if home else ""
+class Locator:
+    """One split's images.
+
+    Its `home` is the folder that its names are relative to. A file elsewhere is taken only if nothing
+    suggests that it is a namesake: a mask, a thumbnail, another camera's or another split's.
+    """
+
+    def __init__(self, index: FileIndex, names: Sequence[str], split: str, splits: Collection[str], json: str) -> None:
+        self._index, self._split, self._splits = index, split, splits
+        self._fits = {name: index.fits(name) for name in names}
+        self._names_in: dict[str, set[str]] = {}
+        for name, fits in self._fits.items():
+            for fit in fits:
+                self._names_in.setdefault(fit.base, set()).add(name)
+        self._home = self._choose_home(json)
+        at_home = self._names_in.get(self._home, set())
+        self._rivals = {base for base, held in self._names_in.items() if base != self._home and held & at_home}
+
+    def locate(self, file_name: str) -> tuple[Blob, bool]:
+        """The file, and whether the name fitted it as written."""
+        fits = self._fits[file_name]
+        chosen = [fit for fit in fits if fit.base == self._home] or [
+            fit for fit in fits if self._may_stand_in(fit, path_parts(file_name))
+        ]
+        if not chosen:
+            where = f" in {self._home}/" if self._home else ""
             raise BadItemError("missing-image", f"the image is listed, but there is no such file{where}")
-        best = max(fit[:2] for fit in fits.values())
-        winners = sorted(name for name, fit in fits.items() if fit[:2] == best)
-        if len(winners) > 1:
-            raise BadItemError("ambiguous-image", f"it could be {abridged(winners)}; choose with --images")
-        return Located(fits[winners[0]][2], False)
+        if len(chosen) > 1:
+            names = sorted(fit.blob.name for fit in chosen)
+            raise BadItemError("ambiguous-image", f"it could be {abridged(names)}; choose with --images")
+        blob = chosen[0].blob
+        return blob, blob.name == posixpath.join(self._home, file_name.removeprefix("./"))
 
-    def _candidates(self, relative: str) -> list[Blob]:
-        return self._by_base_name.get(_fold(relative.rpartition("/")[2]), [])
+    def _may_stand_in(self, fit: Fit, parts: list[str]) -> bool:
+        named_folder = "/".join(parts[:-1])
+        if fit.base in self._rivals or (
+            named_folder and posixpath.join(self._home, named_folder) in self._index.folders
+        ):
+            return False
+        owners = (None, self._split, self._owner(named_folder), self._owner(self._home))
+        return self._owner(posixpath.dirname(fit.blob.name)) in owners
 
+    def _owner(self, folder: str) -> str | None:
+        return owner_of_folder(folder, self._splits)
 
-def _shared_ending(first: list[str], second: list[str]) -> int:
-    pairs = zip(reversed(first), reversed(second), strict=False)
-    return next((count for count, (a, b) in enumerate(pairs) if _fold(a) != _fold(b)), min(len(first), len(second)))
+    def _choose_home(self, json: str) -> str:
+        """By what folders are called. The number of files decides only between folders that share none."""
+
+        def rank(base: str) -> tuple[bool, bool, bool, int]:
+            owner = self._owner(base)
+            nearness = len(posixpath.commonpath([base, json]))
+            return owner == self._split, owner is None, bool(_IMAGE_FOLDER.search(base.replace("_", " "))), nearness
+
+        best = max(map(rank, self._names_in), default=None)
+        tied = sorted(
+            (base for base in self._names_in if rank(base) == best), key=lambda b: (-len(self._names_in[b]), b)
+        )
+        for other in tied[1:]:
+            if shared := self._names_in[tied[0]] & self._names_in[other]:
+                raise DataError(
+                    f"The images of {json} could be those in {tied[0] or '.'}/ or in {other or '.'}/: "
+                    f"both hold {abridged(sorted(shared), 3)}.",
+                    remedy="Choose with --images.",
+                )
+        return tied[0] if tied else ""

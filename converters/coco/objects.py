@@ -85,6 +85,8 @@ class ObjectCleaner:
             mask = rasterise(annotation.segmentation, self._height, self._width)
             if self._masks and mask.repair:
                 repairs.append(mask.repair)
+        if not is_absent(bbox) and annotation.bbox_mode is not None:
+            bbox = _from_detectron(bbox, annotation.bbox_mode)
         if mask and is_absent(bbox):
             if mask.repair == "no-segmentation":
                 raise ValueError("it has neither a bbox nor a segmentation")
@@ -126,8 +128,19 @@ class ObjectCleaner:
         values = numbers(msgspec.json.decode(annotation.keypoints))
         if values is None or len(values) % 3 or len(values) > 3 * self._keypoint_count or max(map(abs, values)) > 1e9:
             raise ValueError(f"keypoints are not up to {self._keypoint_count} triples of x, y and visibility")
+        if not set(values[2::3]) <= {0, 1, 2, 3}:
+            raise ValueError("every third number of its keypoints must be a visibility, 0 to 3")
         return values
 
     def _note(self, reasons: list[str], annotation: Annotation) -> None:
         for reason in reasons:
             self._touched.setdefault(reason, []).append(meaning(annotation.id))
+
+
+def _from_detectron(bbox: object, mode: object) -> object:
+    """Detectron2 says how a box is written: 0 is two corners, and 1 is as COCO has it."""
+    if meaning(mode) == 0 and (values := numbers(bbox)) and len(values) == 4:
+        return [values[0], values[1], values[2] - values[0], values[3] - values[1]]
+    if meaning(mode) not in (0, 1):
+        raise ValueError(f"bbox_mode {mode!r} is neither 0 (corners) nor 1 (corner and size)")
+    return bbox

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from dataprep.core.blobs import Blob
@@ -12,13 +12,15 @@ from dataprep.core.splits import canonical_split
 from dataprep.core.storage import StrPath, local_path
 from dataprep.core.tree import Tree, file_blob, list_tree
 
-Paths = StrPath | Iterable[StrPath] | None
+Paths = StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
 
 _WITH_SPLIT = re.compile(r"([A-Za-z][A-Za-z0-9_-]*)=(.+)")
 
 
 def with_splits(paths: Paths) -> list[tuple[str | None, Path]]:
     """Each `[SPLIT=]PATH`, taken apart."""
+    if isinstance(paths, Mapping):
+        return [(canonical_split(split), local_path(path)) for split, path in paths.items()]
     parsed: list[tuple[str | None, Path]] = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths or ():
         match = _WITH_SPLIT.fullmatch(path) if isinstance(path, str) and not os.path.exists(path) else None

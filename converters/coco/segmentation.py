@@ -40,10 +40,10 @@ def rasterise(raw: msgspec.Raw, height: int, width: int) -> Mask:
     except msgspec.ValidationError:
         pass
     segmentation = msgspec.json.decode(raw)
-    if isinstance(segmentation, dict) and segmentation:
-        return Mask(_from_runs(segmentation, height, width))
-    if is_absent(segmentation) or segmentation == {}:
+    if is_absent(segmentation.get("counts", segmentation) if isinstance(segmentation, dict) else segmentation):
         return Mask(_empty(height, width), "no-segmentation")
+    if isinstance(segmentation, dict):
+        return Mask(_from_runs(segmentation, height, width))
     if not isinstance(segmentation, list):
         raise BadSegmentationError("is neither polygons nor run lengths")
     if all(isinstance(part, dict) for part in segmentation):
@@ -61,9 +61,9 @@ def _polygons_in(nested: list[Any]) -> Iterator[list[float]]:
     """A flat list is one polygon, and so is a list of points. Any other list holds polygons."""
     if nested and all(isinstance(part, list) and len(part) == 2 and numbers(part) for part in nested):
         nested = [value for point in nested for value in point]
-    if nested and all(isinstance(part, list) for part in nested):
+    if nested and all(isinstance(part, list | None) for part in nested):
         for part in nested:
-            yield from _polygons_in(part)
+            yield from _polygons_in(part or [])
     elif (polygon := numbers(nested)) is not None:
         yield polygon
     else:

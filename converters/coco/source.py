@@ -7,20 +7,21 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dataprep.converters.coco.builder import CocoBuilder
-from dataprep.converters.coco.classes import ClassTable, build_classes
+from dataprep.converters.coco.classes import ClassTable, build_classes, ids_can_be_labels
 from dataprep.converters.coco.document import Document, load_document
 from dataprep.converters.coco.item import CocoItem
 from dataprep.converters.coco.join import Joiner, unannotated_document
 from dataprep.converters.coco.keypoints import find_skeletons
 from dataprep.converters.coco.layout import (
     KNOWN_LAYOUTS,
+    OVERLAPPING_SPLITS,
     SplitFiles,
     find_annotation_files,
     group_by_split,
+    owner_of_folder,
     refuse_clashes,
-    split_of_folder,
 )
-from dataprep.converters.coco.locate import ImageFinder
+from dataprep.converters.coco.locate import FileIndex, Locator
 from dataprep.converters.coco.overrides import Paths, annotation_file, image_files, with_splits
 from dataprep.converters.coco.schema import coco_schema
 from dataprep.converters.dialects import schema_for
@@ -29,7 +30,6 @@ from dataprep.core.blobs import Blob
 from dataprep.core.errors import DataError, UsageError, require_choice
 from dataprep.core.images import ImagePolicy
 from dataprep.core.pixels import is_image_name
-from dataprep.core.splits import STANDARD_SPLITS
 from dataprep.core.text import abridged, counted
 from dataprep.core.tree import Tree, list_tree
 
@@ -57,27 +57,27 @@ class CocoSource:
 
     def list_items(self, request: Request) -> Listing:
         tree = list_tree(request.raw, request.progress)
-        documents, mains = self._load(request, tree)
+        documents, mains, all_splits = self._load(request, tree)
         conventions = request.conventions
-        classes = build_classes(mains, self.renumber, 32 if conventions.dialect == "oneflow" else 64)
+        classes = build_classes(mains, self.renumber, _label_bits(request))
         skeletons = find_skeletons(document for split in documents.values() for document in split.values())
         schema = schema_for(conventions, coco_schema(self.masks, skeletons.count))
         policy = ImagePolicy(request.decode, self.exif == "apply", conventions.rgb_only)
-        finders = self._finders(request, tree, list(documents))
+        indexes = self._file_indexes(request, tree, list(documents))
         splits = []
         for name, by_kind in documents.items():
-            joiner = _join(by_kind, classes, name)
-            items = _locate(joiner, finders[name], name, mains[name], request)
+            joiner = _join(by_kind, classes, name, self.masks)
+            items = _locate(joiner, indexes[name], name, all_splits, mains[name], request)
             builder = CocoBuilder(conventions, policy, self.masks, classes.by_split[name], skeletons)
             splits.append(SplitListing(name, schema, builder, items, dict(+joiner.found), joiner.rejected))
         if not self.images:
-            _check_borrowed_images(splits)
+            _check_borrowed_images(splits, all_splits)
         if not request.splits and not self.annotations:
             _warn_of_unlisted(tree, splits)
         return Listing(classes.classes, splits)
 
-    def _load(self, request: Request, tree: Tree) -> tuple[dict[str, _Documents], dict[str, Document]]:
-        """The chosen splits' documents, and the main document of each split that bears on the classes."""
+    def _load(self, request: Request, tree: Tree) -> tuple[dict[str, _Documents], dict[str, Document], list[str]]:
+        """The chosen splits' documents, the main one of each split that bears on the classes, and all splits."""
         given = [(split, annotation_file(path, request.raw, tree)) for split, path in with_splits(self.annotations)]
         files, clashes = group_by_split(given or [(None, blob) for blob in find_annotation_files(tree)])
         if not files:
@@ -93,23 +93,27 @@ class CocoSource:
             for name in chosen
         }
         mains = {name: next(iter(by_kind.values())) for name, by_kind in documents.items()}
-        if self.renumber:  # The numbers must not depend on which splits are converted this time.
+        if self.renumber or not ids_can_be_labels(mains.values(), _label_bits(request)):
+            # The numbers must not depend on which splits are converted this time.
             for name in sorted(files.keys() - mains.keys()):
                 mains[name] = load_document(files[name].by_kind[files[name].main_kind])
-        return documents, mains
+        return documents, mains, list(files)
 
-    def _finders(self, request: Request, tree: Tree, splits: list[str]) -> dict[str, ImageFinder]:
+    def _file_indexes(self, request: Request, tree: Tree, splits: list[str]) -> dict[str, FileIndex]:
         folders = dict(with_splits(self.images))
         if len(folders) < len(with_splits(self.images)):
             raise UsageError("Several image folders need a split each: --images train=DIR --images val=DIR.")
         if unknown := [split for split in folders if split and split not in splits]:
             raise UsageError(f"Images are given for {', '.join(unknown)}, but the splits are {', '.join(splits)}.")
         given = {
-            split: ImageFinder(image_files(path, request.raw, tree, request.progress))
-            for split, path in folders.items()
+            split: FileIndex(image_files(path, request.raw, tree, request.progress)) for split, path in folders.items()
         }
-        default = given.get(None) or ImageFinder(tree.values())
+        default = given.get(None) or FileIndex(tree.values())
         return {split: given.get(split, default) for split in splits}
+
+
+def _label_bits(request: Request) -> int:
+    return 32 if request.conventions.dialect == "oneflow" else 64
 
 
 def _load_split(files: SplitFiles, request: Request) -> _Documents:
@@ -128,9 +132,9 @@ def _bare_test_set(tree: Tree) -> Document | None:
     return unannotated_document(*folders.popitem()) if len(folders) == 1 else None
 
 
-def _join(documents: _Documents, classes: ClassTable, split: str) -> Joiner:
+def _join(documents: _Documents, classes: ClassTable, split: str, masks: bool) -> Joiner:
     (_, main), *others = documents.items()
-    joiner = Joiner(main, classes.by_split[split])
+    joiner = Joiner(main, classes.by_split[split], masks)
     joiner.add_images(main)
     if (extra := dict(others).get("image_info")) is not None:
         joiner.add_images(extra)
@@ -140,17 +144,20 @@ def _join(documents: _Documents, classes: ClassTable, split: str) -> Joiner:
             joiner.add_annotations(document)
         elif kind == "keypoints":
             joiner.add_keypoints(document)
+        elif any(annotation.has_shape for annotation in document.annotations):
+            raise DataError(f"{main.name} and {document.name} both hold objects.", remedy="Choose with --annotations.")
         elif document.annotations:
-            _log.warning("Only the image list of %s is used, not its labels.", document.name)
+            _log.warning("The whole-image labels of %s are not converted.", document.name)
     return joiner
 
 
-def _locate(joiner: Joiner, finder: ImageFinder, split: str, main: Document, request: Request) -> list[CocoItem]:
+def _locate(
+    joiner: Joiner, index: FileIndex, split: str, splits: list[str], main: Document, request: Request
+) -> list[CocoItem]:
     names = joiner.file_names()
     if not names:
         raise DataError(f"{main.name} lists no images.", remedy=f"Choose other splits with --split. {KNOWN_LAYOUTS}")
-    home = finder.home_folder(names, split, main.name)
-    items = joiner.locate(finder, home, split)
+    items = joiner.locate(Locator(index, names, split, splits, main.name))
     if not items and all(entry.skips[0].reason != "ambiguous-image" for entry in joiner.rejected):
         raise DataError(
             f"None of the {counted(len(names), 'images')} that {main.name} lists is in {request.raw}: "
@@ -160,15 +167,15 @@ def _locate(joiner: Joiner, finder: ImageFinder, split: str, main: Document, req
     return items
 
 
-def _check_borrowed_images(splits: list[SplitListing]) -> None:
+def _check_borrowed_images(splits: list[SplitListing], all_splits: list[str]) -> None:
     """A split may be cut from another's folder. But if its own is absent, namesakes must not stand in."""
-    standard = {split.name: split.items for split in splits if split.name in STANDARD_SPLITS and split.items}
-    for name, items in standard.items():
+    separate = {split.name: split.items for split in splits if split.name not in OVERLAPPING_SPLITS and split.items}
+    for name, items in separate.items():
         folders = {posixpath.dirname(item.source) for item in items}
-        owners = {split_of_folder(folder) for folder in folders}
+        owners = {owner_of_folder(folder, all_splits) for folder in folders}
         if len(owners) > 1 or (owner := owners.pop()) in (None, name):
             continue
-        if shared := sorted({item.source for item in items} & {item.source for item in standard.get(owner or "", ())}):
+        if shared := sorted({item.source for item in items} & {item.source for item in separate.get(owner or "", ())}):
             raise DataError(
                 f"{name} has no image folder of its own, and its file names fit images of {owner}: {abridged(shared)}.",
                 remedy=f"Add the images of {name}. If these really are they, say so with --images.",

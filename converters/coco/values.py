@@ -56,4 +56,7 @@ def flag(value: object) -> int | None:
 
 
 def is_absent(value: object) -> bool:
-    return value is None or value == "" or value == []
+    """Nothing, or a container of nothing."""
+    if isinstance(value, list | dict):
+        return all(map(is_absent, value.values() if isinstance(value, dict) else value))
+    return value is None or value == ""

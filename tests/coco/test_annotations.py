@@ -72,6 +72,9 @@ SAME_MEANING = {
     "flat polygon": changed("annotations", 0, segmentation=TRIANGLE),
     "points": changed("annotations", 0, segmentation=[[4, 4], [20, 4], [12, 18]]),
     "nested points": changed("annotations", 0, segmentation=[[[4, 4], [20, 4], [12, 18]]]),
+    "null part": changed("annotations", 0, segmentation=[TRIANGLE, None]),
+    "corners": changed("annotations", 0, bbox=[4, 4, 20, 18], bbox_mode=0),
+    "half an emoji": document() | {"categories": [*document()["categories"], {"id": 9, "name": "\ud83d"}]},
     "nested twice": changed("annotations", 0, segmentation=[[TRIANGLE]]),
     "odd polygon": changed("annotations", 0, segmentation=[[*TRIANGLE, 7]]),
     "short part first": changed("annotations", 0, segmentation=[[1, 1, 9, 9], [], TRIANGLE]),
@@ -119,7 +122,9 @@ def test_the_original_id_survives(image_id, clean, tmp_path):
     assert Converted(tmp_path, content).records[0] == clean[0] | {"image/source_id": str(image_id).encode()}
 
 
-@pytest.mark.parametrize("segmentation", [..., None, [], [[]], [[1, 1, 9, 9]], {}])
+@pytest.mark.parametrize(
+    "segmentation", [..., None, [], [[]], [[1, 1, 9, 9]], {}, [None], {"size": [32, 48], "counts": []}]
+)
 def test_an_unusable_segmentation_keeps_the_box_and_the_alignment(segmentation, clean, tmp_path):
     result = Converted(tmp_path, changed("annotations", 0, segmentation=segmentation))
     empty, crowd = result.records[0]["image/object/mask"]
@@ -190,9 +195,10 @@ def test_renumbering_is_the_same_for_every_split(tmp_path):
     assert [(entry.label, entry.source_id) for entry in result.manifest.classes] == [(1, "0"), (2, "20"), (3, "90")]
 
 
-def test_splits_that_number_their_categories_differently(tmp_path, out):
+@pytest.mark.parametrize("ids", [(2, 1), (3, 4)])
+def test_splits_that_number_their_categories_differently(ids, tmp_path, out):
     raw = write_raw(tmp_path / "raw", with_category_ids(1, 2))
-    write_raw(raw, with_category_ids(2, 1), "annotations/instances_train2017.json", "train2017")
+    write_raw(raw, with_category_ids(*ids), "annotations/instances_train2017.json", "train2017")
     with pytest.raises(DataError, match=r"(?s)disagree.*--renumber"):
         convert("coco", raw, out, workers=1)
     convert("coco", raw, out, workers=1, renumber=True)
@@ -285,3 +291,29 @@ def test_everything_unlisted_or_missing_is_reported_before_writing(tmp_path):
     assert result.manifest.splits["val"].found == {"images": 3, "annotations": 5}
     assert result.tally.skips == {"unlisted-image": 1, "unlisted-category": 1, "missing-image": 1}
     assert verify(tmp_path / "out").ok
+
+
+@pytest.mark.parametrize("change", [{"category_id": 3}, {"id": 77, "keypoints": []}])
+def test_keypoints_of_another_object_are_reported(change, tmp_path):
+    points = document()["annotations"][0] | {"keypoints": [12, 8, 2]} | change
+    put(
+        write_raw(tmp_path / "raw") / "annotations/person_keypoints_val2017.json", json.dumps({"annotations": [points]})
+    )
+    with pytest.raises(DataError, match="no object of the same id, image and category"):
+        Converted(tmp_path)
+
+
+def test_captions_on_objects_and_in_lists(tmp_path):
+    content = changed("annotations", 0, caption="on a box")
+    content["annotations"].append({"image_id": 1, "caption": ["one", "two"], "bbox": []})
+    result = Converted(tmp_path, content)
+    assert result.records[0]["image/caption"] == [b"on a box", b"one", b"two"]
+    assert result.tally.written == {"images": 2, "annotations": 3, "captions": 3}
+
+
+def test_text_category_ids_get_the_same_labels_split_by_split(tmp_path):
+    train = with_category_ids("b", "c")
+    train["categories"].append({"id": "a", "name": "ant"})
+    raw = write_raw(tmp_path / "raw", with_category_ids("b", "c"))
+    write_raw(raw, train, "annotations/instances_train2017.json", "train2017")
+    assert Converted(tmp_path, splits="val").records[0]["image/object/class/label"] == [2, 3]

@@ -114,6 +114,8 @@ def test_a_test_folder_needs_no_json(tmp_path):
         "val2017\\a.jpg",
         "A.JPG",
         "file:///x/a.jpg",
+        "https://x/%61.jpg?signature=1",
+        "/data/local-files/?d=x/a.jpg",
     ],
 )
 def test_other_machines_paths_are_resolved(name, tmp_path):
@@ -189,3 +191,40 @@ def test_images_that_no_file_lists_are_mentioned(tmp_path, caplog):
     put(write_raw(tmp_path / "raw") / "val2017" / os.fsdecode(b"extra.jpg"), PICTURES["a.jpg"])
     assert len(Converted(tmp_path).records) == 2
     assert "val2017/extra.jpg" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("names", "files"),
+    [
+        (["a.jpg", "b.jpg"], ["images/a.jpg", "masks/a.jpg", "masks/b.jpg"]),
+        (["a.jpg", "b.jpg"], ["photos/a.jpg", "masks/a.jpg", "masks/b.jpg"]),
+        (["cam1/a.jpg", "cam2/a.jpg"], ["images/cam1/a.jpg"]),
+        (["cam2/a.jpg", "cam2/b.jpg"], ["images/cam2/a.jpg", "images/cam1/b.jpg"]),
+        (["D:/cam1/a.jpg", "D:/cam2/a.jpg"], ["images/a.jpg"]),
+    ],
+)
+def test_a_namesake_never_stands_in_for_a_missing_image(names, files, tmp_path, out):
+    raw = write_raw(tmp_path / "raw", named(*names), "x.json", ".", dict.fromkeys(files, PICTURES["a.jpg"]))
+    with pytest.raises(DataError, match=r"a\.jpg|b\.jpg"):
+        convert("coco", raw, out, workers=1)
+
+
+@pytest.mark.parametrize("present", [["b.jpg"], []])
+def test_subsets_do_not_borrow_each_others_images(present, tmp_path, out):
+    raw = write_raw(tmp_path / "raw", None, "annotations/instances_night.json", "images/night")
+    write_raw(raw, None, "annotations/instances_day.json", "images/day", {name: PICTURES[name] for name in present})
+    with pytest.raises(DataError, match=r"a\.jpg"):
+        convert("coco", raw, out, workers=1)
+
+
+def test_objects_in_a_file_named_labels(tmp_path):
+    put(write_raw(tmp_path / "raw", json_name="labels_val.json") / "captions_val.json", '{"annotations": []}')
+    assert Converted(tmp_path).tally.written["annotations"] == 3
+
+
+def test_out_behind_a_link_in_raw_is_refused(tmp_path):
+    store = write_raw(tmp_path / "store")
+    (tmp_path / "raw").mkdir()
+    (tmp_path / "raw/data").symlink_to(store)
+    with pytest.raises(UsageError, match="never written to"):
+        convert("coco", tmp_path / "raw", store / "out", workers=1)

@@ -61,7 +61,7 @@ def test_files_globs_and_out(bare, tmp_path):
     twin = put(tmp_path / "twin" / bare.shard.name, bare.shard.read_bytes())
     with pytest.raises(UsageError, match="share one index"):
         index([bare.shard, twin], out=tmp_path / "i")
-    with pytest.raises(DataError, match="nothing matches"):
+    with pytest.raises(DataError, match="matches no shard"):
         index(tmp_path / "nothing*")
 
 
@@ -153,3 +153,27 @@ def test_indexes_equal_dalis_tfrecord2idx(tf, dali, drawn, tmp_path, out, monkey
         [ours] = index(shard)
         assert ours.path.read_bytes() == (tmp_path / "theirs").read_bytes()
         assert ours.written == (shard.parent != out)
+
+
+@pytest.mark.parametrize("pattern", ["train_{}", "part-r-0000{}", "train{}.rec", "train_00{}.tfrecord"])
+def test_damage_and_gaps_in_series_of_any_name(pattern, bare, tmp_path):
+    paths = [put(tmp_path / "odd" / pattern.format(n), (bare.folder / bare.names[n]).read_bytes()) for n in range(3)]
+    flip_bit(paths[1], 6)
+    assert [finding.file for finding in verify(tmp_path / "odd").findings] == [paths[1].name]
+    paths[1].unlink()
+    assert ["lacks number 1" in finding.problem for finding in verify(tmp_path / "odd").findings] == [True]
+
+
+def test_an_index_is_mended_where_it_lies_and_outlives_no_shard(bare):
+    beside = put(bare.shard.with_name(bare.shard.name + ".idx"), "0 5\n")
+    index(bare.folder)
+    assert (spans(beside), bare.index.exists()) == (bare.spans, False)
+    (bare.folder / bare.names[2]).unlink()
+    assert "its shard is gone" in [finding.problem for finding in verify(bare.folder).findings]
+
+
+def test_part_of_our_output_is_checked_against_its_manifest(own, tmp_path):
+    out, name = copy_tree(own[0], tmp_path / "out"), own[1].splits["train"].shards[0].files[0]
+    assert len(index(str(out / "*"))) == 6
+    flip_bit(out / name, 3000)
+    assert [(finding.file, finding.record) for finding in verify(out / name).findings] == [(name, 0)]

@@ -107,8 +107,9 @@ def test_strays_fail_only_if_a_reader_would_take_them(manifest, out):
     put(out / "notes.txt", "mine")
     put(out / ".DS_Store", "")
     assert (verify(out).ok, len(verify(out).findings)) == (True, 1)
-    put(out / "train.log", "x")
-    assert "train.log" in problems(out)
+    for name in ("train.log", f"{SHARD}.bak"):
+        put(out / name, "x")
+        assert name in problems(out)
 
 
 def test_an_empty_or_absent_folder_is_not_ok(tmp_path):

@@ -109,7 +109,7 @@ def test_unusable_files(data, reason):
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
-@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF"])
 def test_exif_is_neutralised_or_applied(orientation, format):
     data = encoded(PICTURE, format, orientation)
     kept, turned = prepare_image(data, DECODE), prepare_image(data, ImagePolicy(apply_exif=True))
@@ -131,3 +131,24 @@ def test_an_xmp_orientation_is_neutralised_too():
     data = encoded(PICTURE, xmp=b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>')
     assert ImageOps.exif_transpose(opened(data)).size == (32, 48)
     assert ImageOps.exif_transpose(opened(prepare_image(data, DECODE).data)).size == (48, 32)
+
+
+def test_left_over_bytes_are_damage_unless_they_are_few_or_padding():
+    with pytest.raises(BadItemError, match="extraneous"):
+        prepare_image(GOOD[:2000] + GOOD[1000:], DECODE)
+    for extra in (bytes(range(1, 15)), bytes(500)):
+        data = GOOD[:-2] + extra + GOOD[-2:]
+        assert (prepare_image(data, DECODE).data, reasons(prepare_image(data, DECODE))) == (data, ["jpeg-stray-bytes"])
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF"])
+def test_mutated_files_are_stored_or_refused(format):
+    whole, rng, refused = encoded(PICTURE, format), np.random.default_rng(0), 0
+    for _ in range(150):
+        data = bytearray(whole)
+        data[rng.integers(min(len(data), 400))] ^= 1 << rng.integers(8)
+        try:
+            prepare_image(bytes(data), ImagePolicy(max_side=64))
+        except BadItemError:
+            refused += 1
+    assert refused

@@ -27,7 +27,7 @@ def random_record(rng):
 
 
 def test_worked_example(tmp_path):
-    with FORMAT.writer([tmp_path / "x"], Schema((Field("a", "int64"),))) as writer:
+    with FORMAT.writer([tmp_path / "x"], Schema((Field("a", "int64"),)), 1) as writer:
         writer.write({"a": 1})
         writer.finish()
     expected = "0e00000000000000 c5e5693f 0a0c0a0a0a016112051a030a0101 39e87850"
@@ -80,14 +80,14 @@ def test_files_equal_tensorflows_byte_for_byte(tf, tmp_path, seed):
     rng = random.Random(seed)
     schema = Schema((Field("data", "bytes"),))
     records = [{"data": rng.randbytes(rng.choice([0, 5, 70_000]))} for _ in range(rng.randint(1, 20))]
-    with FORMAT.writer([tmp_path / "ours"], schema) as writer, tf.io.TFRecordWriter(str(tmp_path / "tf")) as theirs:
+    with FORMAT.writer([tmp_path / "ours"], schema, 20) as writer, tf.io.TFRecordWriter(str(tmp_path / "tf")) as theirs:
         for record in records:
             writer.write(record)
             theirs.write(FORMAT.codec.encode(schema, record))
         [written] = writer.finish()
     assert (tmp_path / "ours").read_bytes() == (tmp_path / "tf").read_bytes()
     assert tf_records(tf, [tmp_path / "ours"]) == [{"data": ("bytes_list", [r["data"]])} for r in records]
-    scan = FORMAT.scan(tmp_path / "tf")
+    scan = FORMAT.scan(tmp_path / "tf", schema)
     assert (scan.faults, scan.units, scan.sum) == ([], written.units, written.sum)
 
 

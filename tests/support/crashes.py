@@ -44,7 +44,7 @@ def every_step(case, raw, out, stride, earlier):
             case.convert(raw, out, **options)
             os._exit(0)
         if (status := os.waitpid(child, 0)[1]) == 0:
-            return sorted(states)
+            break
         assert os.WIFSIGNALED(status), step
         report = verify(out)
         if report.ok:
@@ -56,6 +56,7 @@ def every_step(case, raw, out, stride, earlier):
         case.convert(raw, out, **options)
         assert snapshot(out) == expected, step
         assert not (out / ".dataprep").exists(), step
+    return sorted(states)
 
 
 class Saboteur(Progress):

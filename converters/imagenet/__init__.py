@@ -1,0 +1,3 @@
+"""ImageNet, and any dataset with a folder per class."""
+
+__all__: list[str] = []

@@ -1,0 +1,129 @@
+"""Which split and class each image belongs to, judged by the folders and archives around it."""
+
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from dataprep.core.blobs import Blob
+from dataprep.core.errors import DataError
+from dataprep.core.pixels import is_image_name
+from dataprep.core.splits import STANDARD_SPLITS, canonical_split
+from dataprep.core.text import abridged, counted
+from dataprep.core.tree import Tree
+
+KNOWN_LAYOUTS = (
+    "Known layouts: the official tars with the devkit; Kaggle's ILSVRC/Data/CLS-LOC with its CSVs; "
+    "train/CLASS/ and val/CLASS/, or class folders alone; a flat validation/ with synset_labels.txt. "
+    "Compressed tars of images must be unpacked first."
+)
+
+_log = logging.getLogger("dataprep")
+_SPLIT_FOLDER = re.compile(r"(?:ilsvrc\d+_img_)?([a-z]+)(?:_v\d+|_t3|[-_ ]?(?:images|set|data|blurred)|\d+)?")
+_NOT_A_CLASS = ("images", "data", "unknown", "unlabeled")
+_NOT_DATA = (".xml", ".txt", ".csv", ".json", ".md", ".tar", ".mat")
+
+
+class Folder(NamedTuple):
+    """Images of one folder. `group` is its class, if it names one; `inside` is the path below that."""
+
+    group: str | None
+    inside: str
+    blobs: list[Blob]
+
+
+def split_of_path(folders: Sequence[str]) -> tuple[str, int] | None:
+    """The split of the first folder that names one, and that folder's depth.
+
+    `seg_train` is a split only if it is an archive or has folders below it, since `bullet_train` is a class.
+    """
+    for depth, folder in enumerate(folders):
+        plain = folder.lower().removesuffix(".gz").removesuffix(".tar")
+        exact = _SPLIT_FOLDER.fullmatch(plain)
+        loose = plain != folder.lower() or depth + 1 < len(folders)
+        words = re.findall("[a-z]+", plain) if loose else [exact[1]] if exact else []
+        named = {split for word in words if (split := canonical_split(word)) in STANDARD_SPLITS}
+        if len(named) == 1:
+            return named.pop().replace("val", "validation"), depth
+    return None
+
+
+def find_folders(tree: Tree) -> dict[str, list[Folder]]:
+    """Each split's image folders. An inner tar that was not opened counts as an empty class folder."""
+    by_path: dict[str, list[Blob]] = {}
+    others = []
+    for name, blob in tree.items():
+        if is_image_name(name):
+            by_path.setdefault(name.rpartition("/")[0], []).append(blob)
+        elif name.lower().endswith(".tar"):
+            by_path[name] = []
+        elif not name.lower().endswith(_NOT_DATA):
+            others.append(name)
+    if unknown := sorted(name for name in others if "/" in name and name.rpartition("/")[0] in by_path):
+        _log.warning(
+            "Not converted, as their names are not images': %s (%s).",
+            counted(len(unknown), "files"),
+            abridged(unknown, 3),
+        )
+
+    paths = {path: path.split("/") if path else [] for path in sorted(by_path)}
+    placed = {path: place for path, folders in paths.items() if (place := split_of_path(folders))}
+    if _are_class_folders_only(paths, placed):
+        depth = _shared_depth(paths.values())
+        return {"train": [_folder(paths[path][depth:], by_path[path]) for path in paths]} if paths else {}
+
+    if outside := [blob.name for path in paths if path not in placed for blob in by_path[path]]:
+        _log.warning(
+            "Not converted, as they are in no split's folder: %s (%s).",
+            counted(len(outside), "images"),
+            abridged(sorted(outside), 3),
+        )
+    splits = {}
+    for split in {split for split, _ in placed.values()}:
+        members = {path: depth for path, (name, depth) in placed.items() if name == split}
+        _refuse_rival_folders(split, {"/".join(paths[path][: depth + 1]) for path, depth in members.items()})
+        below = {path: _below_split(paths[path][depth + 1 :], split) for path, depth in members.items()}
+        tops = {folders[0].lower() for folders in below.values() if folders}
+        skip = len(tops) == 1 and tops.pop() in _NOT_A_CLASS
+        splits[split] = [_folder(folders[skip:], by_path[path]) for path, folders in below.items()]
+    return splits
+
+
+def _are_class_folders_only(paths: dict[str, list[str]], placed: dict[str, tuple[str, int]]) -> bool:
+    """`train/` beside `car/` and `plane/`, all holding images directly, is a class."""
+    if any(depth + 1 < len(paths[path]) for path, (_, depth) in placed.items()):
+        return False
+    parents = {path.rpartition("/")[0] for path in placed}
+    return not placed or any(path and path not in placed and path.rpartition("/")[0] in parents for path in paths)
+
+
+def _shared_depth(paths: Iterable[list[str]]) -> int:
+    """How many outer folders wrap the class folders."""
+    nested = [folders for folders in paths if folders]
+    depth = 0
+    while nested and all(len(folders) > depth + 1 and folders[depth] == nested[0][depth] for folders in nested):
+        depth += 1
+    return depth
+
+
+def _below_split(folders: list[str], split: str) -> list[str]:
+    """Archives often repeat the split, as in `test.tar/test/`. But `train/train/x.jpg` has a class."""
+    repeats = bool(folders) and split_of_path(folders[:1]) == (split, 0)
+    return folders[1:] if repeats and (len(folders) > 1 or split != "train") else folders
+
+
+def _folder(folders: list[str], blobs: list[Blob]) -> Folder:
+    if not folders:
+        return Folder(None, "", blobs)
+    group = re.sub(r"(?i)\.tar$", "", folders[0])
+    inside = folders[2:] if folders[1:2] == [group] and group != folders[0] else folders[1:]
+    return Folder(group, "".join(f"{folder}/" for folder in inside), blobs)
+
+
+def _refuse_rival_folders(split: str, roots: set[str]) -> None:
+    """Archives may stand beside their unpacked files, and are merged with them. Two folders may not."""
+    folders = sorted(root for root in roots if ".tar" not in root.lower())
+    if len(folders) > 1:
+        raise DataError(
+            f"More than one folder could be {split}: {abridged(folders)}.", remedy="Give a RAW that holds only one."
+        )

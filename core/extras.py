@@ -1,0 +1,18 @@
+"""Optional dependencies."""
+
+import importlib
+from types import ModuleType
+
+from dataprep.core.errors import MissingExtraError
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import `module`, or say in one line which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != module.partition(".")[0]:
+            raise
+        raise MissingExtraError(
+            f"{purpose} needs the {extra} extra. In dataprep's checkout, run: pip install '.[{extra}]'"
+        ) from None

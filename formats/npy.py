@@ -1,0 +1,154 @@
+"""npy: a file per field, with records stacked on axis 0. Each row on that axis has its own checksum."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep.core.hashing import Hasher, crc32c, digest
+from dataprep.core.manifest import ShardEntry
+from dataprep.core.schema import Field, Record, Schema
+from dataprep.core.storage import FileSum, SyncedFile, read_range
+from dataprep.formats.base import BAD_PAYLOAD, Conventions, DamagedRecordError, Fault, Scan, Units, WrittenFile
+from dataprep.formats.checksums import checksums_path, decode_checksums, encode_checksums
+from dataprep.formats.dali_index import INDEX_FOLDER
+from dataprep.formats.npy_header import HEADER_BYTES, NpyHeader, decode_header
+
+_BAD_HEADER = "its npy header is damaged"
+
+
+def bytes_of(array: NDArray[Any]) -> memoryview:
+    """A contiguous array's memory, without a copy."""
+    return array.reshape(-1).view(np.uint8).data
+
+
+class Npy:
+    name = "npy"
+    conventions = Conventions("numpy", arrays=True)
+
+    def shard_files(self, split: str, number: int, total: int, schema: Schema) -> tuple[str, ...]:
+        return tuple(f"{split}/{name}-{number:05d}.npy" for name in schema.names)
+
+    @contextmanager
+    def writer(self, paths: Sequence[Path], schema: Schema, expected: int) -> Iterator["_Writer"]:
+        with ExitStack() as stack:
+            files = [stack.enter_context(SyncedFile(path)) for path in paths]
+            yield _Writer([_Stack(file, field, expected) for file, field in zip(files, schema.fields, strict=True)])
+
+    def sidecar_names(self, file: str) -> tuple[str, ...]:
+        return (checksums_path(file),)
+
+    def sidecars(self, file: str, units: Units) -> dict[str, bytes]:
+        return {checksums_path(file): encode_checksums(units.crcs)}
+
+    def split_sidecars(self, split: str, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
+        """For DALI's `file_list`, with OUT as its `file_root`. Line k of each list is shard k."""
+        return {
+            f"{INDEX_FOLDER}/{split}/{name}.txt": "".join(f"{shard.files[column]}\n" for shard in shards).encode()
+            for column, name in enumerate(schema.names)
+        }
+
+    def usage_hint(self, split: str, shards: int) -> str:
+        return f"DALI: file_root=OUT, file_list=OUT/{INDEX_FOLDER}/{split}/FIELD.txt"
+
+    def reader(self, paths: Sequence[Path], schema: Schema | None, sidecars: Sequence[bytes]) -> "_Reader":
+        assert schema is not None  # Only our own npy files are ever opened.
+        return _Reader(paths, schema, sidecars)
+
+    def scan(self, path: Path, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
+        scan = Scan(start=HEADER_BYTES)
+        with path.open("rb") as file:
+            size, head = os.fstat(file.fileno()).st_size, file.read(HEADER_BYTES)
+            if (header := decode_header(head)) is None:
+                scan.faults.append(Fault(_BAD_HEADER, offset=0))
+                return scan
+            hasher = Hasher(head)
+            rows = min(header.shape[0], (size - HEADER_BYTES) // header.row_bytes)
+            row = bytearray(header.row_bytes if rows else 0)
+            for _ in range(rows):
+                file.readinto(row)
+                hasher.update(row)
+                scan.units.add(len(row), crc32c(row), digest(row))
+        if (needed := HEADER_BYTES + header.shape[0] * header.row_bytes) != size:
+            scan.faults.append(scan.fault(rows, f"the file has {size:,} bytes, and its header promises {needed:,}"))
+        else:
+            scan.sum = FileSum(size, hasher.hexdigest())
+        return scan
+
+
+class _Stack:
+    """One field's file. Its header assumes that no item is skipped, and is corrected if one was."""
+
+    def __init__(self, file: SyncedFile, field: Field, expected: int) -> None:
+        self._file, self.field, self._expected = file, field, expected
+        self._header: NpyHeader | None = None
+        self._units = Units()
+
+    def append(self, value: Any) -> None:
+        array = np.asarray(value, np.dtype(self.field.dtype).newbyteorder("<"), order="C")
+        header = NpyHeader(array.dtype.str, (self._expected, *array.shape))
+        if self._header is None:
+            self._header = header
+            self._file.write(header.encode())
+        if header != self._header:
+            raise ValueError(f"{self.field.name} has shape {array.shape}, unlike the records before it")
+        row = bytes_of(array)
+        self._file.write(row)
+        self._units.add(len(row), crc32c(row), digest(row))
+
+    def finish(self) -> WrittenFile:
+        if self._header and (rows := len(self._units.sizes)) != self._expected:
+            self._file.replace_start(self._header._replace(shape=(rows, *self._header.shape[1:])).encode())
+        return WrittenFile(self._file.finish(), self._units)
+
+
+class _Writer:
+    def __init__(self, stacks: list[_Stack]) -> None:
+        self._stacks = stacks
+
+    def write(self, record: Record) -> None:
+        for stack in self._stacks:
+            stack.append(record[stack.field.name])
+
+    def finish(self) -> list[WrittenFile]:
+        return [stack.finish() for stack in self._stacks]
+
+
+class _Column:
+    """Reads one field's file."""
+
+    def __init__(self, path: Path, field: Field, checksums: bytes) -> None:
+        self._path = os.fspath(path)
+        self._crcs = np.array(decode_checksums(checksums), np.uint32)
+        header = decode_header(read_range(path, 0, HEADER_BYTES))
+        # The header has no checksum of its own, but all that it says is known from elsewhere.
+        if header is None or header.descr != np.dtype(field.dtype).str or header.shape[0] != len(self._crcs):
+            raise DamagedRecordError(_BAD_HEADER).at(self._path, 0)
+        self._header = header
+
+    def row(self, number: int) -> Any:
+        array = np.empty(self._header.shape[1:], self._header.descr)
+        with open(self._path, "rb") as file:
+            file.seek(HEADER_BYTES + number * array.nbytes)
+            complete = file.readinto(bytes_of(array)) == array.nbytes
+        if not complete or crc32c(bytes_of(array)) != self._crcs[number]:
+            raise DamagedRecordError(BAD_PAYLOAD).at(self._path, HEADER_BYTES + number * array.nbytes)
+        return array if array.ndim else array.item()
+
+
+class _Reader:
+    def __init__(self, paths: Sequence[Path], schema: Schema, sidecars: Sequence[bytes]) -> None:
+        self._columns = {
+            field.name: _Column(path, field, checksums)
+            for field, path, checksums in zip(schema.fields, paths, sidecars, strict=True)
+        }
+
+    def read(self, number: int) -> Record:
+        return {name: column.row(number) for name, column in self._columns.items()}
+
+
+FORMAT = Npy()

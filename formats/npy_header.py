@@ -1,0 +1,37 @@
+"""The one kind of .npy header that DALI reads: version 1.0, C order, little-endian, keys in NumPy's order."""
+
+import math
+import re
+from typing import NamedTuple
+
+_MAGIC = b"\x93NUMPY\x01\x00"
+# Fixed, so that a header can be corrected in place. It is also the length that np.save gives these arrays.
+HEADER_BYTES = 128
+_TEXT = re.compile(
+    rb"\{'descr': '([<|][biufS]([1-9]\d{0,4}))', 'fortran_order': False, 'shape': \((\d+,|\d+(?:, \d+)+)\), \} *\n"
+)
+
+
+class NpyHeader(NamedTuple):
+    """`descr` is NumPy's `dtype.str`, such as `<f4`."""
+
+    descr: str
+    shape: tuple[int, ...]
+
+    @property
+    def row_bytes(self) -> int:
+        return int(self.descr[2:]) * math.prod(self.shape[1:])
+
+    def encode(self) -> bytes:
+        text = f"{{'descr': '{self.descr}', 'fortran_order': False, 'shape': {self.shape}, }}"
+        length = HEADER_BYTES - len(_MAGIC) - 2
+        return _MAGIC + length.to_bytes(2, "little") + text.ljust(length - 1).encode() + b"\n"
+
+
+def decode_header(data: bytes) -> NpyHeader | None:
+    """None for anything but a header that `encode` wrote."""
+    match = _TEXT.fullmatch(data, len(_MAGIC) + 2)
+    if match is None:
+        return None
+    header = NpyHeader(match[1].decode(), tuple(map(int, match[3].replace(b",", b" ").split())))
+    return header if header.encode() == data and header.row_bytes else None
