@@ -4,10 +4,14 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := cli verifiers reports converters readers indexers formats core
 EXTRAS := tensorflow,dali,torch,devkit
+ONEFLOW := build/oneflow
+# OneFlow has no build for a later Python.
+PYTHON310 ?= $(shell for python in python3.10 $$(pyenv root 2>/dev/null)/versions/3.10*/bin/python; do \
+	$$python -c "" 2>/dev/null && echo $$python && break; done)
 BENCHMARKS ?= coco imagenet
 INPUTS := pyproject.toml constraints.txt
 
-.PHONY: demo install test check format view bench
+.PHONY: demo install test test-oneflow check format view bench
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
@@ -16,6 +20,9 @@ install: $(VENV)/.all
 
 test: $(VENV)/.all
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-oneflow: $(VENV)/.all $(ONEFLOW)/.done
+	ONEFLOW_PYTHON=$(abspath $(ONEFLOW))/bin/python $(BIN)/pytest tests/oneflow
 
 check: $(VENV)/.all view
 	$(BIN)/ruff check .
@@ -52,4 +59,10 @@ $(VENV)/.all: $(VENV)/.pip $(INPUTS)
 
 build/peers/.done: $(VENV)/.pip $(INPUTS)
 	$(PIP) --no-deps --upgrade --target build/peers --group peers
+	@touch $@
+
+$(ONEFLOW)/.done:
+	@test -n "$(PYTHON310)" || { echo "OneFlow needs Python 3.10. Install it, or set PYTHON310."; exit 1; }
+	$(PYTHON310) -m venv $(ONEFLOW)
+	$(ONEFLOW)/bin/python -m pip install --quiet oneflow==0.9.0 numpy==1.23.5 nvidia-cudnn-cu11==8.5.0.96
 	@touch $@

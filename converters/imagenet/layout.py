@@ -33,19 +33,25 @@ class Folder(NamedTuple):
 
 
 def split_of_path(folders: Sequence[str]) -> tuple[str, int] | None:
-    """The split of the first folder that names one, and that folder's depth.
+    """The split that a folder on the path names, and that folder's depth.
 
-    `seg_train` is a split only if it is an archive or has folders below it, since `bullet_train` is a class.
+    A plain name such as `val` outranks a loose one such as `seg_train`. And a loose one counts only for
+    an archive or a folder of folders, since `bullet_train` is a class.
     """
+    candidates = []
     for depth, folder in enumerate(folders):
         plain = folder.lower().removesuffix(".gz").removesuffix(".tar")
-        exact = _SPLIT_FOLDER.fullmatch(plain)
-        loose = plain != folder.lower() or depth + 1 < len(folders)
-        words = re.findall("[a-z]+", plain) if loose else [exact[1]] if exact else []
-        named = {split for word in words if (split := canonical_split(word)) in STANDARD_SPLITS}
-        if len(named) == 1:
-            return named.pop().replace("val", "validation"), depth
-    return None
+        has_more = plain != folder.lower() or depth + 1 < len(folders)
+        exact = canonical_split(match[1]) if (match := _SPLIT_FOLDER.fullmatch(plain)) else ""
+        loose = set(map(canonical_split, re.findall("[a-z]+", plain))) & set(STANDARD_SPLITS)
+        if exact in STANDARD_SPLITS:
+            candidates.append((0 if has_more or exact == "val" else 1, depth, exact))
+        elif has_more and len(loose) == 1:
+            candidates.append((1, depth, loose.pop()))
+    if not candidates:
+        return None
+    _, depth, split = min(candidates)
+    return split.replace("val", "validation"), depth
 
 
 def find_folders(tree: Tree) -> dict[str, list[Folder]]:
@@ -80,12 +86,17 @@ def find_folders(tree: Tree) -> dict[str, list[Folder]]:
         )
     splits = {}
     for split in {split for split, _ in placed.values()}:
-        members = {path: depth for path, (name, depth) in placed.items() if name == split}
-        _refuse_rival_folders(split, {"/".join(paths[path][: depth + 1]) for path, depth in members.items()})
-        below = {path: _below_split(paths[path][depth + 1 :], split) for path, depth in members.items()}
-        tops = {folders[0].lower() for folders in below.values() if folders}
-        skip = len(tops) == 1 and tops.pop() in _NOT_A_CLASS
-        splits[split] = [_folder(folders[skip:], by_path[path]) for path, folders in below.items()]
+        roots: dict[str, dict[str, list[str]]] = {}
+        for path, (name, depth) in placed.items():
+            if name == split:
+                roots.setdefault("/".join(paths[path][: depth + 1]), {})[path] = paths[path][depth + 1 :]
+        _refuse_rival_folders(split, set(roots))
+        splits[split] = [
+            _folder(folders[wrapped:], by_path[path])
+            for below in roots.values()
+            for wrapped in [_has_wrapper(list(below.values()), split)]
+            for path, folders in below.items()
+        ]
     return splits
 
 
@@ -106,10 +117,10 @@ def _shared_depth(paths: Iterable[list[str]]) -> int:
     return depth
 
 
-def _below_split(folders: list[str], split: str) -> list[str]:
-    """Archives often repeat the split, as in `test.tar/test/`. But `train/train/x.jpg` has a class."""
-    repeats = bool(folders) and split_of_path(folders[:1]) == (split, 0)
-    return folders[1:] if repeats and (len(folders) > 1 or split != "train") else folders
+def _has_wrapper(paths: list[list[str]], split: str) -> bool:
+    """Whether a split's only subfolder is no class, as in `val/images/` and `test.tar/test/`."""
+    tops = {folders[0] for folders in paths if folders}
+    return len(tops) == 1 and ((top := tops.pop()).lower() in _NOT_A_CLASS or split_of_path([top, ""]) == (split, 0))
 
 
 def _folder(folders: list[str], blobs: list[Blob]) -> Folder:
