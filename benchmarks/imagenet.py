@@ -29,18 +29,23 @@ def main(bench: Bench) -> None:
     raw, out = make_raw(bench, round(10_000 * bench.scale)), bench.folder / "out"
     ours = (DATAPREP, "convert", "imagenet", raw, out)
     copy = 'find "$0" -type f -exec cat {} + > "$1/all" && sync "$1/all"'
-    tensorflow, decode, webdataset, cat, header = bench.race(
+    tensorflow, decode, alone, webdataset, cat, header = bench.race(
         {
             "TensorFlow, decoding each image": bench.timer(
                 sys.executable, PEERS / "tf_imagenet.py", raw, out, fresh=out
             ),
             "dataprep convert imagenet": bench.timer(*ours, fresh=out),
+            "the decode check alone, on all cores": bench.timer(
+                sys.executable, PEERS / "jpeg_floor.py", raw, self_timed=True
+            ),
             "webdataset's ShardWriter": bench.timer(sys.executable, PEERS / "wds_imagenet.py", raw, out, fresh=out),
             "cat plus sync": bench.timer("sh", "-c", copy, raw, out, fresh=out),
             "dataprep convert imagenet --check header": bench.timer(*ours, "--check", "header", fresh=out),
         }
     ).values()
     show_ratio("decode check, times as fast as TensorFlow", tensorflow, decode)
+    show_ratio("the check alone, times as fast as TensorFlow", tensorflow, alone)
+    show_ratio("decode check, share of the rate of the check alone", alone, decode)
     show_ratio("header check, times as fast as webdataset", webdataset, header)
     show_ratio("header check, times as long as cat plus sync", header, cat)
 

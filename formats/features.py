@@ -10,6 +10,7 @@ differently from release to release, and clash with the versions that the framew
 
 import struct
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dataprep.core.schema import Record, Schema
@@ -19,6 +20,7 @@ _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _FIXED_SIZES = {_FIXED64: 8, _FIXED32: 4}
 _FLOAT_CODES = {"float32": ("f", _FIXED32), "float64": ("d", _FIXED64)}
 _ONE_BYTE = [bytes([number]) for number in range(128)]
+_SHORT_BYTES = 128
 _MASK64 = (1 << 64) - 1
 
 
@@ -36,25 +38,33 @@ class FeatureCodec:
         self._tags = {dtype: bytes([number << 3 | _DELIMITED]) for dtype, number in kinds.items()}
         self._dtypes = {number: dtype for dtype, number in kinds.items()}
         self._wrapped = wrapped
+        # Most entries, such as labels, sizes and empty lists, repeat from record to record.
+        self._short_entry = lru_cache(1 << 14)(lambda name, dtype, *values: b"".join(self._entry(name, dtype, values)))
 
     def encode(self, schema: Schema, record: Record) -> bytes:
         """Every key of the schema, in its order. An empty list keeps its type."""
         chunks = [b""]
-        total = 0
         for field in schema.fields:
-            values = record[field.name] if field.shape else (record[field.name],)
-            body = _encode_list(field.dtype, values)
-            size = sum(map(len, body))
-            list_head = self._tags[field.dtype] + _varint(size)
-            key = field.name.encode()
-            head = b"\n%b%b\x12%b%b" % (_varint(len(key)), key, _varint(len(list_head) + size), list_head)
-            head = b"\n%b%b" % (_varint(len(head) + size), head)
-            chunks.append(head)
-            chunks += body
-            total += len(head) + size
+            value = record[field.name]
+            if field.shape and len(value):
+                chunks += self._entry(field.name, field.dtype, value)
+            elif field.shape:
+                chunks.append(self._short_entry(field.name, field.dtype))
+            elif type(value) is int or (type(value) is bytes and len(value) < _SHORT_BYTES):
+                chunks.append(self._short_entry(field.name, field.dtype, value))
+            else:
+                chunks += self._entry(field.name, field.dtype, (value,))
         if self._wrapped:
-            chunks[0] = b"\n" + _varint(total)
+            chunks[0] = b"\n" + _varint(sum(map(len, chunks)))
         return b"".join(chunks)
+
+    def _entry(self, name: str, dtype: str, values: Sequence[Any]) -> list[bytes]:
+        """In pieces, so that an image is copied only once, when the whole record is joined."""
+        body = _encode_list(dtype, values)
+        size, key = sum(map(len, body)), name.encode()
+        list_head = self._tags[dtype] + _varint(size)
+        head = b"\n%b%b\x12%b%b" % (_varint(len(key)), key, _varint(len(list_head) + size), list_head)
+        return [b"\n%b%b" % (_varint(len(head) + size), head), *body]
 
     def decode(self, payload: bytes | memoryview, keys: Collection[str] | None = None) -> dict[str, Feature]:
         """All features, or those in `keys`. The last of a repeated key wins."""
