@@ -3,12 +3,12 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := cli verifiers reports converters readers indexers formats core
-EXTRAS := tensorflow,dali,torch,devkit
+EXTRAS := tensorflow,dali,torch,hdf5,nifti,devkit
 ONEFLOW := build/oneflow
 # OneFlow has no build for a later Python.
 PYTHON310 ?= $(shell for python in python3.10 $$(pyenv root 2>/dev/null)/versions/3.10*/bin/python; do \
 	$$python -c "" 2>/dev/null && echo $$python && break; done)
-BENCHMARKS ?= coco imagenet
+BENCHMARKS ?= coco imagenet inria volumes
 INPUTS := pyproject.toml constraints.txt
 
 .PHONY: demo install test test-oneflow check format view bench

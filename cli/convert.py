@@ -78,6 +78,67 @@ def imagenet(
     _run("imagenet", **locals())
 
 
+@app.command()
+def inria(
+    raw: shared.Raw,
+    out: shared.Out,
+    format: Annotated[Literal["npy", "tfrecord"], Option(help="The container.")] = "npy",
+    patch: Annotated[int | None, Option(metavar="N", help="Side of the square patches.  [default: 512]")] = None,
+    stride: Annotated[int | None, Option(metavar="N", help="Step between patches.  [default: the patch]")] = None,
+    whole: Annotated[bool, Option("--whole", help="Store whole tiles, not patches.")] = False,
+    resize: Annotated[str | None, Option(metavar="W[xH]", help="Store whole tiles, resized.")] = None,
+    crop: Annotated[str | None, Option(metavar="W[xH]", help="Store the centre of each tile.")] = None,
+    val_tiles: Annotated[
+        str | None,
+        Option(
+            metavar="WHICH",
+            help="With no val folder, the tiles to hold out: customary (the default: 1 to 5 of each city), "
+            "cerebras, none, names with commas between, or a file of names.",
+        ),
+    ] = None,
+    splits: shared.Splits = None,
+    shards: shared.Shards = None,
+    shard_size: shared.ShardSize = None,
+    workers: shared.Workers = None,
+    seed: shared.Seed = 0,
+    on_error: shared.OnError = "fail",
+    check: shared.Check = "decode",
+    overwrite: shared.Overwrite = False,
+    dry_run: shared.DryRun = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Inria's aerial tiles, or any dataset with images/ and gt/ folders, as patches or whole tiles."""
+    _run("inria", **locals())
+
+
+@app.command()
+def volumes(
+    raw: shared.Raw,
+    out: shared.Out,
+    format: Annotated[Literal["npy"], Option(help="The container.")] = "npy",
+    block: Annotated[int | None, Option(metavar="N", help="Cut each volume into blocks of this edge.")] = None,
+    overlap: Annotated[int, Option(metavar="N", help="Of neighbouring blocks. Crops of edge N + 1 then fit.")] = 0,
+    data_key: Annotated[str | None, Option(metavar="KEY", help="The input's name in HDF5, npz or zarr.")] = None,
+    label_key: Annotated[str | None, Option(metavar="KEY", help="The label's name there.")] = None,
+    axes: Annotated[str | None, Option(metavar="ORDER", help="The source's axes, such as CDHW or DHWC.")] = None,
+    dtype: Annotated[
+        list[str] | None, Option(metavar="[FIELD=]TYPE", help="Cast to this type; FIELD is data or label. Repeatable.")
+    ] = None,
+    splits: shared.Splits = None,
+    shards: shared.Shards = None,
+    shard_size: shared.ShardSize = None,
+    workers: shared.Workers = None,
+    seed: shared.Seed = 0,
+    on_error: shared.OnError = "fail",
+    check: shared.Check = "decode",
+    overwrite: shared.Overwrite = False,
+    dry_run: shared.DryRun = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """3-D arrays from npy, npz, zarr, HDF5 or NIfTI, with or without labels, as D,H,W,C npy files."""
+    _run("volumes", **locals())
+
+
 def _run(dataset: str, raw: str, out: str, dry_run: bool, as_json: bool, **options: Any) -> None:
     options["shards"] = shared.parse_shards(options["shards"])
     began = time.monotonic()

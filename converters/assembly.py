@@ -21,6 +21,7 @@ from dataprep.core.manifest import (
     compute_fingerprints,
     encode_manifest,
 )
+from dataprep.core.statistics import Measurements, merge_into
 from dataprep.core.storage import FileSum, SyncedFile, write_synced
 from dataprep.core.text import counted
 from dataprep.formats.registry import get_format
@@ -59,13 +60,14 @@ class Assembly:
         # Receipts are loaded twice so that only one is ever in memory.
         counts = [sum(entry.status != "skipped" for entry in job.receipt().entries) for job in jobs]
         total = self._count_shards(listing.name, counts, jobs)
-        shards: list[ShardEntry] = []
+        shards, measurements = list[ShardEntry](), Measurements()
         with SyncedFile(self._stage(ledger_path(listing.name))) as ledger:
             for job, records in zip(jobs, counts, strict=True):
                 receipt = job.receipt()
                 if records:
                     files = self._container.shard_files(listing.name, len(shards), total, listing.schema)
-                    shards.append(ShardEntry(files, records))
+                    shards.append(ShardEntry(files, records, job.details()))
+                    merge_into(measurements, receipt.measurements)
                     self.add_shard(job, receipt, files)
                 for entry in receipt.entries:
                     add_to_tally(tally, entry)
@@ -91,6 +93,7 @@ class Assembly:
             ledger=ledger_path(listing.name),
             schema=listing.schema,
             shards=tuple(shards),
+            statistics={name: measured.statistics() for name, measured in measurements.items()},
             details=listing.details,
         )
 

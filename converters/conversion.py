@@ -10,7 +10,7 @@ from dataprep.converters.registry import make_source, source_module
 from dataprep.converters.rerun import Rerun, differences, refuse_changes
 from dataprep.converters.source import Request
 from dataprep.converters.workspace import Workspace
-from dataprep.converters.write_loop import make_jobs, write_shards
+from dataprep.converters.write_loop import make_jobs, staged_sources, write_shards
 from dataprep.core.engines import Engine, LocalEngine, worker_count
 from dataprep.core.errors import require_choice
 from dataprep.core.manifest import Manifest
@@ -41,7 +41,7 @@ def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | No
     workspace, progress = _usable_workspace(raw, out), progress or Progress()
     with LocalEngine(worker_count(common.workers), preload=[source_module(dataset)]) as engine:
         engine.warm_up()
-        plan = _make_plan(dataset, local_path(raw), common, own, progress)
+        plan = _make_plan(dataset, local_path(raw), common, own, progress, engine, workspace.scratch)
         for folder in plan.source_folders():  # Links can lead out of RAW.
             workspace.refuse_overlap(local_path(raw) / folder)
         with workspace.locked(), writing_to(workspace.out):
@@ -56,10 +56,11 @@ def plan_conversion(
     progress: Progress | None = None,
     **options: Any,
 ) -> PlanSummary:
-    """What `convert` would do with the same arguments. Opens no image and writes nothing."""
+    """What `convert` would do with the same arguments. Decodes no image and writes nothing."""
     common, own = Options.take_from(options)
     old = None if out is None else _usable_workspace(raw, out).finished()
-    plan = _make_plan(dataset, local_path(raw), common, own, progress or Progress())
+    with LocalEngine(worker_count(common.workers)) as engine:
+        plan = _make_plan(dataset, local_path(raw), common, own, progress or Progress(), engine, Path())
     if old and not common.overwrite:
         refuse_changes(out, list(differences(plan, old)))
     return plan.summary()
@@ -73,14 +74,16 @@ def _usable_workspace(raw: StrPath, out: StrPath) -> Workspace:
     return workspace
 
 
-def _make_plan(dataset: str, raw: Path, options: Options, own: dict[str, Any], progress: Progress) -> Plan:
+def _make_plan(
+    dataset: str, raw: Path, options: Options, own: dict[str, Any], progress: Progress, engine: Engine, scratch: Path
+) -> Plan:
     source = make_source(dataset, own)
     format_name = options.format or source.formats[0]
     require_choice(f"The format of {dataset}", format_name, source.formats)
     conventions = get_format(format_name).conventions
     try:
         listing = source.list_items(
-            Request(raw, options.wanted_splits, conventions, options.check == "decode", progress)
+            Request(raw, options.wanted_splits, conventions, options.check == "decode", progress, engine, scratch)
         )
     finally:
         progress.finish()
@@ -99,7 +102,8 @@ def _carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engin
 
     every_job = [job for split in jobs.values() for job in split]
     workspace.discard_all_but({job.key for job in every_job})
-    write_shards(every_job, workspace.work, engine, progress, fail)
+    with staged_sources(plan, workspace.scratch, engine, progress, hash_only=False):
+        write_shards(every_job, workspace.work, engine, progress, fail)
     assembly = Assembly(plan, workspace.work)
     manifest = assembly.add_everything(jobs)
     workspace.refuse_strangers(incoming=assembly.sums)

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from dataprep.converters.receipts import Receipt, load_receipt, save_receipt
 from dataprep.converters.source import Builder, Built, Item
 from dataprep.core.errors import BadItemError, OutputError
 from dataprep.core.ledger import LEDGER_VERSION, LedgerEntry, Note, describe_skip, skipped_entry
 from dataprep.core.schema import Schema
+from dataprep.core.statistics import Measurements, merge_into
 from dataprep.core.storage import writing_to
 from dataprep.formats.base import record_checksums
 from dataprep.formats.registry import get_format
@@ -40,6 +41,9 @@ class Job(Protocol):
 
     def source_hashes(self) -> list[str | None]:
         """Each item's hash as the raw data is now."""
+
+    def details(self) -> dict[str, Any]:
+        """For the shard's entry in the manifest."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,9 @@ class RecordsJob(Staged):
     def source_hashes(self) -> list[str | None]:
         return [self._source_hash(item) for item in self.items]
 
+    def details(self) -> dict[str, Any]:
+        return {}
+
     def __call__(self) -> Outcome:
         with writing_to(self.folder.parent):
             receipt = load_receipt(self._receipt_path)
@@ -106,7 +113,7 @@ class RecordsJob(Staged):
         return intact and [entry.source_hash for entry in receipt.entries] == self.source_hashes()
 
     def _write(self) -> Receipt:
-        entries = []
+        entries, measurements = [], Measurements()
         with get_format(self.format).writer(self.paths, self.schema, len(self.items)) as writer:
             for item in self.items:
                 try:
@@ -116,12 +123,13 @@ class RecordsJob(Staged):
                 else:
                     writer.write(built.record)
                     entries.append(written_entry(item, built))
+                    merge_into(measurements, built.measurements)
             files = writer.finish()
         written = [entry for entry in entries if entry.status != "skipped"]
-        checksums = record_checksums([file.units for file in files])
+        checksums = record_checksums([file.units for file in files], self.schema)
         for number, (entry, checksum) in enumerate(zip(written, checksums, strict=True)):
             entry.record, entry.checksum = number, checksum
-        return Receipt(files, entries)
+        return Receipt(files, entries, measurements)
 
     def _source_hash(self, item: Item) -> str | None:
         try:

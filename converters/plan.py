@@ -137,7 +137,15 @@ def _deal(split: SplitListing, options: Options) -> list[ShardPlan]:
 
 def _shard_count(split: SplitListing, options: Options) -> int:
     records = len(split.items)
-    if (given := options.shards_for(split.name)) is not None:
+    given = options.shards_for(split.name)
+    if split.shard_per_item:
+        if given not in (None, records) or options.shard_size is not None:
+            raise UsageError(
+                f"Each of the {records:,} records of {split.name} is a shard by itself.",
+                remedy="Leave out --shards and --shard-size. To change the size, use --block or --patch.",
+            )
+        return records
+    if given is not None:
         if given > records:
             raise UsageError(
                 f"{split.name} has {counted(records, 'records')}, too few for {given:,} shards: none may be empty.",

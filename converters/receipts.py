@@ -6,6 +6,7 @@ import msgspec
 
 from dataprep.core.hashing import digest
 from dataprep.core.ledger import LedgerEntry
+from dataprep.core.statistics import Measurements
 from dataprep.formats.base import WrittenFile
 
 _DIGEST_BYTES = 16
@@ -16,6 +17,7 @@ class Receipt(msgspec.Struct):
 
     files: list[WrittenFile]
     entries: list[LedgerEntry]
+    measurements: Measurements = {}
 
 
 def save_receipt(path: Path, receipt: Receipt) -> None:

@@ -8,7 +8,7 @@ from dataprep.converters.options import Options
 from dataprep.converters.source import Source
 from dataprep.core.errors import UsageError, require_choice
 
-DATASETS = ("coco", "imagenet")
+DATASETS = ("coco", "imagenet", "inria", "volumes")
 
 
 def source_module(dataset: str) -> str:

@@ -12,7 +12,7 @@ from dataprep.converters.assembly import Assembly
 from dataprep.converters.jobs import Job
 from dataprep.converters.plan import SKIP_REMEDY, Plan
 from dataprep.converters.workspace import Workspace
-from dataprep.converters.write_loop import Jobs, write_shards
+from dataprep.converters.write_loop import Jobs, staged_sources, write_shards
 from dataprep.core.engines import Engine, run_stage
 from dataprep.core.errors import DataError, OutputError
 from dataprep.core.ledger import describe_skip, read_entries
@@ -72,7 +72,8 @@ class Rerun:
         for name in old.splits:
             if name not in no_ledger:
                 shards += self._written_shards(name, skips)
-        broken = self._audit(shards)
+        with staged_sources(self.plan, self.workspace.scratch, self.engine, self.progress, hash_only=True):
+            broken = self._audit(shards)
         if skips and fail:
             raise DataError(
                 f"{out} is finished, but was written without {counted(len(skips), 'items')}:",
@@ -82,7 +83,8 @@ class Rerun:
 
         to_write = [shard.job for shard in broken] + [job for name in no_ledger for job in self.jobs[name]]
         if to_write:
-            write_shards(to_write, self.workspace.work, self.engine, self.progress, fail)
+            with staged_sources(self.plan, self.workspace.scratch, self.engine, self.progress, hash_only=False):
+                write_shards(to_write, self.workspace.work, self.engine, self.progress, fail)
         assembly = Assembly(self.plan, self.workspace.work)
         for shard in broken:
             assembly.add_shard(shard.job, shard.job.receipt(), shard.files)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
-_DISTRIBUTIONS = ("dataprep-shards", "pillow", "pycocotools", "simplejpeg")
+_DISTRIBUTIONS = ("dataprep-shards", "imagecodecs", "numpy", "pillow", "pycocotools", "simplejpeg")
 
 
 @cache

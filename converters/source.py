@@ -1,16 +1,18 @@
 """What a dataset must provide to be converted. A Source knows nothing of formats or workers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from dataprep.core.engines import Engine, Result, run_stage
 from dataprep.core.errors import DataError
 from dataprep.core.ledger import LedgerEntry, Note
 from dataprep.core.manifest import ClassEntry
 from dataprep.core.progress import Progress
 from dataprep.core.schema import Record, Schema
 from dataprep.core.splits import match_split, split_order
+from dataprep.core.statistics import Measurements
 from dataprep.formats.base import Conventions
 
 
@@ -44,6 +46,7 @@ class Built(NamedTuple):
     repairs: Sequence[Note] = ()
     skips: Sequence[Note] = ()
     dropped: dict[str, int] | None = None
+    measurements: Measurements | None = None
 
 
 class Builder(Protocol):
@@ -56,6 +59,38 @@ class Builder(Protocol):
         """The hash that `build` would report, at the cost of reading alone. Raises BadItemError."""
 
 
+class SlabItem(Item, Protocol):
+    """An item whose arrays are too large for memory. Its schema has `record_per_file`."""
+
+    def shapes(self) -> dict[str, tuple[int, ...]]: ...
+
+    def slabs(self) -> list[tuple[int, int]]:
+        """The ranges of axis 0 that are built apart."""
+
+    def details(self) -> dict[str, Any]:
+        """Where it lies in its source, for the manifest."""
+
+
+Sink = Callable[[int, Any], None]  # Takes a first plane, and the next rows of the planes from there on.
+
+
+class SlabBuilder(Protocol):
+    def build_slab(self, item: Any, start: int, stop: int, sinks: dict[str, Sink]) -> Built:
+        """Pass each field's values to its sink. The record in the result is empty."""
+
+    def slab_hash(self, item: Any, start: int, stop: int) -> str: ...
+
+
+class Stage(Protocol):
+    """Work that many items share, such as decoding a tile. It leaves its results in the scratch folder."""
+
+    @property
+    def size(self) -> int: ...
+
+    def __call__(self, hash_only: bool) -> None:
+        """With `hash_only`, only source hashes will be asked for. A bad source is left for the builder to report."""
+
+
 @dataclass
 class SplitListing:
     """One split as found.
@@ -66,11 +101,13 @@ class SplitListing:
 
     name: str
     schema: Schema
-    builder: Builder
+    builder: Builder | SlabBuilder
     items: Sequence[Item]
     found: dict[str, int]
     rejected: list[LedgerEntry] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
+    stages: Sequence[Stage] = ()
+    shard_per_item: bool = False
 
 
 class Listing(NamedTuple):
@@ -87,6 +124,11 @@ class Request:
     conventions: Conventions
     decode: bool
     progress: Progress
+    engine: Engine
+    scratch: Path
+
+    def in_parallel(self, tasks: Sequence[Callable[[], Result]], stage: str) -> list[Result]:
+        return run_stage(self.engine, tasks, [1] * len(tasks), self.progress, stage, "files")
 
     def choose(self, available: Iterable[str]) -> list[str]:
         """The splits to convert, in their customary order."""

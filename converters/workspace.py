@@ -40,6 +40,7 @@ class Workspace:
     def __init__(self, out: Path) -> None:
         self.out = out
         self.work = out.absolute() / WORK_FOLDER
+        self.scratch = self.work / "scratch"
 
     def refuse_overlap(self, raw: Path) -> None:
         out, raw = self.out.resolve(), raw.resolve()

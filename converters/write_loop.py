@@ -2,14 +2,19 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import msgspec
 
 from dataprep.converters.jobs import Job, Outcome, RecordsJob
 from dataprep.converters.plan import SKIP_REMEDY, Plan
+from dataprep.converters.slab_jobs import SlabsJob
 from dataprep.converters.software import software_versions
+from dataprep.converters.source import Builder, SlabBuilder, SlabItem
 from dataprep.core.engines import Engine, run_stage
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence
@@ -28,19 +33,31 @@ def make_jobs(plan: Plan, work: Path) -> Jobs:
     for name, split in plan.splits.items():
         listing = split.listing
         shared = msgspec.json.encode([recipe, name, listing.schema]) + ascii(listing.builder).encode()
-        jobs[name] = [
-            RecordsJob(
-                work,
-                hash_sequence([shared, b"%d" % number, shard.inputs.encode()]),
-                f"shard {number} of {name}",
-                plan.format,
-                listing.schema,
-                listing.builder,
-                shard.items,
+        jobs[name] = []
+        for number, shard in enumerate(split.shards):
+            key = hash_sequence([shared, b"%d" % number, shard.inputs.encode()])
+            place = (work, key, f"shard {number} of {name}", plan.format, listing.schema)
+            jobs[name].append(
+                SlabsJob(*place, cast(SlabBuilder, listing.builder), cast(SlabItem, shard.items[0]))
+                if listing.schema.record_per_file
+                else RecordsJob(*place, cast(Builder, listing.builder), shard.items)
             )
-            for number, shard in enumerate(split.shards)
-        ]
     return jobs
+
+
+@contextmanager
+def staged_sources(plan: Plan, scratch: Path, engine: Engine, progress: Progress, hash_only: bool) -> Iterator[None]:
+    """Run the sources' stages. What they leave is not synced, so it is never used by a later run."""
+    stages = [stage for split in plan.splits.values() for stage in split.listing.stages]
+    try:
+        if stages:
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            tasks = [partial(stage, hash_only) for stage in stages]
+            run_stage(engine, tasks, [stage.size for stage in stages], progress, "Reading", "bytes")
+        yield
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_shards(jobs: Sequence[Job], work: Path, engine: Engine, progress: Progress, fail: bool) -> None:

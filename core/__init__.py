@@ -5,6 +5,7 @@ from dataprep.core.ledger import LedgerEntry, Note, read_ledger
 from dataprep.core.manifest import Manifest, read_manifest
 from dataprep.core.progress import Progress
 from dataprep.core.schema import Field, Schema
+from dataprep.core.statistics import Statistics
 
 __all__ = [
     "DataError",
@@ -17,6 +18,7 @@ __all__ = [
     "OutputError",
     "Progress",
     "Schema",
+    "Statistics",
     "UsageError",
     "read_ledger",
     "read_manifest",

@@ -1,9 +1,11 @@
 """A file of the raw data, wherever it lies: on its own or inside an archive."""
 
+import io
 import os
 import struct
 import zipfile
 import zlib
+from typing import BinaryIO
 
 import msgspec
 
@@ -34,6 +36,13 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
             return self._read()
         except OSError as error:
             raise BadItemError("unreadable-file", f"the file cannot be read ({error.strerror})") from None
+
+    def open(self) -> BinaryIO:
+        """For reading a header. An archive's member is read whole."""
+        try:
+            return open(self.path, "rb") if type(self) is Blob else io.BytesIO(self.read())
+        except OSError:
+            return io.BytesIO(self.read())  # Fails with the same words.
 
     def _read(self) -> bytes:
         with open(self.path, "rb", buffering=0) as file:

@@ -11,6 +11,7 @@ from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence, hexdigest
 from dataprep.core.schema import Schema
 from dataprep.core.splits import match_split
+from dataprep.core.statistics import Statistics
 from dataprep.core.storage import FileSum, StrPath, local_path
 
 MANIFEST_NAME = "manifest.json"
@@ -32,10 +33,14 @@ class ClassEntry(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class ShardEntry(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One shard: its files (npy has one per field) and how many records they hold."""
+    """One shard: its files (npy has one per field) and how many records they hold.
+
+    For a shard that is a volume or a block, `details` has its `volume`, `origin` and `shape`.
+    """
 
     files: tuple[str, ...]
     records: int
+    details: dict[str, Any] = {}
 
 
 class Tally(msgspec.Struct, omit_defaults=True):
@@ -62,6 +67,7 @@ class SplitEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     ledger: str
     schema: Schema
     shards: tuple[ShardEntry, ...]
+    statistics: dict[str, Statistics] = {}
     details: dict[str, Any] = {}
 
 

@@ -20,11 +20,15 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     meaning: str = ""
 
 
-class Schema(msgspec.Struct, frozen=True):
-    """The fields of every record of a split. The `id_fields`, joined by `/`, tell records apart."""
+class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The fields of every record of a split. The `id_fields`, joined by `/`, tell records apart.
+
+    With `record_per_file`, a shard is one record, and its arrays have no leading axis.
+    """
 
     fields: tuple[Field, ...]
     id_fields: tuple[str, ...] = ()
+    record_per_file: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
 from dataprep.core.errors import OutputError, UsageError
-from dataprep.core.hashing import Buffer, Hasher, hexdigest
+from dataprep.core.hashing import Buffer, Hasher, digest, hexdigest
 
 StrPath = str | os.PathLike[str]
 
@@ -24,19 +25,35 @@ _CLUTTER_ENDINGS = ("~", ".bak", ".swp", ".aux.xml", ".ovr", ".tfw", "zone.ident
 
 
 class FileSum(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A file's size in bytes and its XXH3-128 hash."""
+    """A file's size in bytes and its XXH3-128 hash.
+
+    A file that many workers wrote has `pieces`: the sizes of its header and of each plane. Its hash is
+    then that of the pieces' digests, one after another.
+    """
 
     size: int
     hash: str
+    pieces: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, data: bytes) -> Self:
         return cls(len(data), hexdigest(data))
 
+    @classmethod
+    def of_pieces(cls, header: bytes, plane_bytes: int, digests: list[bytes]) -> Self:
+        combined = hexdigest(b"".join([digest(header), *digests]))
+        return cls(len(header) + plane_bytes * len(digests), combined, (len(header), plane_bytes))
+
     def matches(self, path: Path) -> bool:
         """Whether the file is there, readable and unchanged."""
         try:
-            return path.stat().st_size == self.size and hash_file(path) == self.hash
+            if path.stat().st_size != self.size:
+                return False
+            if self.pieces is None:
+                return hash_file(path) == self.hash
+            with path.open("rb") as file:
+                header, planes = file.read(self.pieces[0]), iter(partial(file.read, self.pieces[1]), b"")
+                return self == self.of_pieces(header, self.pieces[1], list(map(digest, planes)))
         except OSError:
             return False
 

@@ -44,6 +44,11 @@ class Units(msgspec.Struct):
         self.crcs.append(crc)
         self.digests.append(digest)
 
+    def extend(self, other: "Units") -> None:
+        self.sizes += other.sizes
+        self.crcs += other.crcs
+        self.digests += other.digests
+
 
 class WrittenFile(msgspec.Struct):
     sum: FileSum
@@ -71,6 +76,7 @@ class Scan:
     ids: list[str | None] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     start: int = 0
+    one_record: bool = False
     sum: FileSum | None = None
 
     @property
@@ -78,7 +84,8 @@ class Scan:
         return self.sum is not None
 
     def fault(self, unit: int, problem: str) -> Fault:
-        return Fault(problem, unit, self.start + sum(self.units.sizes[:unit]))
+        offset = self.start + sum(self.units.sizes[:unit])
+        return Fault(f"plane {unit:,}: {problem}", 0, offset) if self.one_record else Fault(problem, unit, offset)
 
 
 class DamagedRecordError(Exception):
@@ -133,8 +140,10 @@ class Format(Protocol):
         """What a stock reader must be told about this split, if anything."""
 
 
-def record_checksums(files: Sequence[Units]) -> list[str]:
+def record_checksums(files: Sequence[Units], schema: Schema) -> list[str]:
     """Each record's hash: that of its payload or, across several files, of their digests."""
+    if schema.record_per_file:
+        return [hexdigest(b"".join(digest for units in files for digest in units.digests))]
     if len(files) == 1:
         return [digest.hex() for digest in files[0].digests]
     return [hexdigest(b"".join(row)) for row in zip(*(units.digests for units in files), strict=False)]

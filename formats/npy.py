@@ -1,4 +1,7 @@
-"""npy: a file per field, with records stacked on axis 0. Each row on that axis has its own checksum."""
+"""npy: a file per field, with records stacked on axis 0, or one record to a file.
+
+Either way, each step along axis 0 has its own checksum.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -18,6 +21,7 @@ from dataprep.formats.checksums import checksums_path, decode_checksums, encode_
 from dataprep.formats.dali_index import INDEX_FOLDER
 from dataprep.formats.npy_header import HEADER_BYTES, NpyHeader, decode_header
 
+CHECKED_MAP_BYTES = 256 << 20
 _BAD_HEADER = "its npy header is damaged"
 
 
@@ -60,7 +64,7 @@ class Npy:
         return _Reader(paths, schema, sidecars)
 
     def scan(self, path: Path, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
-        scan = Scan(start=HEADER_BYTES)
+        scan = Scan(start=HEADER_BYTES, one_record=schema.record_per_file)
         with path.open("rb") as file:
             size, head = os.fstat(file.fileno()).st_size, file.read(HEADER_BYTES)
             if (header := decode_header(head)) is None:
@@ -75,6 +79,8 @@ class Npy:
                 scan.units.add(len(row), crc32c(row), digest(row))
         if (needed := HEADER_BYTES + header.shape[0] * header.row_bytes) != size:
             scan.faults.append(scan.fault(rows, f"the file has {size:,} bytes, and its header promises {needed:,}"))
+        elif schema.record_per_file:
+            scan.sum = FileSum.of_pieces(head, header.row_bytes, scan.units.digests)
         else:
             scan.sum = FileSum(size, hasher.hexdigest())
         return scan
@@ -128,6 +134,8 @@ class _Column:
         # The header has no checksum of its own, but all that it says is known from elsewhere.
         if header is None or header.descr != np.dtype(field.dtype).str or header.shape[0] != len(self._crcs):
             raise DamagedRecordError(_BAD_HEADER).at(self._path, 0)
+        if HEADER_BYTES + header.shape[0] * header.row_bytes != path.stat().st_size:
+            raise DamagedRecordError("its size is not what its header promises").at(self._path, 0)
         self._header = header
 
     def row(self, number: int) -> Any:
@@ -139,16 +147,29 @@ class _Column:
             raise DamagedRecordError(BAD_PAYLOAD).at(self._path, HEADER_BYTES + number * array.nbytes)
         return array if array.ndim else array.item()
 
+    def whole(self) -> Any:
+        """Mapped, since it may be larger than memory."""
+        try:
+            array = np.memmap(self._path, self._header.descr, "r", HEADER_BYTES, self._header.shape)
+        except ValueError:
+            raise DamagedRecordError("the file is cut short").at(self._path, 0) from None
+        for number, plane in enumerate(array if array.nbytes <= CHECKED_MAP_BYTES else ()):
+            if crc32c(bytes_of(plane)) != self._crcs[number]:
+                error = DamagedRecordError(f"plane {number:,}: {BAD_PAYLOAD}")
+                raise error.at(self._path, HEADER_BYTES + number * plane.nbytes)
+        return array
+
 
 class _Reader:
     def __init__(self, paths: Sequence[Path], schema: Schema, sidecars: Sequence[bytes]) -> None:
+        self._whole = schema.record_per_file
         self._columns = {
             field.name: _Column(path, field, checksums)
             for field, path, checksums in zip(schema.fields, paths, sidecars, strict=True)
         }
 
     def read(self, number: int) -> Record:
-        return {name: column.row(number) for name, column in self._columns.items()}
+        return {name: column.whole() if self._whole else column.row(number) for name, column in self._columns.items()}
 
 
 FORMAT = Npy()

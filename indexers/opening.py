@@ -49,7 +49,7 @@ def _open_own(root: Path, manifest: Manifest, name: str) -> Split:
                 if not sidecars[-1]:
                     problems.append(f"{sidecar} is missing, stale or damaged. Run dataprep index.")
         paths = tuple(root / file for file in shard.files)
-        shards.append(OpenShard(manifest.format, paths, shard.records, tuple(sidecars)))
+        shards.append(OpenShard(manifest.format, paths, shard.records, tuple(sidecars), shard.details))
     if problems:
         raise DataError(f"The split {name} of {root} cannot be opened:", problems)
     return Split(name, shards, manifest, REBUILD)

@@ -21,6 +21,7 @@ class OpenShard(NamedTuple):
     paths: tuple[Path, ...]
     records: int
     sidecars: tuple[bytes, ...]
+    details: dict[str, Any] | None = None
 
 
 class Split(Sequence[Record]):
@@ -68,7 +69,7 @@ class Split(Sequence[Record]):
             if reader is None:
                 reader = get_format(shard.format).reader(shard.paths, self.schema, shard.sidecars)
                 self._readers[shard_number] = reader
-            return reader.read(record)
+            return reader.read(record) | shard.details if shard.details else reader.read(record)
         except DamagedRecordError as error:
             where = locate(error.path or shard.paths[0], record, error.offset)
             raise DataError(f"{where}: {error}.", remedy=self._remedy) from None

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from dataprep.core.manifest import Manifest, SplitEntry
-from dataprep.core.text import counted, format_size, printable
+from dataprep.core.statistics import Statistics
+from dataprep.core.text import abridged, counted, format_size, printable
 from dataprep.formats.registry import get_format
 
 
@@ -28,6 +29,8 @@ def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[s
             yield f"  {title:<13} " + ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
     if tally.repairs or tally.skips:
         yield f"  Each is named in {split.ledger}."
+    for field, statistics in split.statistics.items():
+        yield f"  {field:<13} {_describe(statistics)}"
     if official := split.details.get("official"):
         met = (split.records, official["classes_found"]) == (official["records"], official["classes"])
         shortfall = f"; this has {split.records:,} in {official['classes_found']:,}"
@@ -37,3 +40,14 @@ def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[s
         )
     if hint := get_format(manifest.format).usage_hint(name, len(split.shards)):
         yield f"  {hint}"
+
+
+def _describe(statistics: Statistics) -> str:
+    if statistics.classes:
+        total = sum(statistics.classes.values())
+        return abridged((f"{count / total:.1%} are {value}" for value, count in statistics.classes.items()), 6)
+    mean, std = (
+        abridged(("none" if value is None else f"{value:.4g}" for value in values), 6)
+        for values in (statistics.mean, statistics.std)
+    )
+    return f"mean {mean}; deviation {std}"

@@ -45,7 +45,7 @@ class ShardCheck:
         for name, scan in zip(files, scans, strict=True):
             findings += scan_findings(name, scan, REBUILD)
             findings += self._check_sidecars(name, scan)
-        checksums = record_checksums([scan.units for scan in scans])
+        checksums = record_checksums([scan.units for scan in scans], self.schema)
         if all(scan.complete for scan in scans) and len(checksums) != self.shard.records:
             problem = f"it holds {len(checksums):,} records, and the manifest says {self.shard.records:,}"
             findings.append(Finding("count", files[0], problem, REBUILD))

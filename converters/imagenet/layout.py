@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dataprep.core.blobs import Blob
 from dataprep.core.errors import DataError
 from dataprep.core.pixels import is_image_name
-from dataprep.core.splits import STANDARD_SPLITS, canonical_split
+from dataprep.core.splits import STANDARD_SPLITS, canonical_split, split_in_name
 from dataprep.core.text import abridged, counted
 from dataprep.core.tree import Tree
 
@@ -43,11 +43,10 @@ def split_of_path(folders: Sequence[str]) -> tuple[str, int] | None:
         plain = folder.lower().removesuffix(".gz").removesuffix(".tar")
         has_more = plain != folder.lower() or depth + 1 < len(folders)
         exact = canonical_split(match[1]) if (match := _SPLIT_FOLDER.fullmatch(plain)) else ""
-        loose = set(map(canonical_split, re.findall("[a-z]+", plain))) & set(STANDARD_SPLITS)
         if exact in STANDARD_SPLITS:
             candidates.append((0 if has_more or exact == "val" else 1, depth, exact))
-        elif has_more and len(loose) == 1:
-            candidates.append((1, depth, loose.pop()))
+        elif has_more and (loose := split_in_name(plain)):
+            candidates.append((1, depth, loose))
     if not candidates:
         return None
     _, depth, split = min(candidates)

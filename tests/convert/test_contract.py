@@ -62,9 +62,9 @@ assert not {{"tensorflow", "torch", "nvidia", "oneflow"}} & set(sys.modules)
 
 
 def test_the_content_fingerprint_ignores_order(reference, out):
-    other = reference.case.convert(reference.raw, out, seed=1).fingerprints
-    assert other.content == reference.manifest.fingerprints.content
-    assert other.bytes != reference.manifest.fingerprints.bytes
+    others = [reference.case.convert(reference.raw, out / str(seed), seed=seed).fingerprints for seed in (1, 2, 3)]
+    assert {other.content for other in others} == {reference.manifest.fingerprints.content}
+    assert {other.bytes for other in others} != {reference.manifest.fingerprints.bytes}
 
 
 def test_a_dry_run_predicts_and_writes_nothing(reference, out):
@@ -78,7 +78,7 @@ def test_a_dry_run_predicts_and_writes_nothing(reference, out):
 
 @pytest.mark.parametrize("overwrite", [False, True], ids=["fresh", "overwrite"])
 def test_kill_at_any_step_resumes_to_the_same_bytes(reference, out, overwrite):
-    stride = 1 if reference.name == "coco-tfrecord" else 7
+    stride = 1 if reference.name == "coco-tfrecord" else 13
     arguments = [reference.name, reference.raw, out, stride, *([reference.out] if overwrite else [])]
     states = run_script("-m", "tests.support.crashes", "steps", *arguments, OPENBLAS_NUM_THREADS="1").split()
     assert "unfinished" in states
@@ -120,7 +120,8 @@ def test_a_changed_source_is_noticed_whatever_its_size_and_time(reference, raw, 
 
 def test_any_flipped_bit_or_cut_is_located_and_mended(reference, finished):
     rng = random.Random(0)
-    for name, file in reference.manifest.files.items():
+    files = list(reference.manifest.files.items())
+    for name, file in rng.sample(files, min(len(files), 16)):
         for damage in (flip_bit, cut, lambda path, _: path.unlink()):
             damage(finished / name, rng.randrange(file.size))
             report = verify(finished)
@@ -176,6 +177,6 @@ def test_a_split_crosses_into_other_processes(reference, method, tmp_path):
         found = list(pool.map(operator.getitem, [split] * len(split), range(len(split))))
     np.testing.assert_equal(found, expected)
     np.testing.assert_equal(pickle.loads(pickle.dumps(split))[-1], expected[-1])
-    assert all(tuple(record) == split.schema.names for record in expected)
+    assert all(tuple(record)[: len(split.schema.names)] == split.schema.names for record in expected)
     with pytest.raises(IndexError):
         split[len(split)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from tests.support import imagenet
+from tests.support import cubes, imagenet, tiles
 
 
 @dataclass(frozen=True)
@@ -31,4 +31,8 @@ CASES = {
     "imagenet-tfrecord": Case("imagenet", imagenet.flat, "train/*/*.JPEG", {"shards": 3}),
     "imagenet-ofrecord": Case("imagenet", imagenet.kaggle, "**/train/*/*.JPEG", {"shards": 3, "format": "ofrecord"}),
     "imagenet-npy": Case("imagenet", imagenet.class_folders, "train/*/*.JPEG", {"shards": 2, "size": 16}),
+    "inria-npy": Case("inria", tiles.draw, "train/images/*", {"shards": 2, "patch": 32, "stride": 24}),
+    "inria-tfrecord": Case("inria", tiles.draw, "train/images/*", {"shards": 2, "patch": 32, "format": "tfrecord"}),
+    "inria-whole": Case("inria", tiles.draw, "train/images/*", {"whole": True, "val_tiles": "none"}),
+    "volumes-npy": Case("volumes", cubes.draw, "train/images/*", {"block": 12, "overlap": 2}),
 }

@@ -1,0 +1,3 @@
+"""3-D volumes."""
+
+__all__: list[str] = []

@@ -1,0 +1,43 @@
+"""Reading a box out of an array that lies uncompressed in a file.
+
+Not through a memory map: its pages count as the process's memory, and a slab across the file's order
+touches all of them.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MOST_PER_READ = 32 << 20
+_CHEAP_READ = 32 << 10
+_MOST_WASTE = 8
+
+
+def read_box(
+    file: BinaryIO, offset: int, shape: Sequence[int], dtype: np.dtype[Any], box: Sequence[slice]
+) -> NDArray[Any]:
+    """`shape` and `box` are in the file's own order, slowest axis first."""
+    strides = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
+    result = np.empty([part.stop - part.start for part in box], dtype)
+    offset += sum(part.start * stride for part, stride in zip(box, strides, strict=True))
+
+    def span(axis: int) -> int:
+        """Bytes from the first value to the last, over the axes from `axis` on."""
+        return dtype.itemsize + sum((n - 1) * step for n, step in zip(result.shape[axis:], strides[axis:], strict=True))
+
+    def is_worth_one_read(axis: int) -> bool:
+        wanted = math.prod(result.shape[axis:]) * dtype.itemsize
+        return span(axis) == wanted or span(axis) <= min(_MOST_PER_READ, max(_CHEAP_READ, _MOST_WASTE * wanted))
+
+    outer = next(filter(is_worth_one_read, range(len(shape))))
+    buffer = np.empty(span(outer), np.uint8)
+    view = np.ndarray(result.shape[outer:], dtype, buffer, 0, strides[outer:])
+    for index in np.ndindex(result.shape[:outer]):
+        file.seek(offset + sum(position * stride for position, stride in zip(index, strides, strict=False)))
+        if file.readinto(buffer.data) != len(buffer):  # type: ignore[attr-defined]
+            raise EOFError("the file ends before its values do")
+        result[index] = view
+    return result
