@@ -8,10 +8,10 @@ ONEFLOW := build/oneflow
 # OneFlow has no build for a later Python.
 PYTHON310 ?= $(shell for python in python3.10 $$(pyenv root 2>/dev/null)/versions/3.10*/bin/python; do \
 	$$python -c "" 2>/dev/null && echo $$python && break; done)
-BENCHMARKS ?= coco imagenet inria volumes
+BENCHMARKS ?= coco imagenet inria volumes imagenet_reader
 INPUTS := pyproject.toml constraints.txt
 
-.PHONY: demo install test test-oneflow check format view bench
+.PHONY: demo install test test-accuracy test-gpu test-oneflow check format view bench
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
@@ -20,6 +20,12 @@ install: $(VENV)/.all
 
 test: $(VENV)/.all
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-accuracy: $(VENV)/.all
+	$(BIN)/pytest tests/accuracy
+
+test-gpu: $(VENV)/.all
+	$(BIN)/pytest -m gpu -rs
 
 test-oneflow: $(VENV)/.all $(ONEFLOW)/.done
 	ONEFLOW_PYTHON=$(abspath $(ONEFLOW))/bin/python $(BIN)/pytest tests/oneflow

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from dataprep.cli import convert
+from dataprep.cli.bench import bench
 from dataprep.cli.demo import demo
 from dataprep.cli.index import index
 from dataprep.cli.verify import verify
@@ -17,7 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(convert.app, name="convert")
-for command in (index, verify, demo):
+for command in (index, verify, bench, demo):
     app.command()(command)
 
 

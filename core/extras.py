@@ -1,6 +1,6 @@
 """Optional dependencies."""
 
-import importlib
+import importlib.util
 from types import ModuleType
 
 from dataprep.core.errors import MissingExtraError
@@ -16,3 +16,10 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise MissingExtraError(
             f"{purpose} needs the {extra} extra. In dataprep's checkout, run: pip install '.[{extra}]'"
         ) from None
+
+
+def is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False

@@ -10,6 +10,7 @@ END_OF_IMAGE = b"\xff\xd9"
 _START_OF_SCAN = 0xDA
 _APP0, _APP1 = 0xE0, 0xE1
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_BASELINE_FRAME = 0xC0
 _HUFFMAN_DCT_FRAMES = (0xC0, 0xC1, 0xC2)
 _BARE_MARKERS = frozenset({0x00, 0x01, *range(0xD0, 0xD9)})
 _ORIENTATION_TAG = 0x0112
@@ -26,12 +27,16 @@ class OrientationTag(NamedTuple):
 
 
 class JpegHeader(NamedTuple):
-    """`portable` means 8-bit Huffman coding, the only kind that every decoder reads."""
+    """`portable` means 8-bit Huffman coding, the only kind that every decoder reads.
+
+    `height_at` is where the height is stored, in a file whose rows come top to bottom in one scan.
+    """
 
     width: int
     height: int
     channels: int
     portable: bool
+    height_at: int | None
     exif_tags: list[OrientationTag]
     xmp_tags: list[OrientationTag]
 
@@ -42,7 +47,7 @@ def is_jpeg(data: bytes) -> bool:
 
 def read_header(data: bytes) -> JpegHeader | None:
     """The header, or None if it ends before the first scan."""
-    frame: tuple[int, int, int, bool] | None = None
+    frame: tuple[int, int, int, bool, int | None] | None = None
     exif_tags: list[OrientationTag] = []
     xmp_tags: list[OrientationTag] = []
     for marker, body, end in _segments(data):
@@ -50,13 +55,23 @@ def read_header(data: bytes) -> JpegHeader | None:
             return JpegHeader(*frame, exif_tags, xmp_tags)
         if marker in _FRAME_MARKERS and body + 6 <= len(data):
             bits, height, width, channels = struct.unpack_from(">BHHB", data, body)
-            frame = (width, height, channels, bits == 8 and marker in _HUFFMAN_DCT_FRAMES)
+            portable = bits == 8 and marker in _HUFFMAN_DCT_FRAMES
+            frame = (width, height, channels, portable, body + 1 if marker == _BASELINE_FRAME else None)
         elif marker == _APP1 and data.startswith(b"Exif\0", body):
             exif_tags += _exif_orientations(data, body + 6, end)
         elif marker == _APP1:
             matches = _XMP_ORIENTATION.finditer(data, body, end)
             xmp_tags += [OrientationTag(int(match[1]), match.start(1), b"1") for match in matches]
     return None
+
+
+def cut_below(data: bytes, header: JpegHeader, rows: int) -> tuple[bytes | bytearray, int]:
+    """The file and its height, patched so that a decoder stops after `rows`, where that is possible."""
+    if header.height_at is None or rows >= header.height:
+        return data, header.height
+    patched = bytearray(data)
+    patched[header.height_at : header.height_at + 2] = rows.to_bytes(2, "big")
+    return patched, rows
 
 
 def without_metadata(data: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """What a container must provide to be written, indexed, verified and read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -107,8 +107,8 @@ class ShardWriter(Protocol):
 
 
 class ShardReader(Protocol):
-    def read(self, number: int) -> Record:
-        """Check and decode one record. Raises DamagedRecordError."""
+    def read(self, number: int, keys: Collection[str] | None) -> Record:
+        """Check one record, and decode it or only its `keys`. Raises DamagedRecordError."""
 
 
 class Format(Protocol):

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
@@ -192,13 +192,13 @@ class _Reader:
         self._crcs = None if crcs is None else array("L", crcs)
         self._shaper = RecordShaper(schema)
 
-    def read(self, number: int) -> Record:
+    def read(self, number: int, keys: Collection[str] | None) -> Record:
         try:
-            return self._read(number)
+            return self._read(number, keys)
         except DamagedRecordError as error:
             raise error.at(self._path, self._offsets[number]) from None
 
-    def _read(self, number: int) -> Record:
+    def _read(self, number: int, keys: Collection[str] | None) -> Record:
         container = self._container
         size = self._offsets[number + 1] - self._offsets[number]
         frame = read_range(self._path, self._offsets[number], size)
@@ -211,4 +211,4 @@ class _Reader:
         crc = crc32c(payload)
         if not frame.endswith(container.footer(crc)) or (self._crcs and self._crcs[number] != crc):
             raise DamagedRecordError(BAD_PAYLOAD)
-        return self._shaper.shape(container.codec.decode(payload))
+        return self._shaper.shape(container.codec.decode(payload, keys))

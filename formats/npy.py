@@ -4,7 +4,7 @@ Either way, each step along axis 0 has its own checksum.
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -168,8 +168,9 @@ class _Reader:
             for field, path, checksums in zip(schema.fields, paths, sidecars, strict=True)
         }
 
-    def read(self, number: int) -> Record:
-        return {name: column.whole() if self._whole else column.row(number) for name, column in self._columns.items()}
+    def read(self, number: int, keys: Collection[str] | None) -> Record:
+        columns = [(name, column) for name, column in self._columns.items() if keys is None or name in keys]
+        return {name: column.whole() if self._whole else column.row(number) for name, column in columns}
 
 
 FORMAT = Npy()

@@ -6,7 +6,7 @@ from dataprep.core.errors import DataError
 from dataprep.core.manifest import MANIFEST_NAME, Manifest, find_manifest, has_ledger
 from dataprep.core.splits import match_split
 from dataprep.core.storage import StrPath, local_path, size_or_zero
-from dataprep.formats.dali_index import decode_index, encode_index
+from dataprep.formats.dali_index import decode_index, encode_index, index_path
 from dataprep.formats.registry import get_format
 from dataprep.formats.sniff import NotARecordFileError, sniff
 from dataprep.indexers.discovery import find_index, find_shards, group_by_split, numbering_gaps
@@ -49,7 +49,8 @@ def _open_own(root: Path, manifest: Manifest, name: str) -> Split:
                 if not sidecars[-1]:
                     problems.append(f"{sidecar} is missing, stale or damaged. Run dataprep index.")
         paths = tuple(root / file for file in shard.files)
-        shards.append(OpenShard(manifest.format, paths, shard.records, tuple(sidecars), shard.details))
+        index = root / index_path(shard.files[0]) if index_path(shard.files[0]) in manifest.files else None
+        shards.append(OpenShard(manifest.format, paths, shard.records, tuple(sidecars), index, shard.details))
     if problems:
         raise DataError(f"The split {name} of {root} cannot be opened:", problems)
     return Split(name, shards, manifest, REBUILD)
@@ -85,4 +86,4 @@ def _open_foreign_shard(root: Path, path: Path) -> OpenShard:
             raise DataError(
                 f"{index} does not fit {path.name}: {error.message}.", remedy="Run dataprep index."
             ) from None
-    return OpenShard(container.name, (path,), len(sizes), (encode_index(sizes),))
+    return OpenShard(container.name, (path,), len(sizes), (encode_index(sizes),), index)

@@ -1,17 +1,21 @@
 """A finished split as a random-access sequence."""
 
 import operator
+import os
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 from dataprep.core.errors import DataError
+from dataprep.core.hashing import hash_sequence
 from dataprep.core.manifest import Manifest
 from dataprep.core.schema import Record, Schema
 from dataprep.formats.base import DamagedRecordError, ShardReader, locate
 from dataprep.formats.registry import get_format
+from dataprep.indexers.cache import cached_copy
 
 
 class OpenShard(NamedTuple):
@@ -21,6 +25,7 @@ class OpenShard(NamedTuple):
     paths: tuple[Path, ...]
     records: int
     sidecars: tuple[bytes, ...]
+    index_file: Path | None
     details: dict[str, Any] | None = None
 
 
@@ -35,16 +40,17 @@ class Split(Sequence[Record]):
         self.name = name
         self.manifest = manifest
         self.schema: Schema | None = manifest.splits[name].schema if manifest else None
-        self._shards = shards
+        self.shards = shards
         self._remedy = remedy
         self._starts = list(accumulate((shard.records for shard in shards), initial=0))
+        self._cache: Path | None = None
         self._readers: dict[int, ShardReader] = {}
 
     def __len__(self) -> int:
         return self._starts[-1]
 
     def __repr__(self) -> str:
-        return f"<Split {self.name!r}: {len(self):,} records in {len(self._shards):,} shards>"
+        return f"<Split {self.name!r}: {len(self):,} records in {len(self.shards):,} shards>"
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_readers": {}}
@@ -56,23 +62,51 @@ class Split(Sequence[Record]):
     def __getitem__(self, position: SupportsIndex | slice) -> Record | list[Record]:
         if isinstance(position, slice):
             return [self[each] for each in range(len(self))[position]]
-        position = operator.index(position)
-        if not -len(self) <= position < len(self):
-            raise IndexError(f"{self.name} has {len(self):,} records, so there is no record {position:,}")
-        position %= len(self)
-        shard = bisect_right(self._starts, position) - 1
-        return self._read(shard, position - self._starts[shard])
+        return self.read(position)
 
-    def _read(self, shard_number: int, record: int) -> Record:
-        shard, reader = self._shards[shard_number], self._readers.get(shard_number)
+    def read(self, position: SupportsIndex, keys: Collection[str] | None = None) -> Record:
+        """The record, or only those of `keys` that it has, which is faster."""
+        shard_number, number = self._find(position)
+        shard = self.shards[shard_number]
         try:
-            if reader is None:
-                reader = get_format(shard.format).reader(shard.paths, self.schema, shard.sidecars)
-                self._readers[shard_number] = reader
-            return reader.read(record) | shard.details if shard.details else reader.read(record)
+            if shard_number not in self._readers:
+                paths = self._paths_to_read(shard_number)
+                self._readers[shard_number] = get_format(shard.format).reader(paths, self.schema, shard.sidecars)
+            record = self._readers[shard_number].read(number, keys)
         except DamagedRecordError as error:
-            where = locate(error.path or shard.paths[0], record, error.offset)
+            where = locate(error.path or shard.paths[0], number, error.offset)
             raise DataError(f"{where}: {error}.", remedy=self._remedy) from None
         except OSError as error:
-            where = locate(error.filename or shard.paths[0], record, None)
+            where = locate(error.filename or shard.paths[0], number, None)
             raise DataError(f"{where}: it cannot be read ({error.strerror}).", remedy=self._remedy) from None
+        return record | shard.details if shard.details and keys is None else record
+
+    def locate(self, position: SupportsIndex) -> str:
+        """The shard and record of a position, for messages."""
+        shard_number, number = self._find(position)
+        return locate(self.shards[shard_number].paths[0], number, None)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash that changes with the records or their order. For other writers' shards, names and sizes stand in."""
+        if self.manifest:
+            files = (file for shard in self.manifest.splits[self.name].shards for file in shard.files)
+            return hash_sequence(self.manifest.files[file].hash.encode() for file in files)
+        return hash_sequence(os.fsencode(shard.paths[0].name) + shard.sidecars[0] for shard in self.shards)
+
+    def cache_in(self, folder: Path) -> None:
+        """From now on copy each shard to `folder` when it is first needed, and read it there."""
+        self._cache, self._readers = folder.absolute() / self.fingerprint, {}
+        self._remedy = f"Remove the cached copies in {self._cache}. If that does not help: {self._remedy}"
+
+    def _find(self, position: SupportsIndex) -> tuple[int, int]:
+        number = operator.index(position)
+        if not -len(self) <= number < len(self):
+            raise IndexError(f"{self.name} has {len(self):,} records, so there is no record {number:,}")
+        number %= len(self)
+        shard = bisect_right(self._starts, number) - 1
+        return shard, number - self._starts[shard]
+
+    def _paths_to_read(self, shard_number: int) -> Sequence[Path]:
+        paths, cache = self.shards[shard_number].paths, self._cache
+        return paths if cache is None else [cached_copy(path, cache / f"{shard_number}-{path.name}") for path in paths]

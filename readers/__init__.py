@@ -1,7 +1,19 @@
-"""Read finished splits."""
+"""Read finished splits: by position, or as batches that keep the epoch contract."""
 
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
+from dataprep.readers.dali_arguments import dali_reader_arguments
+from dataprep.readers.imagenet.reader import ImageNetReader
+from dataprep.readers.plan import EpochPlan, Step
 from dataprep.readers.stitching import stitch_tiles, write_predictions
 
-__all__ = ["Split", "open_split", "stitch_tiles", "write_predictions"]
+__all__ = [
+    "EpochPlan",
+    "ImageNetReader",
+    "Split",
+    "Step",
+    "dali_reader_arguments",
+    "open_split",
+    "stitch_tiles",
+    "write_predictions",
+]

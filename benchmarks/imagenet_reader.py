@@ -1,0 +1,37 @@
+"""Both ImageNetReader backends against a hand-written DALI pipeline, on the CPU, with the same shards and threads."""
+
+import json
+import os
+import sys
+
+from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, run, show_ratio
+from benchmarks.imagenet import make_raw
+
+BATCH, WARMUP = 64, 8
+
+
+def main(bench: Bench) -> None:
+    out, steps, threads = bench.folder / "out", round(80 * bench.scale), os.cpu_count()
+    run(DATAPREP, "convert", "imagenet", make_raw(bench, 2000), out)
+    print(f"{steps} training batches of {BATCH}, {threads} threads")
+
+    def ours(backend: str) -> float:
+        flags = (f"--batch-size={BATCH}", f"--steps={steps}", f"--warmup={WARMUP}", f"--workers={threads}")
+        timing = json.loads(run(DATAPREP, "bench", out, *flags, f"--backend={backend}", "--device=cpu", "--json"))
+        return steps * BATCH / timing["samples_per_second"]
+
+    peer = bench.timer(sys.executable, PEERS / "dali_imagenet.py", out, BATCH, threads, WARMUP, steps, self_timed=True)
+    by_hand, dali, cpu = bench.race(
+        {
+            "hand-written DALI, fused random crop": peer,
+            "DALI backend": lambda: ours("dali"),
+            "CPU backend": lambda: ours("cpu"),
+        }
+    ).values()
+    show_ratio("DALI backend, times as fast", by_hand, dali)
+    show_ratio("CPU backend, times as fast", by_hand, cpu)
+
+
+if __name__ == "__main__":
+    with benchmark(__doc__) as bench:
+        main(bench)

@@ -1,0 +1,3 @@
+"""ImageNet batches."""
+
+__all__: list[str] = []

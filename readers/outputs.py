@@ -1,0 +1,81 @@
+"""Handing batches to a framework, on its device."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from dataprep.core.errors import UsageError, require_choice
+from dataprep.core.extras import import_extra, is_installed
+
+_GPU = re.compile(r"(?:cuda|gpu)(?::(\d+))?|(\d+)")
+
+
+class Output(ABC):
+    """`gpu` is the number of the GPU that batches live on, or None for the host."""
+
+    gpu: int | None = None
+
+    @abstractmethod
+    def gpu_count(self) -> int: ...
+
+    @abstractmethod
+    def tensor(self, array: Any) -> Any:
+        """From a NumPy array, or from anything on the GPU that speaks DLPack, which is not copied."""
+
+
+class _NumPy(Output):
+    def gpu_count(self) -> int:
+        return 0
+
+    def tensor(self, array: Any) -> Any:
+        return array
+
+
+class _Torch(Output):
+    def __init__(self) -> None:
+        self._torch = import_extra("torch", "torch", 'output="torch"')
+
+    def gpu_count(self) -> int:
+        return int(self._torch.cuda.device_count())
+
+    def tensor(self, array: Any) -> Any:
+        if not isinstance(array, np.ndarray):
+            return array if isinstance(array, self._torch.Tensor) else self._torch.from_dlpack(array)
+        tensor = self._torch.from_numpy(array)
+        return tensor if self.gpu is None else tensor.pin_memory().to(f"cuda:{self.gpu}", non_blocking=True)
+
+
+class _TensorFlow(Output):
+    def __init__(self) -> None:
+        self._tf = import_extra("tensorflow", "tensorflow", 'output="tf"')
+
+    def gpu_count(self) -> int:
+        return len(self._tf.config.list_physical_devices("GPU"))
+
+    def tensor(self, array: Any) -> Any:
+        if not isinstance(array, np.ndarray):
+            return self._tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+        if self.gpu is not None:
+            return self._tf.convert_to_tensor(array)
+        with self._tf.device("CPU"):
+            return self._tf.convert_to_tensor(array)
+
+
+def make_output(name: str | None, device: object, local_rank: int) -> Output:
+    """By default PyTorch if it is installed, on the rank's GPU if the framework sees one."""
+    name = name or ("torch" if is_installed("torch") else "numpy")
+    kinds: dict[str, type[_Torch | _TensorFlow | _NumPy]] = {"torch": _Torch, "tf": _TensorFlow, "numpy": _NumPy}
+    require_choice("output", name, kinds)
+    output, wanted = kinds[name](), str(device).lower()
+    if wanted == "cpu":
+        return output
+    count, match = output.gpu_count(), _GPU.fullmatch(wanted)
+    if device is not None and match is None:
+        raise UsageError(f'device must be "cpu", "cuda" or "cuda:N", not {device!r}.')
+    number = match and (match[1] or match[2])
+    output.gpu = int(number) if number else local_rank % count if count else None
+    if match and (output.gpu is None or output.gpu >= count):
+        raise UsageError(f'The device {device} was asked for, and output="{name}" sees {count} GPUs.')
+    return output

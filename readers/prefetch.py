@@ -1,0 +1,41 @@
+"""Work done ahead of its consumer, in order, on threads that end with the loop."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+
+
+@contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Work that has not begun is dropped on the way out."""
+    pool = ThreadPoolExecutor(threads, "dataprep")
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def ahead(make: Callable[[Given], Made], inputs: Iterable[Given], depth: int) -> Generator[Made, None, None]:
+    """`map`, with up to `depth` results in the making while the consumer holds one."""
+    pending: deque[Future[Made]] = deque()
+    with thread_pool(depth) as pool:
+        for given in inputs:
+            pending.append(pool.submit(make, given))
+            if len(pending) > depth:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def in_chunks(pool: Executor, make: Callable[[int], Made], count: int, chunk: int) -> list[Made]:
+    """`make` of each number below `count`. A future per number would cost more than a small read."""
+
+    def run(start: int) -> list[Made]:
+        return [make(number) for number in range(start, min(count, start + chunk))]
+
+    return [made for part in pool.map(run, range(0, count, chunk)) for made in part]

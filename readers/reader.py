@@ -1,0 +1,212 @@
+"""What all readers share: the keywords, the plan, the position in it and its saved state."""
+
+import dataclasses
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from dataprep.core.engines import worker_count
+from dataprep.core.errors import DataError, UsageError, require_whole
+from dataprep.core.extras import import_extra
+from dataprep.core.manifest import ClassEntry
+from dataprep.core.statistics import Statistics
+from dataprep.core.storage import StrPath, local_path
+from dataprep.indexers.opening import open_split
+from dataprep.indexers.split import Split
+from dataprep.readers.launcher import find_place
+from dataprep.readers.outputs import make_output
+from dataprep.readers.plan import EpochPlan, Shuffle, Step
+from dataprep.readers.state import STATE_VERSION, State, load_state
+
+Batch = dict[str, Any]
+Batches = Generator[tuple[Step, Batch], None, None]
+Transform = Callable[[dict[str, Any], np.random.Generator], dict[str, Any]]
+
+
+class Reader(ABC):
+    """One pass is one epoch. Each batch is a dict, with `index` and `valid` beside the reader's own keys."""
+
+    def __init__(
+        self,
+        path: StrPath | None,
+        split: str,
+        *,
+        batch_size: int,
+        seed: int = 0,
+        training: bool | None = None,
+        shuffle: Shuffle | bool | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        device: object = None,
+        workers: int | None = None,
+        dtype: Any = "float32",
+        drop_last: bool = False,
+        limit: int | None = None,
+        repeat: bool = False,
+        cache: StrPath | None = None,
+        synthetic: bool = False,
+        replicate: bool = False,
+        transform: Transform | None = None,
+        output: str | None = None,
+    ) -> None:
+        if path is None and not (synthetic and limit):
+            raise UsageError("With no path, give synthetic=True and a limit, which is then the size of an epoch.")
+        if limit is not None:
+            require_whole("limit", limit, 1)
+        self._split = None if path is None else _open(path, split, cache)
+        self._keeps_in_memory = cache == "memory"
+        self.training = split.lower() in ("train", "training") if training is None else training
+        self.dtype = _dtype_name(dtype)
+        self._repeat, self._synthetic, self._transform = repeat, synthetic, transform
+
+        place = find_place(rank, world_size)
+        self.workers = max(1, worker_count(None) // place.local_size) if workers is None else worker_count(workers)
+        self._output = make_output(output, device, place.local_rank)
+        order = self.training if shuffle is None else shuffle
+        self._plan = EpochPlan(
+            min(size for size in (limit, self._split and len(self._split)) if size),
+            batch_size,
+            seed=seed,
+            rank=0 if replicate else place.rank,
+            world_size=1 if replicate else place.world_size,
+            shuffle="global" if order is True else order,
+            drop_last=drop_last,
+        )
+        self._position = (0, 0)  # The epoch, and its samples that have been handed out.
+        self._passes = weakref.WeakSet[Generator[Batch, None, None]]()
+
+    @abstractmethod
+    def _load(self, steps: Iterator[Step], on_host: bool) -> Batches:
+        """Each step with its batch, in order. Closing the generator must end every thread."""
+
+    @abstractmethod
+    def _shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """The shape and dtype of one sample, for each of the reader's own keys."""
+
+    @property
+    def classes(self) -> tuple[ClassEntry, ...]:
+        """The manifest's classes, with the labels that this reader yields."""
+        return self._split.manifest.classes if self._split and self._split.manifest else ()
+
+    @property
+    def statistics(self) -> dict[str, Statistics]:
+        """The manifest's channel statistics for this split, by field."""
+        manifest = self._split and self._split.manifest
+        return manifest.splits[self._split.name].statistics if manifest and self._split else {}
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self._output.gpu is None else f"cuda:{self._output.gpu}"
+
+    @property
+    def epoch(self) -> int:
+        return self._position[0]
+
+    def __len__(self) -> int:
+        """Steps in a whole epoch, on every rank."""
+        return len(dataclasses.replace(self._plan, start=0))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass's order and draws. The epoch of a state just loaded keeps its position."""
+        self._plan.set_epoch(epoch)
+        self._position = (epoch, self._plan.start)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Small JSON, the same on every rank. It resumes after the last batch that was yielded."""
+        return msgspec.structs.asdict(self._state())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The next pass gives the rest of the saved epoch, on any world size and batch size."""
+        loaded = load_state(state, self._state())
+        self._plan.epoch, self._plan.start = self._position = (loaded.epoch, loaded.samples)
+
+    def __iter__(self) -> Iterator[Batch]:
+        batches = self._one_pass(dataclasses.replace(self._plan))
+        self._passes.add(batches)
+        return batches
+
+    def close(self) -> None:
+        """End passes that are still under way. Leaving a loop does this by itself."""
+        for batches in list(self._passes):
+            batches.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def as_dataset(self, step: int = 0) -> Any:
+        """A `tf.data.Dataset` whose every pass reads the reader's current epoch, through host memory.
+
+        tf.data reads ahead, so the reader cannot know what was consumed. To resume, give the `step` of the
+        current epoch at which to begin.
+        """
+        require_whole("step", step, 0, len(self._plan))
+        tf = import_extra("tensorflow", "tensorflow", "as_dataset")
+        resumed_epoch = self._plan.epoch
+
+        def generate() -> Iterator[Batch]:
+            plan = dataclasses.replace(self._plan)
+            if plan.epoch == resumed_epoch:
+                plan.start = min(plan.size, plan.start + step * plan.global_batch)
+            with closing(self._batches(plan, on_host=True)) as batches:
+                yield from (batch | {"index": done.index, "valid": done.valid} for done, batch in batches)
+
+        shapes = self._shapes() | {"index": ((), "int64"), "valid": ((), "bool")}
+        signature = {
+            key: tf.TensorSpec((self._plan.batch_size, *shape), dtype) for key, (shape, dtype) in shapes.items()
+        }
+        return tf.data.Dataset.from_generator(generate, output_signature=signature)
+
+    def _one_pass(self, plan: EpochPlan) -> Generator[Batch, None, None]:
+        self._position = (plan.epoch, plan.start)
+        with closing(self._batches(plan, on_host=False)) as batches:
+            for step, batch in batches:
+                batch |= {"index": step.index, "valid": step.valid}
+                tensors = {key: self._output.tensor(value) for key, value in batch.items()}
+                self._position = (step.epoch, step.handed_out)
+                if self._repeat:
+                    self._plan.epoch, self._plan.start = self._position
+                yield tensors
+        if self._plan.epoch == plan.epoch:
+            self._plan.start = 0
+
+    def _batches(self, plan: EpochPlan, on_host: bool) -> Batches:
+        steps = self._steps(dataclasses.replace(plan))
+        if not self._synthetic:
+            return self._load(steps, on_host)
+        batch = {key: np.zeros((plan.batch_size, *shape), dtype) for key, (shape, dtype) in self._shapes().items()}
+        if not on_host and self._output.gpu is not None:
+            batch = {key: self._output.tensor(value) for key, value in batch.items()}
+        return ((step, dict(batch)) for step in steps)
+
+    def _steps(self, plan: EpochPlan) -> Iterator[Step]:
+        while True:
+            yield from map(plan.step, range(len(plan)))
+            if not self._repeat:
+                return
+            plan.set_epoch(plan.epoch + 1)
+
+    def _state(self) -> State:
+        dataset = self._split.fingerprint if self._split else "synthetic"
+        return State(STATE_VERSION, dataset, self._plan.size, self._plan.seed, self._plan.shuffle, *self._position)
+
+
+def _open(path: StrPath, split: str, cache: StrPath | None) -> Split:
+    opened = open_split(path, split)
+    if not opened:
+        raise DataError(f"The split {split} of {path} has no records.")
+    if cache is not None and cache != "memory":
+        opened.cache_in(local_path(cache))
+    return opened
+
+
+def _dtype_name(dtype: Any) -> str:
+    """From a name, or NumPy's, PyTorch's or TensorFlow's type."""
+    return str(getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)).removeprefix("torch.")
