@@ -1,6 +1,7 @@
 """A channels-first HDF5 pair of 4 GiB against loading, transposing and saving it with NumPy.
 
-`--scale 9` gives NERSC's 36 GiB. The peer is left out where it would not fit in memory.
+`--scale 9` gives NERSC's 36 GiB. The peer is left out where it would not fit in memory, and above
+`--scale 2` only every 16th plane of the source is written, so that its file is sparse.
 """
 
 import os
@@ -23,7 +24,8 @@ def make_raw(bench: Bench) -> Path:
         for key, channels in (("Nbody", 4), ("Hydro", 5)):
             array = file.create_dataset(key, (channels, edge, edge, edge), np.float32)
             for channel, depth in np.ndindex(channels, edge):
-                array[channel, depth] = plane + np.float32(channel + depth / edge)
+                if bench.scale <= 2 or depth % 16 == 0:
+                    array[channel, depth] = plane + np.float32(channel + depth / edge)
     print(f"Edge {edge}, {path.stat().st_size / 2**30:.1f} GiB")
     return path
 

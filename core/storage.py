@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import msgspec
 
@@ -192,6 +192,14 @@ def sync_folder(folder: Path) -> None:
 
 def read_range(path: StrPath, offset: int, size: int) -> bytes:
     """Up to `size` bytes. No descriptor is kept, so this is safe across threads, fork and spawn."""
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         file.seek(offset)
-        return file.read(size)
+        return read_fully(file, size)
+
+
+def read_fully(file: BinaryIO, size: int) -> bytes:
+    """An unbuffered read may stop early, on network file systems and near 2 GiB."""
+    data = file.read(size)
+    while len(data) < size and (more := file.read(size - len(data))):
+        data += more
+    return data

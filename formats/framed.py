@@ -7,13 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import Hasher, crc32c, digest
 from dataprep.core.manifest import ShardEntry
 from dataprep.core.schema import Record, Schema
-from dataprep.core.storage import FileSum, SyncedFile, read_range
+from dataprep.core.storage import FileSum, SyncedFile, read_fully, read_range
 from dataprep.formats.base import BAD_PAYLOAD, Conventions, DamagedRecordError, Fault, Scan, Units, WrittenFile, locate
 from dataprep.formats.checksums import checksums_path, decode_checksums, encode_checksums
 from dataprep.formats.dali_index import decode_index, encode_index, index_path
@@ -91,7 +90,7 @@ class FramedFormat(ABC):
                     length = known
                 hasher.update(header)
                 # One read per record: it brings the next record's header along.
-                block = _read_fully(file, length + self.footer_size + self.header_size)
+                block = memoryview(read_fully(file, length + self.footer_size + self.header_size))
                 body, header = block[: length + self.footer_size], bytes(block[length + self.footer_size :])
                 hasher.update(body)
                 self._scan_payload(body[:length], body[length:], schema.id_fields, scan, offset)
@@ -141,14 +140,6 @@ class FramedFormat(ABC):
                 scan.faults.append(Fault(str(error), len(scan.ids), offset))
         scan.ids.append(record_id)
         scan.units.add(self.header_size + len(payload) + self.footer_size, crc, digest(payload))
-
-
-def _read_fully(file: BinaryIO, size: int) -> memoryview:
-    """An unbuffered read may stop early, on network file systems and near 2 GiB."""
-    data = file.read(size)
-    while len(data) < size and (more := file.read(size - len(data))):
-        data += more
-    return memoryview(data)
 
 
 def _join_id(values: list[object]) -> str | None:

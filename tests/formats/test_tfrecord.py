@@ -46,8 +46,9 @@ def test_empty_list_keeps_its_kind():
         ("0a0d0a0b0a016112061a04 0801 0802", {"a": ("int64", [1, 2])}),
         ("0a18 0a0a0a016112051a030a0101 0a0a0a016112051a030a0102", {"a": ("int64", [2])}),
         ("0a070a050a01611200", {"a": (None, [])}),
+        ("0a0c0a0a 12051a030a0101 0a0161", {"a": ("int64", [1])}),
     ],
-    ids=["unpacked floats", "unpacked integers", "last key wins", "no kind"],
+    ids=["unpacked floats", "unpacked integers", "last key wins", "no kind", "key last"],
 )
 def test_other_writers_forms(payload, expected):
     assert FORMAT.codec.decode(bytes.fromhex(payload)) == expected

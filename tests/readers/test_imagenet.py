@@ -88,7 +88,7 @@ def test_resizing_is_antialiased(backend, tmp_path, out):
     put(tmp_path / "raw/val/a/x.jpg", encoded(Image.fromarray(stripes), quality=100))
     convert("imagenet", tmp_path / "raw", out, workers=1)
     [image] = one_batch(out, count=1, backend=backend, dtype="uint8")["image"]
-    assert np.abs(image[:, 1:-1] - 85.0).max() < 20
+    assert np.abs(image[:, 1:-1] - 85.0).max() < 25  # A box of 8 pixels leaves 21; no filter, 85 or more.
 
 
 @pytest.mark.parametrize(
