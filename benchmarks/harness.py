@@ -1,6 +1,7 @@
 """Timing whole processes against each other within one run."""
 
 import argparse
+import json
 import os
 import platform
 import shutil
@@ -42,6 +43,12 @@ class Bench(NamedTuple):
             return float(output.split()[-1]) if self_timed else time.perf_counter() - began
 
         return measure
+
+    def reader_timer(self, out: Path, batch_size: int, steps: int, warmup: int, *flags: str) -> Timer:
+        """The seconds that `dataprep bench` takes for its timed steps, on the CPU with a worker per core."""
+        sizes = (f"--batch-size={batch_size}", f"--steps={steps}", f"--warmup={warmup}", f"--workers={os.cpu_count()}")
+        command = (DATAPREP, "bench", out, *sizes, *flags, "--device=cpu", "--json")
+        return lambda: steps * batch_size / json.loads(run(*command))["samples_per_second"]
 
     def race(self, timers: dict[str, Timer]) -> dict[str, list[float]]:
         """Contestants take turns, so that a slow minute on the machine hits them all."""

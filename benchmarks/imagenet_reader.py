@@ -1,10 +1,9 @@
 """Both ImageNetReader backends against a hand-written DALI pipeline, on the CPU, with the same shards and threads."""
 
-import json
 import os
 import sys
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, run, show_ratio
+from benchmarks.harness import DATAPREP, PEERS, Bench, Timer, benchmark, run, show_ratio
 from benchmarks.imagenet import make_raw
 
 BATCH, WARMUP = 64, 8
@@ -15,17 +14,15 @@ def main(bench: Bench) -> None:
     run(DATAPREP, "convert", "imagenet", make_raw(bench, 2000), out)
     print(f"{steps} training batches of {BATCH}, {threads} threads")
 
-    def ours(backend: str) -> float:
-        flags = (f"--batch-size={BATCH}", f"--steps={steps}", f"--warmup={WARMUP}", f"--workers={threads}")
-        timing = json.loads(run(DATAPREP, "bench", out, *flags, f"--backend={backend}", "--device=cpu", "--json"))
-        return steps * BATCH / timing["samples_per_second"]
+    def ours(backend: str) -> Timer:
+        return bench.reader_timer(out, BATCH, steps, WARMUP, f"--backend={backend}")
 
     peer = bench.timer(sys.executable, PEERS / "dali_imagenet.py", out, BATCH, threads, WARMUP, steps, self_timed=True)
     by_hand, dali, cpu = bench.race(
         {
             "hand-written DALI, fused random crop": peer,
-            "DALI backend": lambda: ours("dali"),
-            "CPU backend": lambda: ours("cpu"),
+            "DALI backend": ours("dali"),
+            "CPU backend": ours("cpu"),
         }
     ).values()
     show_ratio("DALI backend, times as fast", by_hand, dali)

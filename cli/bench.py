@@ -11,13 +11,14 @@ from dataprep.cli.console import running, say, say_json
 def bench(
     out: Annotated[str, Argument(metavar="[OUT]", help="A folder of shards.")] = ".",
     split: Annotated[str, Option(metavar="NAME", help="train is read shuffled and augmented.")] = "train",
-    batch_size: Annotated[int, Option(metavar="N")] = 64,
+    batch_size: Annotated[int | None, Option(metavar="N", help="[default: 4 to 64, by dataset]")] = None,
+    crop: Annotated[int | None, Option(metavar="N", help="For Inria and volumes: the side of a crop.")] = None,
     steps: Annotated[int, Option(metavar="N", help="Batches to time.")] = 100,
     warmup: Annotated[int, Option(metavar="N", help="Batches to read before that.")] = 10,
-    backend: Annotated[Literal["dali", "cpu"] | None, Option(help="[default: dali, if installed]")] = None,
+    backend: Annotated[Literal["dali", "cpu"] | None, Option(help="For ImageNet and volumes.")] = None,
     device: Annotated[str | None, Option(metavar="cpu|cuda:N", help="[default: a GPU, if there is one]")] = None,
     dtype: Annotated[Literal["float32", "float16", "uint8"], Option()] = "float32",
-    workers: Annotated[int | None, Option(metavar="N", help="Threads.  [default: one per core]")] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Threads or processes.  [default: one per core]")] = None,
     synthetic: Annotated[bool, Option("--synthetic", help="Read nothing: batches of the right shapes.")] = False,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -26,12 +27,10 @@ def bench(
         from dataprep.reports.timing import time_reader
 
         options = {"backend": backend, "device": device, "dtype": dtype, "workers": workers, "synthetic": synthetic}
-        timing = time_reader(out, split, batch_size, steps, warmup, **options)
+        timing = time_reader(out, split, batch_size, steps, warmup, crop=crop, **options)
         if as_json:
             return say_json(vars(timing))
-        data = "synthetic data" if synthetic else f"{timing.backend} backend, {timing.workers} threads"
-        say(
-            f"{timing.reader} on {timing.device}, {data}: {steps:,} steps of {batch_size:,} after {warmup:,} to warm up"
-        )
+        data = "synthetic data" if synthetic else f"{timing.backend} backend, {timing.workers} workers"
+        say(f"{timing.reader} on {timing.device}, {data}: {steps:,} steps of {timing.batch_size:,}")
         say(f"{timing.samples_per_second:,.0f} samples/s")
         return say("step time: " + ", ".join(f"{name} {ms:.1f} ms" for name, ms in timing.step_ms.items()))

@@ -32,8 +32,6 @@ class Options:
         require_choice("check", self.check, ("decode", "header"))
         require_whole("seed", self.seed, 0, 2**64 - 1)
         require_whole("shard_size", self.shard_bytes, 1)
-        for count in self.shards_by_split.values():
-            require_whole("shards", count, 1)
         if "*" in self.shards_by_split and self.shard_size is not None:
             raise UsageError("Give either a shard count for all splits or a shard size, not both.")
 
@@ -63,7 +61,8 @@ class Options:
         """`*` stands for every split that is not named."""
         if self.shards is None:
             return {}
-        return self.shards if isinstance(self.shards, Mapping) else {"*": self.shards}
+        counts = self.shards if isinstance(self.shards, Mapping) else {"*": self.shards}
+        return {split: require_whole("shards", count, 1) for split, count in counts.items()}
 
     def shards_for(self, split: str) -> int | None:
         return self.shards_by_split.get(match_split(split, self.shards_by_split) or "*")

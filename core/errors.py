@@ -1,6 +1,7 @@
 """The errors that users see. Each message names the file, the item and the remedy."""
 
 from collections.abc import Iterable
+from numbers import Integral
 
 from dataprep.core.text import printable
 
@@ -70,8 +71,10 @@ def require_choice(option: str, value: object, choices: Iterable[object]) -> Non
         raise UsageError(f"{option} must be one of {', '.join(map(str, allowed))}, not {value!r}.")
 
 
-def require_whole(option: str, value: object, least: int, most: int | None = None) -> None:
-    whole = isinstance(value, int) and not isinstance(value, bool)
-    if not (whole and isinstance(value, int) and least <= value <= (value if most is None else most)):
+def require_whole(option: str, value: object, least: int, most: int | None = None) -> int:
+    """The value as a plain int. NumPy's integers count too."""
+    number = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else least - 1
+    if number < least or (most is not None and number > most):
         span = f"of {least} or more" if most is None else f"from {least} to {most}"
         raise UsageError(f"{option} must be a whole number {span}, not {value!r}.")
+    return number

@@ -3,19 +3,18 @@
 import shutil
 from pathlib import Path
 
-from dataprep.core.storage import SyncedFile, size_or_zero, writing_to
+from dataprep.core.storage import SyncedFile, writing_to
 
 
 def cached_copy(source: Path, copy: Path) -> Path:
     """One process copies while the others wait. A copy gets its name only when it is whole."""
     from filelock import FileLock  # It would add a fifth to the time that verify takes to start.
 
-    size = source.stat().st_size
-    if size_or_zero(copy) != size:
+    if not copy.exists():
         with source.open("rb") as original, writing_to(copy.parent):
             copy.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(copy.with_name(f".{copy.name}.lock")):
-                if size_or_zero(copy) != size:
+                if not copy.exists():
                     with SyncedFile(partial := copy.with_name(f".{copy.name}.partial")) as file:
                         shutil.copyfileobj(original, file, 1 << 20)
                         file.finish()

@@ -44,6 +44,7 @@ class Split(Sequence[Record]):
         self._remedy = remedy
         self._starts = list(accumulate((shard.records for shard in shards), initial=0))
         self._cache: Path | None = None
+        self._copies: dict[int, Sequence[Path]] = {}
         self._readers: dict[int, ShardReader] = {}
 
     def __len__(self) -> int:
@@ -66,11 +67,11 @@ class Split(Sequence[Record]):
 
     def read(self, position: SupportsIndex, keys: Collection[str] | None = None) -> Record:
         """The record, or only those of `keys` that it has, which is faster."""
-        shard_number, number = self._find(position)
+        shard_number, number = self.find(position)
         shard = self.shards[shard_number]
         try:
             if shard_number not in self._readers:
-                paths = self._paths_to_read(shard_number)
+                paths = self.local_paths(shard_number)
                 self._readers[shard_number] = get_format(shard.format).reader(paths, self.schema, shard.sidecars)
             record = self._readers[shard_number].read(number, keys)
         except DamagedRecordError as error:
@@ -83,7 +84,7 @@ class Split(Sequence[Record]):
 
     def locate(self, position: SupportsIndex) -> str:
         """The shard and record of a position, for messages."""
-        shard_number, number = self._find(position)
+        shard_number, number = self.find(position)
         return locate(self.shards[shard_number].paths[0], number, None)
 
     @cached_property
@@ -96,10 +97,11 @@ class Split(Sequence[Record]):
 
     def cache_in(self, folder: Path) -> None:
         """From now on copy each shard to `folder` when it is first needed, and read it there."""
-        self._cache, self._readers = folder.absolute() / self.fingerprint, {}
+        self._cache, self._copies, self._readers = folder.absolute() / self.fingerprint, {}, {}
         self._remedy = f"Remove the cached copies in {self._cache}. If that does not help: {self._remedy}"
 
-    def _find(self, position: SupportsIndex) -> tuple[int, int]:
+    def find(self, position: SupportsIndex) -> tuple[int, int]:
+        """The number of a position's shard, and of the record within that."""
         number = operator.index(position)
         if not -len(self) <= number < len(self):
             raise IndexError(f"{self.name} has {len(self):,} records, so there is no record {number:,}")
@@ -107,6 +109,9 @@ class Split(Sequence[Record]):
         shard = bisect_right(self._starts, number) - 1
         return shard, number - self._starts[shard]
 
-    def _paths_to_read(self, shard_number: int) -> Sequence[Path]:
+    def local_paths(self, shard_number: int) -> Sequence[Path]:
+        """A shard's files or, with a cache, their copies."""
         paths, cache = self.shards[shard_number].paths, self._cache
-        return paths if cache is None else [cached_copy(path, cache / f"{shard_number}-{path.name}") for path in paths]
+        if cache is not None and shard_number not in self._copies:
+            self._copies[shard_number] = [cached_copy(path, cache / f"{shard_number}-{path.name}") for path in paths]
+        return self._copies.get(shard_number, paths)

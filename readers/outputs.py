@@ -15,7 +15,16 @@ _GPU = re.compile(r"(?:cuda|gpu)(?::(\d+))?|(\d+)")
 class Output(ABC):
     """`gpu` is the number of the GPU that batches live on, or None for the host."""
 
+    name: str
     gpu: int | None = None
+
+    def convert(self, value: Any) -> Any:
+        """Every array in a batch. Text and plain numbers stay as they are."""
+        if isinstance(value, dict):
+            return {key: self.convert(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.convert(each) for each in value]
+        return value if isinstance(value, str | int) else self.tensor(value)
 
     @abstractmethod
     def gpu_count(self) -> int: ...
@@ -41,10 +50,12 @@ class _Torch(Output):
         return int(self._torch.cuda.device_count())
 
     def tensor(self, array: Any) -> Any:
-        if not isinstance(array, np.ndarray):
-            return array if isinstance(array, self._torch.Tensor) else self._torch.from_dlpack(array)
-        tensor = self._torch.from_numpy(array)
-        return tensor if self.gpu is None else tensor.pin_memory().to(f"cuda:{self.gpu}", non_blocking=True)
+        if isinstance(array, np.ndarray):
+            array = self._torch.from_numpy(array)
+        tensor = array if isinstance(array, self._torch.Tensor) else self._torch.from_dlpack(array)
+        if self.gpu is None or tensor.is_cuda:
+            return tensor
+        return tensor.pin_memory().to(f"cuda:{self.gpu}", non_blocking=True)
 
 
 class _TensorFlow(Output):
@@ -55,6 +66,8 @@ class _TensorFlow(Output):
         return len(self._tf.config.list_physical_devices("GPU"))
 
     def tensor(self, array: Any) -> Any:
+        if self._tf.is_tensor(array):
+            return array
         if not isinstance(array, np.ndarray):
             return self._tf.experimental.dlpack.from_dlpack(array.__dlpack__())
         if self.gpu is not None:
@@ -69,6 +82,7 @@ def make_output(name: str | None, device: object, local_rank: int) -> Output:
     kinds: dict[str, type[_Torch | _TensorFlow | _NumPy]] = {"torch": _Torch, "tf": _TensorFlow, "numpy": _NumPy}
     require_choice("output", name, kinds)
     output, wanted = kinds[name](), str(device).lower()
+    output.name = name
     if wanted == "cpu":
         return output
     count, match = output.gpu_count(), _GPU.fullmatch(wanted)

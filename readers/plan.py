@@ -50,9 +50,9 @@ class EpochPlan:
 
     def __post_init__(self) -> None:
         for name in ("size", "batch_size", "world_size"):
-            require_whole(name, getattr(self, name), 1)
+            setattr(self, name, require_whole(name, getattr(self, name), 1))
         for name, most in (("seed", None), ("epoch", None), ("rank", self.world_size - 1), ("start", self.size)):
-            require_whole(name, getattr(self, name), 0, most)
+            setattr(self, name, require_whole(name, getattr(self, name), 0, most))
         require_choice("shuffle", self.shuffle, ("global", "block", False))
         if self.drop_last and self.size < self.global_batch:
             raise UsageError(
@@ -65,7 +65,7 @@ class EpochPlan:
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the beginning of another epoch. For the current one, `start` is kept."""
-        require_whole("epoch", epoch, 0)
+        epoch = require_whole("epoch", epoch, 0)
         if epoch != self.epoch:
             self.epoch, self.start = epoch, 0
 

@@ -5,7 +5,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -25,11 +25,15 @@ from dataprep.readers.state import STATE_VERSION, State, load_state
 
 Batch = dict[str, Any]
 Batches = Generator[tuple[Step, Batch], None, None]
+Shapes = dict[str, tuple[tuple[int, ...], str]]
 Transform = Callable[[dict[str, Any], np.random.Generator], dict[str, Any]]
 
 
 class Reader(ABC):
     """One pass is one epoch. Each batch is a dict, with `index` and `valid` beside the reader's own keys."""
+
+    dataset_name: ClassVar[str]
+    least_workers: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -57,19 +61,22 @@ class Reader(ABC):
         if path is None and not (synthetic and limit):
             raise UsageError("With no path, give synthetic=True and a limit, which is then the size of an epoch.")
         if limit is not None:
-            require_whole("limit", limit, 1)
+            limit = require_whole("limit", limit, 1)
         self._split = None if path is None else _open(path, split, cache)
+        if self._split and (manifest := self._split.manifest) and manifest.dataset != self.dataset_name:
+            raise UsageError(f"{path} holds {manifest.dataset}, which {type(self).__name__} does not read.")
         self._keeps_in_memory = cache == "memory"
         self.training = split.lower() in ("train", "training") if training is None else training
         self.dtype = _dtype_name(dtype)
         self._repeat, self._synthetic, self._transform = repeat, synthetic, transform
 
-        place = find_place(rank, world_size)
-        self.workers = max(1, worker_count(None) // place.local_size) if workers is None else worker_count(workers)
+        place, self._replicate = find_place(rank, world_size), replicate
+        self.workers = max(1, worker_count(None) // place.local_size) if workers is None else workers
+        require_whole("workers", self.workers, self.least_workers)
         self._output = make_output(output, device, place.local_rank)
         order = self.training if shuffle is None else shuffle
         self._plan = EpochPlan(
-            min(size for size in (limit, self._split and len(self._split)) if size),
+            min(size for size in (limit, self._epoch_size()) if size),
             batch_size,
             seed=seed,
             rank=0 if replicate else place.rank,
@@ -85,8 +92,22 @@ class Reader(ABC):
         """Each step with its batch, in order. Closing the generator must end every thread."""
 
     @abstractmethod
-    def _shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
+    def _shapes(self) -> Shapes:
         """The shape and dtype of one sample, for each of the reader's own keys."""
+
+    def _epoch_size(self) -> int | None:
+        return len(self._split) if self._split else None
+
+    def _dataset_id(self) -> str:
+        """What a saved state must have been saved for."""
+        return self._split.fingerprint if self._split else "synthetic"
+
+    def _synthetic_batch(self) -> Batch:
+        return {key: np.zeros((self._plan.batch_size, *shape), dtype) for key, (shape, dtype) in self._shapes().items()}
+
+    def _structured(self, flat: dict[str, Any]) -> Any:
+        """A batch, or its signature, as an element of `as_dataset`."""
+        return flat
 
     @property
     def classes(self) -> tuple[ClassEntry, ...]:
@@ -114,7 +135,7 @@ class Reader(ABC):
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's order and draws. The epoch of a state just loaded keeps its position."""
         self._plan.set_epoch(epoch)
-        self._position = (epoch, self._plan.start)
+        self._position = (self._plan.epoch, self._plan.start)
 
     def state_dict(self) -> dict[str, Any]:
         """Small JSON, the same on every rank. It resumes after the last batch that was yielded."""
@@ -141,35 +162,50 @@ class Reader(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def as_dataset(self, step: int = 0) -> Any:
+    def as_dataset(
+        self, input_context: Any = None, *, step: int = 0, options: Any = None, prefetch_to: str | None = None
+    ) -> Any:
         """A `tf.data.Dataset` whose every pass reads the reader's current epoch, through host memory.
 
-        tf.data reads ahead, so the reader cannot know what was consumed. To resume, give the `step` of the
-        current epoch at which to begin.
+        input_context: a `tf.distribute.InputContext`, whose input pipelines then are the ranks.
+        step: where to resume in the current epoch. tf.data reads ahead, so the reader cannot know it.
+        options: a `tf.data.Options`.
+        prefetch_to: a device such as `"/gpu:0"`, to which batches are copied ahead of time.
         """
-        require_whole("step", step, 0, len(self._plan))
         tf = import_extra("tensorflow", "tensorflow", "as_dataset")
-        resumed_epoch = self._plan.epoch
+        place = {}
+        if input_context is not None and not self._replicate:
+            place = {"rank": input_context.input_pipeline_id, "world_size": input_context.num_input_pipelines}
+        require_whole("step", step, 0, len(dataclasses.replace(self._plan, **place)))
+        resumed_epoch, finished_epochs = self._plan.epoch, set[int]()
 
-        def generate() -> Iterator[Batch]:
-            plan = dataclasses.replace(self._plan)
-            if plan.epoch == resumed_epoch:
+        def generate() -> Iterator[Any]:
+            plan = dataclasses.replace(self._plan, **place)
+            if plan.epoch in finished_epochs:
+                plan.start = 0
+            elif plan.epoch == resumed_epoch:
                 plan.start = min(plan.size, plan.start + step * plan.global_batch)
             with closing(self._batches(plan, on_host=True)) as batches:
-                yield from (batch | {"index": done.index, "valid": done.valid} for done, batch in batches)
+                for done, batch in batches:
+                    yield self._structured(batch | {"index": done.index, "valid": done.valid})
+            finished_epochs.add(plan.epoch)
 
         shapes = self._shapes() | {"index": ((), "int64"), "valid": ((), "bool")}
         signature = {
             key: tf.TensorSpec((self._plan.batch_size, *shape), dtype) for key, (shape, dtype) in shapes.items()
         }
-        return tf.data.Dataset.from_generator(generate, output_signature=signature)
+        dataset = tf.data.Dataset.from_generator(generate, output_signature=self._structured(signature)).prefetch(1)
+        unsharded = tf.data.Options()  # The plan has shared out the records already.
+        unsharded.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+        dataset = dataset.with_options(unsharded.merge(options) if options else unsharded)
+        return dataset.apply(tf.data.experimental.prefetch_to_device(prefetch_to)) if prefetch_to else dataset
 
     def _one_pass(self, plan: EpochPlan) -> Generator[Batch, None, None]:
         self._position = (plan.epoch, plan.start)
         with closing(self._batches(plan, on_host=False)) as batches:
             for step, batch in batches:
                 batch |= {"index": step.index, "valid": step.valid}
-                tensors = {key: self._output.tensor(value) for key, value in batch.items()}
+                tensors = self._output.convert(batch)
                 self._position = (step.epoch, step.handed_out)
                 if self._repeat:
                     self._plan.epoch, self._plan.start = self._position
@@ -181,9 +217,9 @@ class Reader(ABC):
         steps = self._steps(dataclasses.replace(plan))
         if not self._synthetic:
             return self._load(steps, on_host)
-        batch = {key: np.zeros((plan.batch_size, *shape), dtype) for key, (shape, dtype) in self._shapes().items()}
+        batch = self._synthetic_batch()
         if not on_host and self._output.gpu is not None:
-            batch = {key: self._output.tensor(value) for key, value in batch.items()}
+            batch = self._output.convert(batch)
         return ((step, dict(batch)) for step in steps)
 
     def _steps(self, plan: EpochPlan) -> Iterator[Step]:
@@ -194,8 +230,8 @@ class Reader(ABC):
             plan.set_epoch(plan.epoch + 1)
 
     def _state(self) -> State:
-        dataset = self._split.fingerprint if self._split else "synthetic"
-        return State(STATE_VERSION, dataset, self._plan.size, self._plan.seed, self._plan.shuffle, *self._position)
+        plan = self._plan
+        return State(STATE_VERSION, self._dataset_id(), plan.size, plan.seed, plan.shuffle, *self._position)
 
 
 def _open(path: StrPath, split: str, cache: StrPath | None) -> Split:

@@ -1,6 +1,7 @@
 """Putting per-patch predictions back into whole tiles."""
 
 import io
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,6 +19,8 @@ from dataprep.core.text import abridged
 
 Array = NDArray[Any]
 
+_log = logging.getLogger("dataprep")
+
 
 def stitch_tiles(path: StrPath, split: str, predictions: Iterable[Any]) -> Iterator[tuple[str, Array]]:
     """Yield each tile's name and its prediction at the tile's own size, averaged where patches overlap.
@@ -28,11 +31,13 @@ def stitch_tiles(path: StrPath, split: str, predictions: Iterable[Any]) -> Itera
     """
     manifest = _inria_manifest(path)
     tiles = manifest.splits[manifest.split_name(split)].details["tiles"]
+    if skipped := manifest.splits[manifest.split_name(split)].tally.skipped.get("tiles"):
+        _log.warning("%d of the tiles of %s were skipped when converting, and get no prediction.", skipped, split)
     places = [entry.id.rsplit("/", 2) for entry in read_ledger(path, split) if entry.status != "skipped"]
     waiting, seen = Counter(name for name, _, _ in places), set[int]()
     canvases: dict[str, _Canvas] = {}
     for position, prediction in enumerate(predictions):
-        index, values = prediction if isinstance(prediction, tuple) else (position, prediction)
+        index, values = prediction if _is_pair(prediction) else (position, prediction)
         if not 0 <= (index := int(index)) < len(places):
             raise DataError(f"There is a prediction for record {index:,}, but {split} has {len(places):,} records.")
         if index in seen:
@@ -40,7 +45,7 @@ def stitch_tiles(path: StrPath, split: str, predictions: Iterable[Any]) -> Itera
         seen.add(index)
         name, y, x = places[index]
         size = (tiles[name]["height"], tiles[name]["width"])
-        patch = _checked(np.asarray(values), index, size, manifest)
+        patch = _checked(_as_array(values), index, size, manifest)
         if name not in canvases:
             canvases[name] = _Canvas(size, patch)
         canvases[name].add(patch, int(y), int(x))
@@ -82,6 +87,22 @@ def write_predictions(
         with writing_to(written[-1].parent):
             write_atomically(written[-1], buffer.getvalue())
     return written
+
+
+def _is_pair(prediction: Any) -> bool:
+    return (
+        isinstance(prediction, tuple | list)
+        and len(prediction) == 2
+        and not getattr(prediction[0], "ndim", isinstance(prediction[0], list))
+    )
+
+
+def _as_array(values: Any) -> Array:
+    """A PyTorch tensor may need gradients, lie on a GPU or be bfloat16."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if str(values.dtype).endswith("bfloat16") else values
+    return np.asarray(values)
 
 
 def _inria_manifest(path: StrPath) -> Manifest:

@@ -1,7 +1,7 @@
 """How fast a reader delivers."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.errors import UsageError, require_whole
-from dataprep.core.manifest import find_manifest
-from dataprep.core.storage import StrPath, local_path
-from dataprep.readers import ImageNetReader
+from dataprep.core.storage import StrPath
+from dataprep.readers import CocoReader, ImageNetReader, InriaReader, VolumeReader, open_split
+from dataprep.readers.reader import Reader
 
-_READERS = {"imagenet": ImageNetReader}
+# Each reader, the batch size that suits its samples, and which of bench's own options it takes.
+_READERS: dict[str, tuple[Callable[..., Reader], int, tuple[str, ...]]] = {
+    "coco": (CocoReader, 4, ()),
+    "imagenet": (ImageNetReader, 64, ("backend",)),
+    "inria": (InriaReader, 16, ("crop",)),
+    "volumes": (VolumeReader, 8, ("backend", "crop")),
+}
 
 
 @dataclass(frozen=True)
@@ -30,15 +36,17 @@ class Timing:
     step_ms: dict[str, float]
 
 
-def time_reader(path: StrPath, split: str, batch_size: int, steps: int, warmup: int, **options: Any) -> Timing:
+def time_reader(path: StrPath, split: str, batch_size: int | None, steps: int, warmup: int, **options: Any) -> Timing:
     """Run the reader that matches the dataset, as one rank with nothing else to do."""
     require_whole("steps", steps, 1)
     require_whole("warmup", warmup, 0)
-    manifest = find_manifest(local_path(path))
-    dataset = manifest.dataset if manifest else "imagenet"
-    if dataset not in _READERS:
-        raise UsageError(f"{path} holds {dataset}, and there are batch readers only for {', '.join(_READERS)}.")
-    with _READERS[dataset](path, split, batch_size=batch_size, repeat=True, replicate=True, **options) as reader:
+    dataset = _dataset_of(path, split)
+    make_reader, usual_batch, own_options = _READERS[dataset]
+    given = {name: value for name, value in options.items() if value is not None}
+    if foreign := [name for name in ("backend", "crop") if name in given and name not in own_options]:
+        raise UsageError(f"The reader for {dataset} has no {' or '.join(foreign)}.")
+    batch_size = usual_batch if batch_size is None else batch_size
+    with make_reader(path, split, batch_size=batch_size, repeat=True, replicate=True, **given) as reader:
         batches = iter(reader)
         _waits(batches, warmup)
         waits = _waits(batches, steps)
@@ -47,8 +55,22 @@ def time_reader(path: StrPath, split: str, batch_size: int, steps: int, warmup: 
     )
     rate = steps * batch_size / sum(waits)
     return Timing(
-        type(reader).__name__, reader.backend, reader.device, reader.workers, batch_size, steps, rate, percentiles
+        type(reader).__name__,
+        getattr(reader, "backend", "cpu"),
+        reader.device,
+        reader.workers,
+        batch_size,
+        steps,
+        rate,
+        percentiles,
     )
+
+
+def _dataset_of(path: StrPath, split: str) -> str:
+    opened = open_split(path, split)
+    if opened.manifest:
+        return opened.manifest.dataset
+    return "coco" if opened and "image/source_id" in opened[0] else "imagenet"
 
 
 def _waits(batches: Iterator[object], count: int) -> list[float]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dataprep.core.decoding import decode_strictly
 from dataprep.core.errors import BadItemError, DataprepError
-from dataprep.core.extras import import_extra
+from dataprep.readers.dali import import_dali, output_of, running
 from dataprep.readers.imagenet.samples import Loaded, SampleLoader
 from dataprep.readers.plan import Step
 from dataprep.readers.prefetch import ahead, thread_pool
@@ -18,10 +18,6 @@ from dataprep.readers.reader import Batches
 
 _BATCHES_AHEAD = 2
 _MOST_READ_THREADS = 4
-
-
-def import_dali() -> Any:
-    return import_extra("nvidia.dali", "dali", 'backend="dali"')
 
 
 @dataclass(frozen=True)
@@ -69,18 +65,10 @@ class DaliBackend:
             closing(ahead(lambda step: self.loader.load(step, pool), steps, _BATCHES_AHEAD)) as loads,
         ):
             feed = _Feed(loads)
-            pipeline = self.pipeline(feed.next_inputs, gpu)
-            try:
-                pipeline.build()
+            with running(self.pipeline(feed.next_inputs, gpu)) as pipeline:
                 while (images := self._run(pipeline, feed)) is not None:
                     loaded = feed.in_flight.popleft()
-                    tensor = images.as_tensor()
-                    yield (
-                        loaded.step,
-                        {"image": np.asarray(tensor) if gpu is None else tensor, "label": loaded.labels},
-                    )
-            finally:
-                pipeline._shutdown()  # DALI has no public way to end its threads before it is collected.
+                    yield loaded.step, {"image": output_of(images, gpu), "label": loaded.labels}
             if feed.failure:
                 raise feed.failure
 

@@ -9,11 +9,13 @@ from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import is_installed
 from dataprep.core.manifest import ClassEntry
 from dataprep.core.storage import StrPath
-from dataprep.readers.imagenet.dali_backend import DaliBackend, import_dali
+from dataprep.readers.dali import import_dali
+from dataprep.readers.imagenet.cpu_backend import CpuBackend
+from dataprep.readers.imagenet.dali_backend import DaliBackend
 from dataprep.readers.imagenet.recipes import make_recipe
 from dataprep.readers.imagenet.samples import SampleLoader
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batches, Reader
+from dataprep.readers.reader import Batches, Reader, Shapes
 
 
 class ImageNetReader(Reader):
@@ -29,6 +31,8 @@ class ImageNetReader(Reader):
 
     The other keywords are those of every reader.
     """
+
+    dataset_name = "imagenet"
 
     def __init__(
         self,
@@ -60,9 +64,6 @@ class ImageNetReader(Reader):
             if self._transform:
                 raise UsageError('transform needs backend="cpu": in DALI, pixels do not pass through Python.')
             import_dali()
-        manifest = self._split and self._split.manifest
-        if manifest and manifest.dataset != "imagenet":
-            raise UsageError(f"{path} holds {manifest.dataset}, which ImageNetReader does not read.")
         self._decode_on_gpu = decode == "mixed"
         self._loader = self._split and SampleLoader(
             self._split, self._recipe, self.training, self._plan.seed, self._keeps_in_memory
@@ -73,7 +74,7 @@ class ImageNetReader(Reader):
         first = self._loader.first_label if self._loader else 0
         return tuple(msgspec.structs.replace(entry, label=entry.label - first) for entry in super().classes)
 
-    def _shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
+    def _shapes(self) -> Shapes:
         size = self._recipe.size
         shape = (3, size, size) if self._recipe.layout == "NCHW" else (size, size, 3)
         return {"image": (shape, self.dtype), "label": ((), "int64")}
@@ -84,6 +85,4 @@ class ImageNetReader(Reader):
         if self.backend == "dali":
             dali = DaliBackend(self._loader, self.dtype, self.workers, self._plan.batch_size, self._decode_on_gpu)
             return dali.batches(steps, gpu)
-        from dataprep.readers.imagenet.cpu_backend import CpuBackend  # OpenCV is slow to import.
-
         return CpuBackend(self._loader, self.dtype, self.workers, self._transform).batches(steps, gpu)

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from dataprep.core import jpeg
 from dataprep.core.errors import BadItemError, DataError
-from dataprep.core.images import ImagePolicy, prepare_image
-from dataprep.core.pixels import Pixels, check_pixel_count
+from dataprep.core.pixels import Pixels
 from dataprep.indexers.split import Split
 from dataprep.readers.draws import Indexes
 from dataprep.readers.imagenet.recipes import Recipe, central_windows, random_windows
+from dataprep.readers.jpegs import plain_jpeg
 from dataprep.readers.plan import Step
 from dataprep.readers.prefetch import in_chunks
 
@@ -88,18 +88,7 @@ class SampleLoader:
         if isinstance(image, np.ndarray):
             return Sample(image, None, image.shape[0], image.shape[1], label)
         try:
-            image, header = _plain_jpeg(image)
+            image, header = plain_jpeg(image)
         except BadItemError as error:
             raise self.bad_record(index, error) from None
         return Sample(image, header, header.height, header.width, label)
-
-
-def _plain_jpeg(data: bytes) -> tuple[bytes, jpeg.JpegHeader]:
-    """Other writers' shards hold PNG, CMYK and EXIF tags. They get the treatment that convert would give them."""
-    header = jpeg.read_header(data) if jpeg.is_jpeg(data) and data.endswith(jpeg.END_OF_IMAGE) else None
-    if not (header and header.portable and header.channels in (1, 3) and not header.exif_tags and min(header[:2])):
-        data = prepare_image(data, ImagePolicy(decode=False)).data
-        header = jpeg.read_header(data)
-        assert header is not None
-    check_pixel_count(header.width, header.height)
-    return data, header

@@ -81,7 +81,7 @@ def test_the_real_tile_returns_as_the_benchmark_takes_it(samples, tmp_path, out)
 def test_overlaps_are_averaged_in_any_order(raw, tmp_path, out):
     write_pair(raw / "test", "sfo1", IMAGE[:4, :6])
     run(raw, patch=4, stride=2)
-    scores = [(1, np.full((4, 4), 0.2)), (1, np.ones((4, 4))), (0, np.full((4, 4), 0.6))]
+    scores = [(1, np.full((4, 4), 0.2)), [1, np.ones((4, 4))], (0, np.full((4, 4), 0.6))]
     [(name, mean)] = stitch_tiles(out, "test", scores)
     np.testing.assert_allclose(mean[0], [0.6, 0.6, 0.4, 0.4, 0.2, 0.2])
     [path] = write_predictions(out, "test", scores, tmp_path / "p", threshold=0.3)

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from dataprep.readers import ImageNetReader
+from dataprep.converters import convert
+from dataprep.readers import ImageNetReader, InriaReader, VolumeReader
+from tests.support import cubes, tiles
 
 pytestmark = pytest.mark.gpu
 
@@ -44,3 +46,22 @@ def test_tensorflow_takes_dalis_gpu_memory(tf, dali, shards):
     for found, expected in zip(batches(shards, output="tf"), batches(shards, output="numpy"), strict=True):
         assert "GPU" in found["image"].device
         assert np.abs(found["image"].numpy() - expected["image"]).mean() < 0.04
+
+
+def test_inria_augments_on_the_gpu_as_on_the_cpu(cuda, tmp_path, out):
+    convert("inria", tiles.draw(tmp_path / "raw"), out, workers=1, patch=16)
+    on_gpu, on_cpu = (InriaReader(out, batch_size=5, workers=0, device=device) for device in ("cuda", "cpu"))
+    for found, expected in zip(on_gpu, on_cpu, strict=True):
+        for key in ("image", "mask"):
+            assert found[key].is_cuda
+            np.testing.assert_allclose(found[key].cpu(), expected[key], atol=1e-6)
+
+
+def test_volumes_turn_on_the_gpu_as_on_the_cpu(cuda, dali, tmp_path, out):
+    cubes.save(tmp_path / "x", "npy", cubes.random_volume(0, (9, 10, 11, 4)))
+    convert("volumes", tmp_path / "x.npy", out, workers=1)
+    options = {"batch_size": 8, "crop": 4, "samples": 200, "vectors": {"data": (1, 2, 3)}}
+    on_gpu, on_cpu = VolumeReader(out, backend="dali", **options), VolumeReader(out, output="numpy", **options)
+    for found, expected in zip(on_gpu, on_cpu, strict=True):
+        assert found["data"].is_cuda
+        np.testing.assert_array_equal(found["data"].cpu(), expected["data"])

@@ -136,6 +136,7 @@ def test_as_a_tf_dataset(tf, backend, shards):
     dataset = reader.as_dataset(step=2).prefetch(2)
     assert dataset.element_spec["image"] == tf.TensorSpec((5, 32, 32, 3), tf.float32)
     np.testing.assert_equal(list(dataset.as_numpy_iterator()), list(reader)[2:])
+    np.testing.assert_equal(list(dataset.as_numpy_iterator()), list(reader))
     reader.set_epoch(1)
     np.testing.assert_equal(list(dataset.as_numpy_iterator()), list(reader))
 

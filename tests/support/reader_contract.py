@@ -3,6 +3,7 @@
 import gc
 import hashlib
 import json
+import multiprocessing
 import os
 import pickle
 import subprocess
@@ -35,13 +36,15 @@ class ReaderRecipe:
 
 
 def digest(batches):
-    return hashlib.sha256(b"".join(batch[key].tobytes() for batch in batches for key in sorted(batch))).hexdigest()
+    return hashlib.sha256(
+        b"".join(np.asarray(batch[key]).tobytes() for batch in batches for key in sorted(batch))
+    ).hexdigest()
 
 
 def by_index(batches):
     """Each valid sample's content. No index may come twice."""
     rows = [
-        (int(batch["index"][k]), b"".join(batch[key][k].tobytes() for key in sorted(batch)))
+        (int(batch["index"][k]), b"".join(np.asarray(batch[key][k]).tobytes() for key in sorted(batch)))
         for batch in batches
         for k in np.flatnonzero(batch["valid"])
     ]
@@ -59,7 +62,9 @@ def all_ranks(recipe, world_size, state=None, **options):
 
 
 def thread_count():
-    return len(os.listdir("/proc/self/task")) if sys.platform == "linux" else threading.active_count()
+    """Child processes included."""
+    threads = len(os.listdir("/proc/self/task")) if sys.platform == "linux" else threading.active_count()
+    return threads + len(multiprocessing.active_children())
 
 
 class ReaderContract:
@@ -109,7 +114,7 @@ class ReaderContract:
 
     def test_resume_at_every_step(self, recipe):
         reader = recipe.open()
-        reader.set_epoch(2)
+        reader.set_epoch(np.int64(2))
         states, batches = [reader.state_dict()], []
         for batch in reader:
             batches.append(batch)
@@ -169,7 +174,8 @@ class ReaderContract:
         reader = recipe.open(path=copy_tree(recipe.path, tmp_path / "copy"), synthetic=True)
         (tmp_path / "copy").rename(tmp_path / "gone")
         for fake, real in zip(reader, recipe.open(), strict=True):
-            assert {k: (v.shape, v.dtype) for k, v in fake.items()} == {k: (v.shape, v.dtype) for k, v in real.items()}
+            forms = [{k: (np.shape(v), getattr(v, "dtype", None)) for k, v in each.items()} for each in (fake, real)]
+            assert forms[0] == forms[1]
 
     def test_a_bad_record_is_named_after_the_good_batches(self, recipe, tmp_path):
         path = copy_tree(recipe.path, tmp_path / "copy")
@@ -184,6 +190,7 @@ class ReaderContract:
         reader = recipe.open(workers=2, repeat=True)
         next(iter(reader))  # Libraries start threads of their own once.
         gc.collect()
+        time.sleep(0.1)
         before = thread_count()
         gc.disable()
         try:

@@ -1,0 +1,22 @@
+"""CocoReader against Model Garden's Mask R-CNN parser, both through tf.data, at 1024 x 1024 with masks."""
+
+import sys
+
+from benchmarks.coco import make_raw
+from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, run, show_ratio
+
+
+def main(bench: Bench) -> None:
+    out, steps = bench.folder / "out", round(50 * bench.scale)
+    run(DATAPREP, "convert", "coco", make_raw(bench, 400), out)
+    print(f"{steps} training batches of 4")
+    timers = {
+        name: bench.timer(sys.executable, PEERS / "mask_rcnn_batches.py", name, out, steps, self_timed=True)
+        for name in ("Model Garden", "CocoReader")
+    }
+    show_ratio("CocoReader, times as fast", *bench.race(timers).values())
+
+
+if __name__ == "__main__":
+    with benchmark(__doc__) as bench:
+        main(bench)

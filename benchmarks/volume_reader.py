@@ -1,0 +1,30 @@
+"""VolumeReader against NERSC's DALI graph on the CPU, for 64^3 crops of 4 + 5 channels."""
+
+import os
+import sys
+
+from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, run, show_ratio
+from benchmarks.volumes import make_raw
+
+BATCH, WARMUP = 8, 8
+
+
+def main(bench: Bench) -> None:
+    out, steps = bench.folder / "out", round(60 * bench.scale)
+    run(DATAPREP, "convert", "volumes", make_raw(bench._replace(scale=0.14)), out)
+    print(f"{steps} training batches of {BATCH}")
+    arguments = (out, BATCH, os.cpu_count(), WARMUP, steps)
+    nersc, cpu, dali = bench.race(
+        {
+            "NERSC's graph": bench.timer(sys.executable, PEERS / "dali_volumes.py", *arguments, self_timed=True),
+            "CPU backend": bench.reader_timer(out, BATCH, steps, WARMUP, "--backend=cpu"),
+            "DALI backend": bench.reader_timer(out, BATCH, steps, WARMUP, "--backend=dali"),
+        }
+    ).values()
+    show_ratio("CPU backend, times as fast", nersc, cpu)
+    show_ratio("DALI backend, times as fast", nersc, dali)
+
+
+if __name__ == "__main__":
+    with benchmark(__doc__) as bench:
+        main(bench)

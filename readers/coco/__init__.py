@@ -1,0 +1,3 @@
+"""COCO batches."""
+
+__all__: list[str] = []

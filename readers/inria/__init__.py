@@ -1,0 +1,3 @@
+"""Inria batches."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Volume batches."""
+
+__all__: list[str] = []

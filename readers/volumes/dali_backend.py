@@ -1,0 +1,100 @@
+"""Crops by DALI's numpy reader with a region of interest, turned on the GPU if there is one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from dataprep.readers.dali import import_dali, output_of, running
+from dataprep.readers.mapped import MappedShards
+from dataprep.readers.plan import Step
+from dataprep.readers.reader import Batches
+from dataprep.readers.volumes.crops import PERMUTATIONS, Crop, CropPlan
+from dataprep.readers.volumes.fields import VolumeField
+
+
+@dataclass(frozen=True)
+class DaliBackend:
+    maps: MappedShards
+    plan: CropPlan
+    fields: list[VolumeField]
+    edge: int
+    workers: int
+
+    def batches(self, steps: Iterator[Step], gpu: int | None) -> Batches:
+        # The reader's files cannot be an input of the graph, so each epoch gets a pipeline.
+        for epoch, group in groupby(steps, lambda step: step.epoch):
+            own = list(group)
+            crops = [[self.plan.crop(epoch, index) for index in step.index.tolist()] for step in own]
+            with running(self.pipeline(crops, gpu)) as pipeline:
+                for step, batch in zip(own, crops, strict=True):
+                    arrays = {
+                        field.name: output_of(out, gpu) for field, out in zip(self.fields, pipeline.run(), strict=True)
+                    }
+                    yield (
+                        step,
+                        arrays
+                        | {
+                            key: np.array([getattr(crop, key) for crop in batch], np.int64)
+                            for key in ("volume", "origin")
+                        },
+                    )
+
+    def pipeline(self, crops: list[list[Crop]], gpu: int | None) -> Any:
+        """Defined, not built. `crops` has a list per step."""
+        dali = import_dali()
+        fn, edge, fields = dali.fn, self.edge, self.fields
+        shards = [crop.shard for batch in crops for crop in batch]
+        paths = {field.name: {shard: self.maps.path(shard, field.name) for shard in set(shards)} for field in fields}
+        files = {name: [by_shard[shard] for shard in shards] for name, by_shard in paths.items()}
+        types = {
+            field.name: getattr(
+                dali.types, field.dtype.upper().replace("32", "") if "float" in field.dtype else field.dtype.upper()
+            )
+            for field in fields
+        }
+
+        def column(values: list[list[Any]], dtype: str) -> Any:
+            return fn.external_source([np.array(batch, dtype) for batch in values], cycle=True)
+
+        def turned(volume: Any, field: VolumeField, turn: int) -> Any:
+            volume = fn.transpose(volume, perm=[*PERMUTATIONS[turn], 3], transpose_layout=False)
+            return (
+                fn.cat(*[volume[:, :, :, c : c + 1] for c in field.sources(turn)], axis=3) if field.vectors else volume
+            )
+
+        def graph() -> Any:
+            corner = column([[crop.corner for crop in batch] for batch in crops], "int32")
+            turn = column([[crop.turn for crop in batch] for batch in crops], "int32")
+            flips = [column([[crop.flips[axis] for crop in batch] for batch in crops], "int32") for axis in range(3)]
+            outputs = []
+            for field in fields:
+                region = {
+                    "roi_start": corner,
+                    "roi_shape": [edge] * 3,
+                    "roi_axes": [0, 1, 2],
+                    "out_of_bounds_policy": "pad",
+                }
+                # With no layout, DALI would take a volume for a sequence of pictures.
+                volume = fn.reshape(fn.readers.numpy(files=files[field.name], **region), layout="DHWC")
+                volume = fn.cast(
+                    volume if gpu is None else volume.gpu(),
+                    dtype=dali.types.FLOAT if "float" in field.dtype else types[field.name],
+                )
+                for each in range(1, len(PERMUTATIONS)):  # transpose takes no permutation per sample.
+                    if turn == each:
+                        volume = turned(volume, field, each)
+                volume = fn.flip(volume, depthwise=flips[0], vertical=flips[1], horizontal=flips[2])
+                if field.vectors:
+                    signs = [
+                        [[[[[-1 if c in field.negated(crop) else 1 for c in range(field.channels)]]]] for crop in batch]
+                        for batch in crops
+                    ]
+                    volume = volume * column(signs, "float32")
+                outputs.append(fn.cast(fn.transpose(volume, perm=[3, 0, 1, 2]), dtype=types[field.name]))
+            return tuple(outputs)
+
+        options = {"batch_size": len(crops[0]), "num_threads": self.workers, "device_id": gpu, "exec_dynamic": True}
+        return dali.pipeline_def(enable_conditionals=True)(graph)(**options)
