@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.errors import DataprepError, UsageError
+from dataprep.core.extras import import_extra
 from dataprep.readers.draws import sample_rng
 from dataprep.readers.inria.dataset import InriaDataset
 from dataprep.readers.plan import Step
@@ -56,4 +57,7 @@ def _stack(name: str, values: list[Any]) -> Any:
         raise UsageError(
             f"The {name} of a batch has the shapes {sorted(shapes)}.", remedy="Give a crop, or batch_size=1."
         )
-    return np.stack(values)
+    # In a worker this stacks straight into shared memory.
+    return import_extra("torch", "torch", "InriaReader").utils.data.default_collate(
+        [np.asarray(value, order="C") for value in values]
+    )

@@ -66,7 +66,9 @@ class InriaReader(Reader):
             self.dataset.keep_in_memory(
                 list(range(self._plan.size)) if self._indices is None else self._indices.tolist()
             )
-        self._finish = Finisher(normalize, brightness, self.training and not self._transform, seed, self.dtype, masks)
+        self._finish = Finisher(
+            normalize, brightness, self.training and not self._transform, seed, self.dtype, masks, max(1, self.workers)
+        )
         self._worker_options = (
             {"prefetch_factor": prefetch_factor, "persistent_workers": persistent_workers} if self.workers else {}
         )

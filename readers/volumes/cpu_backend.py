@@ -13,6 +13,8 @@ from dataprep.readers.reader import Transform
 from dataprep.readers.volumes.crops import PERMUTATIONS, Crop, CropPlan
 from dataprep.readers.volumes.fields import VolumeField
 
+_PLANES_AT_ONCE = 8
+
 
 @dataclass(frozen=True)
 class CpuBackend:
@@ -27,23 +29,28 @@ class CpuBackend:
         crop = self.plan.crop(epoch, index)
         slots["volume"][...], slots["origin"][:] = crop.volume, crop.origin
         if self.transform:
-            sample = {field.name: np.moveaxis(self._window(crop, field), 3, 0) for field in self.fields}
+            sample = {field.name: np.moveaxis(self._window(crop, field), 3, 0).copy() for field in self.fields}
             for name, values in self.transform(sample, sample_rng(self.seed, epoch, index)).items():
                 if name not in sample or np.shape(values) != slots[name].shape:
                     raise UsageError("transform must return the keys and the shapes that it got.")
                 slots[name][...] = values
             return
+        permutation = PERMUTATIONS[crop.turn]
         mirror = tuple(slice(None, None, -1 if flip else 1) for flip in crop.flips)
+        # A few planes at a time stay in the cache. They are cut across an axis that is not the result's fastest.
+        across = (slice(None),) * (permutation[2] == 0)
         for field in self.fields:
-            turned = self._window(crop, field).transpose(3, *PERMUTATIONS[crop.turn])
-            negated = field.negated(crop)
-            for channel, (source, slot) in enumerate(zip(field.sources(crop.turn), slots[field.name], strict=True)):
-                slot[...] = turned[source][mirror]
-                if channel in negated:
-                    np.negative(slot, out=slot)
+            window, slot = self._window(crop, field), slots[field.name]
+            unturned = slot[:, *mirror].transpose(0, *(1 + permutation.index(axis) for axis in range(3)))
+            for start in range(0, self.edge, _PLANES_AT_ONCE):
+                part = (*across, slice(start, start + _PLANES_AT_ONCE))
+                planes = window[part].copy()
+                for target, source in zip(unturned, field.sources(crop.turn), strict=True):
+                    target[part] = planes[..., source]
+            for channel in field.negated(crop):
+                np.negative(slot[channel], out=slot[channel])
 
     def _window(self, crop: Crop, field: VolumeField) -> Any:
-        """A compact copy: turning the mapped window itself would miss the cache at every voxel."""
         box = self.maps.array(crop.shard, field.name)[tuple(slice(at, at + self.edge) for at in crop.corner)]
         short = [(0, self.edge - side) for side in box.shape[:3]]
-        return np.pad(box, [*short, (0, 0)]) if min(box.shape[:3]) < self.edge else box.copy()
+        return np.pad(box, [*short, (0, 0)]) if min(box.shape[:3]) < self.edge else box
