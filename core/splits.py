@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from dataprep.core.errors import DataError
+from dataprep.core.text import abridged
+
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 STANDARD_SPLITS = ("train", "val", "test")
 
@@ -23,6 +26,15 @@ def split_in_name(name: str) -> str | None:
     """The standard split that a file or folder name speaks of, if it speaks of exactly one."""
     named = set(map(canonical_split, re.findall("[A-Za-z]+", name))) & set(STANDARD_SPLITS)
     return named.pop() if len(named) == 1 else None
+
+
+def refuse_unnamed_beside_train(splits: dict[str, str | None]) -> None:
+    """`splits` has the split that each file's path names. Beside a real train, `eval/` must not default to it."""
+    if "train" in splits.values() and (unnamed := [path for path, split in splits.items() if split is None]):
+        raise DataError(
+            f"It is unclear which split these belong to: {abridged(unnamed)}.",
+            remedy="Put them in a folder named train, val or test, or move them away.",
+        )
 
 
 def split_order(name: str) -> tuple[int, str]:

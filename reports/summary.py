@@ -11,6 +11,10 @@ from dataprep.formats.registry import get_format
 def summarize(manifest: Manifest) -> str:
     """For each split: its size, how found, written and skipped add up, and repairs and skips by reason."""
     lines = [line for name, split in manifest.splits.items() for line in _split_lines(manifest, name, split)]
+    if manifest.classes:
+        lines.append(
+            f"{counted(len(manifest.classes), 'classes')}: {abridged(entry.name for entry in manifest.classes)}"
+        )
     return "\n".join(map(printable, lines))
 
 

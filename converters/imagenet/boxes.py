@@ -23,9 +23,15 @@ class BoxFiles:
         for name in sorted(name for name in tree if name.lower().endswith(".xml")):
             self._by_stem.setdefault(name.rpartition("/")[2][: -len(".xml")], []).append(tree[name])
 
-    def find(self, stem: str, split: str, synset: str) -> Blob | None:
+    def find(self, image: str, split: str, synset: str) -> Blob | None:
+        """`image` is the path below its class folder, without the extension."""
+        *inside, stem = image.split("/")
         for blob in self._by_stem.get(stem, ()):
             folders = blob.name.split("/")[:-1]
+            if inside and folders[-len(inside) :] == inside:
+                del folders[-len(inside) :]
+            if any(folder in self._classes for folder in folders[:-1] if not split_of_path([folder, ""])):
+                continue  # A namesake in another subfolder of some class.
             if folders and folders[-1] in self._classes and folders.pop() != synset:
                 continue
             if (place := split_of_path([*folders, ""])) is None or place[0] == split:

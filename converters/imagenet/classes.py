@@ -54,7 +54,8 @@ class ClassTables:
                 f"{source} does not list these classes: {abridged(unlisted)}.",
                 remedy="Correct the list or the data. Without a list, classes are numbered in sorted order.",
             )
-        names = listed if any(listed.values()) or not self._names else _read_names(self._names[0], found)
+        unnamed = not any(listed.values()) and any(map(WNID.fullmatch, found))
+        names = _read_names(self._names[0], found) if unnamed and self._names else listed
         return {
             synset: ClassEntry(label, names.get(synset) or synset, synset)
             for label, synset in enumerate(sorted(listed or found), first_label)
@@ -63,7 +64,7 @@ class ClassTables:
 
 def _read_names(blob: Blob, found: Collection[str]) -> dict[str, str]:
     def parse(cells: list[str]) -> tuple[str, str] | None:
-        first, *rest = cells[0].split(maxsplit=1)
+        first, *rest = [cells[0]] if cells[0] in found else cells[0].split(maxsplit=1)
         if not (WNID.fullmatch(first := first.strip('"')) or first in found):
             return None
         names = ", ".join(cell.strip('"') for cell in (*rest, *cells[1:]))

@@ -11,6 +11,7 @@ from dataprep.core.blobs import Blob
 from dataprep.core.errors import DataError
 from dataprep.core.ledger import LedgerEntry, Note, skipped_entry
 from dataprep.core.text import storable
+from dataprep.core.textfiles import read_whole
 from dataprep.core.tree import Tree
 
 _TRAIN_NAME = re.compile(r"(n\d{8})_\d+\.")
@@ -29,7 +30,8 @@ class Labelled:
         known = self.images.setdefault(synset, {}).setdefault(file_name, blob)
         if known is not blob:  # In an archive, and unpacked too.
             self.found -= 1
-            if known.size != blob.size:
+            two_archives = Blob not in (type(known), type(blob))  # Neither was unpacked from the other.
+            if known.size != blob.size or (two_archives and read_whole(known) != read_whole(blob)):
                 self.clashes.append(f"{known.name} and {blob.name}")
             elif type(blob) is Blob:
                 self.images[synset][file_name] = blob
@@ -63,9 +65,9 @@ def label_split(split: str, folders: list[Folder], tree: Tree, tables: ClassTabl
                 result.reject(file_name, blob.name, "no-label", "it is in no class folder")
     if result.clashes:
         raise DataError(
-            f"Some images of {split} are there twice, with different sizes:",
+            f"Some images of {split} are there twice, and differ:",
             result.clashes,
-            "Remove the incomplete copy.",
+            "Remove the incomplete copy, or rename them.",
         )
     return result
 

@@ -20,7 +20,7 @@ KNOWN_LAYOUTS = (
 
 _log = logging.getLogger("dataprep")
 _SPLIT_FOLDER = re.compile(r"(?:ilsvrc\d+_img_)?([a-z]+)(?:_v\d+|_t3|[-_ ]?(?:images|set|data|blurred)|\d+)?")
-_NOT_A_CLASS = ("images", "data", "unknown", "unlabeled")
+_NOT_A_CLASS = ("images", "data", "all", "unknown", "unlabeled")
 _NOT_DATA = (".xml", ".txt", ".csv", ".json", ".md", ".tar", ".mat")
 
 
@@ -101,7 +101,7 @@ def find_folders(tree: Tree) -> dict[str, list[Folder]]:
 
 def _are_class_folders_only(paths: dict[str, list[str]], placed: dict[str, tuple[str, int]]) -> bool:
     """`train/` beside `car/` and `plane/`, all holding images directly, is a class."""
-    if any(depth + 1 < len(paths[path]) for path, (_, depth) in placed.items()):
+    if any(depth + 1 < len(paths[path]) or split == "validation" for path, (split, depth) in placed.items()):
         return False
     parents = {path.rpartition("/")[0] for path in placed}
     return not placed or any(path and path not in placed and path.rpartition("/")[0] in parents for path in paths)
@@ -119,7 +119,10 @@ def _shared_depth(paths: Iterable[list[str]]) -> int:
 def _has_wrapper(paths: list[list[str]], split: str) -> bool:
     """Whether a split's only subfolder is no class, as in `val/images/` and `test.tar/test/`."""
     tops = {folders[0] for folders in paths if folders}
-    return len(tops) == 1 and ((top := tops.pop()).lower() in _NOT_A_CLASS or split_of_path([top, ""]) == (split, 0))
+    if len(tops) != 1:
+        return False
+    holds_classes = len({folders[1] for folders in paths if len(folders) > 1}) > 1
+    return holds_classes or (top := tops.pop()).lower() in _NOT_A_CLASS or split_of_path([top, ""]) == (split, 0)
 
 
 def _folder(folders: list[str], blobs: list[Blob]) -> Folder:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -98,7 +99,7 @@ class ImageNetSource:
         items = []
         for position, (synset, file_name) in enumerate(images):
             blob = split.images[synset][file_name]
-            boxes = box_files.find(stem_of(file_name.rpartition("/")[2]), name, synset) if synset else None
+            boxes = box_files.find(stem_of(file_name), name, synset) if synset else None
             entry = classes[synset] if synset else UNLABELLED
             items.append(ImageNetItem(blob, file_name, entry, boxes, position, self._expected_bytes(blob.size)))
         return items
@@ -140,10 +141,28 @@ def _label_all(
                 raise
             _log.warning("The classes of %s are not counted. %s", name, error.message)
             continue
-        names = labelled[name].images.keys()
-        if trained and not names & {"", *trained} and not all(map(WNID.fullmatch, {*names, *trained})):
-            _log.warning("%s and train have no class in common. Are their folders named alike?", name)
+        if trained:
+            _check_classes_are_trained(name, labelled[name].images.keys() - {"", *trained}, trained)
+    for name in chosen:
+        nested = Counter(folder.group for folder in folders[name] if folder.inside)
+        if merged := sorted(str(group) for group, count in nested.items() if count > 1):
+            _log.warning(
+                "The subfolders of %s in %s are taken as one class each. Check that RAW is the right folder.",
+                abridged(merged),
+                name,
+            )
     return labelled
+
+
+def _check_classes_are_trained(split: str, others: set[str], trained: Collection[str]) -> None:
+    """Synsets are exempt: a subset of ImageNet may well have others in validation."""
+    folded = {name.casefold(): name for name in trained}
+    if misspelt := [f"{name} and {folded[name.casefold()]}" for name in sorted(others) if name.casefold() in folded]:
+        raise DataError(
+            f"{split} and train spell classes differently: {abridged(misspelt)}.", remedy="Rename one of each."
+        )
+    if not all(map(WNID.fullmatch, others)):
+        _log.warning("%s has classes that train lacks, and they get labels too: %s.", split, abridged(sorted(others)))
 
 
 def _official_counts(name: str, split: Labelled, found: Collection[str]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dataprep.core.blobs import Blob
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.pixels import is_image_name
-from dataprep.core.splits import split_in_name
+from dataprep.core.splits import refuse_unnamed_beside_train, split_in_name
 from dataprep.core.storage import StrPath
 from dataprep.core.text import abridged, counted, storable
 from dataprep.core.textfiles import read_whole, to_utf8
@@ -49,17 +49,19 @@ class Pair(NamedTuple):
 def find_pairs(tree: Tree) -> dict[str, list[Pair]]:
     """By split, in natural order: austin2 comes before austin10."""
     files: dict[str, dict[str, dict[str, Blob]]] = {}
-    clashes, elsewhere = [], []
+    clashes, elsewhere, named = [], [], dict[str, str | None]()
     for path in sorted(filter(is_image_name, tree)):
         *folders, file_name = path.split("/")
         kind = next((_KINDS[folder.lower()] for folder in reversed(folders) if folder.lower() in _KINDS), None)
         if kind is None:
             elsewhere.append(path)
             continue
-        split = next(filter(None, map(split_in_name, reversed(folders))), "train")
+        named[path] = next(filter(None, map(split_in_name, reversed(folders))), None)
+        split = named[path] or "train"
         known = files.setdefault(split, {}).setdefault(_key(file_name), {}).setdefault(kind, tree[path])
         if known.name != path:
             clashes.append(f"{known.name} and {path}")
+    refuse_unnamed_beside_train(named)
     if clashes:
         raise DataError("These files would be the same tile:", clashes, "Rename or remove one of each.")
     if elsewhere and files:

@@ -67,11 +67,14 @@ def decode_mask(data: bytes) -> tuple[Raster, list[Note]]:
     if data.startswith(_TIFF_MAGIC):
         with _first_page(io.BytesIO(data)) as page:
             values = _tiff_pixels(page, data)
+            if (palette := _palette(page)) is not None:
+                _refuse_black_buildings(values, palette)
     else:
         values = decode_tile(data)
         if data.startswith(_PNG_MAGIC) and data[25] == 3 and not _is_gray(values):
             with opened_image(data) as image:
                 values = np.atleast_3d(np.asarray(image))  # A coloured palette: its indexes are the classes.
+                _refuse_black_buildings(values, np.reshape(image.getpalette() or [], (-1, 3)))
     notes = []
     if values.shape[2] > 1:
         if values.shape[2] in (2, 4) and values[..., -1].min() == values[..., -1].max() > 0:
@@ -96,18 +99,28 @@ def naming(blob: Blob) -> Iterator[None]:
         raise BadItemError(error.reason, f"its mask {storable(blob.name)}: {error.detail}") from None
 
 
+def _refuse_black_buildings(indexes: Raster, palette: Raster) -> None:
+    """An editor may number a palette in any order, and then black, the background, need not be 0."""
+    if (top := int(indexes.max())) and palette[0].any() and not palette[top].any():
+        raise BadItemError(
+            "bad-mask", f"its palette shows {top} as black, so it is unclear which is building; save it as grayscale"
+        )
+
+
 def _is_gray(values: Raster) -> bool:
     return bool((values == values[..., :1]).all())
 
 
 @contextmanager
 def _first_page(file: BinaryIO) -> Iterator[tifffile.TiffPage]:
-    """Later pages are overviews."""
+    """Later pages must be overviews."""
     try:
         with tifffile.TiffFile(file) as tiff:
             page = tiff.pages.first
             if page.dtype is None or page.dtype.kind not in "buif" or not 0 < page.nbytes <= MAX_RASTER_BYTES:
                 raise ValueError(f"{page.shape} values of type {page.dtype} are beyond what can be converted")
+            if any(other.shape == page.shape and not getattr(other, "subfiletype", 0) for other in tiff.pages[1:2]):
+                raise BadItemError("several-pages", "the TIFF has several full-size pages; save its bands in one")
             yield page
     except (BadItemError, MemoryError):
         raise

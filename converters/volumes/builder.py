@@ -111,6 +111,8 @@ def _cast(values: Array, source: Oriented) -> Array:
     with np.errstate(all="ignore"):
         stored = values.real.astype(source.dtype)
         lost = np.isfinite(stored) != np.isfinite(values) if stored.dtype.kind == "f" else stored != values
+        if values.dtype.kind in "iu" and stored.dtype.kind == "f":
+            lost |= stored.astype(values.dtype) != values
     if values.dtype.kind == "c":
         lost |= values.imag != 0
     if lost.any():

@@ -50,8 +50,9 @@ def pick_arrays(arrays: list[StoredArray], file: str, keys: dict[str, str | None
             f"It is unclear which arrays of {file} to convert: {abridged(array.key for array in arrays)}.",
             remedy="Choose with --data-key and --label-key.",
         )
-    if volumes:
-        _log.warning("Not converted from %s: %s.", file, abridged(volumes))
+    flat_labels = [each.key for each in arrays if len(each.shape) < 3 and each.key.lower() in _CUSTOMARY_KEYS["label"]]
+    if volumes or flat_labels:
+        _log.warning("Not converted from %s: %s.", file, abridged([*volumes, *flat_labels]))
     return {field: picked[field] for field in keys if field in picked}
 
 

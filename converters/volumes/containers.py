@@ -71,14 +71,16 @@ def _npz(path: str, name: str) -> list[StoredArray]:
 def _hdf5(path: str, name: str) -> list[StoredArray]:
     arrays: list[StoredArray] = []
 
-    def visit(key: str, node: Any) -> None:
-        if getattr(node, "shape", None):
-            if node.external or node.is_virtual:
-                raise BadItemError("outside-data", f"its array {key} is stored in other files; copy it into one")
-            arrays.append(Hdf5Array(path, name, key, node.shape, node.dtype, node.chunks or (1,) * node.ndim))
-
+    links: dict[str, Any] = {}
     with open_hdf5(path, name) as file:
-        file.visititems(visit)
+        file.visititems_links(links.__setitem__)
+        external = [key for key, link in links.items() if hasattr(link, "filename")]
+        for key in external or links:
+            if not external and getattr(node := file.get(key), "shape", None) is None:
+                continue
+            if external or node.external or node.is_virtual:
+                raise BadItemError("outside-data", f"its {key} is stored in other files; copy it into one")
+            arrays.append(Hdf5Array(path, name, key, node.shape, node.dtype, node.chunks or (1,) * node.ndim))
     return arrays
 
 

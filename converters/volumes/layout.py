@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dataprep.converters.volumes.containers import SUFFIX, is_zarr
 from dataprep.core.errors import DataError
-from dataprep.core.splits import split_in_name
+from dataprep.core.splits import refuse_unnamed_beside_train, split_in_name
 from dataprep.core.storage import is_clutter
 from dataprep.core.text import abridged, storable
 
@@ -17,12 +17,16 @@ KNOWN_LAYOUTS = (
     "train/images/NAME with train/labels/NAME; files that each hold a volume; one file or store. "
     "Files may be npy, npz, zarr, HDF5 or NIfTI."
 )
-DATA_WORDS = ("data", "image", "images", "volume", "volumes", "input", "inputs", "raw")
+DATA_WORDS = ("data", "image", "images", "volume", "volumes", "imaging", "input", "inputs", "raw")
 LABEL_WORDS = ("label", "labels", "mask", "masks", "target", "targets", "seg", "segmentation", "gt")
 
 _log = logging.getLogger("dataprep")
 _ROLES = dict.fromkeys(DATA_WORDS, "data") | dict.fromkeys(LABEL_WORDS, "label")
-_DECATHLON = {"imagestr": "train/images", "labelstr": "train/labels", "imagests": "test/images"}
+_DECATHLON = {
+    kind + ending: f"{split}/{kind}"
+    for kind in ("images", "labels")
+    for ending, split in (("tr", "train"), ("va", "val"), ("ts", "test"))
+}
 
 
 class Entry(NamedTuple):
@@ -49,11 +53,13 @@ def find_pairs(raw: Path) -> dict[str, list[Pair]]:
             return {}
         return {"train": [Pair(storable(SUFFIX.sub("", name)), Entry(str(raw.absolute()), name), None)]}
     files: dict[str, dict[str, dict[str, Entry]]] = {}
-    clashes, others = [], list[str]()
+    clashes, others, named = [], list[str](), dict[str, str | None]()
     for entry in _walk(raw.absolute(), "", frozenset(), others):
-        split, name, role = _place(entry.name)
+        named[entry.name], name, role = _place(entry.name)
+        split = named[entry.name] or "train"
         if (known := files.setdefault(split, {}).setdefault(name, {}).setdefault(role, entry)) is not entry:
             clashes.append(f"{known.name} and {entry.name}")
+    refuse_unnamed_beside_train(named)
     if clashes:
         raise DataError("These files would be the same volume:", clashes, "Rename or remove one of each.")
     if others and files:
@@ -81,18 +87,20 @@ def _walk(folder: Path, prefix: str, ancestors: frozenset[Path], others: list[st
             others.append(prefix + child.name)
 
 
-def _place(path: str) -> tuple[str, str, str]:
-    """Split, volume name and role."""
-    *folders, stem = "/".join(_DECATHLON.get(part.lower(), part) for part in SUFFIX.sub("", path).split("/")).split("/")
-    split = next(filter(None, map(split_in_name, [*reversed(folders), stem])), "train")
-    # The role is the stem's last word, or else a folder's name.
-    ending = re.fullmatch(r"(?:(.*)[-_.])?([A-Za-z]+)", stem)
-    roles = [_ROLES[folder.lower()] for folder in folders if folder.lower() in _ROLES]
-    if ending and ending[2].lower() in _ROLES and "label" not in roles[-1:]:
-        stem, role = ending[1] or "", _ROLES[ending[2].lower()]
-    else:
-        role = roles[-1] if roles else "data"
-        stem = ending[1] or "" if ending and ending[2].lower() in _ROLES else stem
+def _place(path: str) -> tuple[str | None, str, str]:
+    """The split that the path names, the volume's name, and the file's role."""
+    plain = "/".join(_DECATHLON.get(part.lower(), part) for part in SUFFIX.sub("", path).split("/"))
+    *folders, stem = plain.split("/")
+    if "imagestr/" in path.lower() or "imagests/" in path.lower():
+        stem = stem.removesuffix("_0000")  # nnU-Net's number for the first modality.
+    split = next(filter(None, map(split_in_name, [*reversed(folders), stem])), None)
+    words = [word for word in re.findall("[A-Za-z]+", stem) if word.lower() in _ROLES]
+    roles = {_ROLES[word.lower()] for word in (*words, *folders) if word.lower() in _ROLES}
+    if letter := re.fullmatch(r"(?i)([xy])[-_]((?:train|val|test)[a-z]*)", stem):
+        stem, roles = letter[2], {"label" if letter[1] in "yY" else "data"}
+    for word in words:
+        stem = re.sub(rf"[-_.]?(?<![A-Za-z]){word}(?![A-Za-z])", "", stem).strip("-_.")
     own = [folder for folder in folders if folder.lower() not in _ROLES and not split_in_name(folder)]
     own = own or [folder for folder in folders if not stem and folder.lower() not in _ROLES]
-    return split, storable("/".join(filter(None, [*own, stem])) or split), role
+    name = "/".join(filter(None, [*own, stem])) or split or "train"
+    return split, storable(name), "label" if "label" in roles else "data"

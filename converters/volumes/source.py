@@ -83,10 +83,13 @@ class VolumeSource:
                 found[pair.name] = self._arrays_of(pair, contents)
             except BadItemError as error:
                 rejected.append(_rejection(pair.name, (pair.data or pair.label or Entry("", "")).name, error))
-        if labelled := next((arrays["label"] for arrays in found.values() if "label" in arrays), None):
-            for name in [name for name, arrays in found.items() if "label" not in arrays]:
-                lack = BadItemError("missing-partner", f"there is no label for {name}, as there is in {labelled.title}")
-                rejected.append(_rejection(name, found.pop(name)["data"].name, lack))
+        labels = [pair.label.name for pair in pairs if pair.label]
+        labels += [arrays["label"].title for arrays in found.values() if "label" in arrays]
+        for name in [name for name, arrays in found.items() if labels and "label" not in arrays]:
+            lack = BadItemError(
+                "missing-partner", f"there is no label named {name}, and there is {storable(labels[0])}"
+            )
+            rejected.append(_rejection(name, found.pop(name)["data"].name, lack))
         return found
 
     def _arrays_of(self, pair: Pair, contents: _Contents) -> Arrays:
@@ -104,6 +107,11 @@ class VolumeSource:
                 raise BadItemError("not-numbers", f"{array.title} holds {array.dtype} values; save it as plain numbers")
             if len(array.shape) not in (3, 4) or 0 in array.shape:
                 raise BadItemError("not-a-volume", f"{array.title} has the shape {array.shape}, not 3 or 4 dimensions")
+        if "label" in arrays and _turned_apart(arrays["data"], arrays["label"]):
+            problem = (
+                f"its label {arrays['label'].title} has its axes in another orientation; resample one to the other"
+            )
+            raise BadItemError("orientation-mismatch", problem)
         return arrays
 
     def _orient(self, volumes: list[Arrays]) -> list[dict[str, Oriented]]:
@@ -153,6 +161,15 @@ class VolumeSource:
             stages,
             shard_per_item=True,
         )
+
+
+def _turned_apart(data: StoredArray, label: StoredArray) -> bool:
+    """A label with the identity for its affine was saved with no thought of space, and says nothing."""
+    first, second = (np.array(array.details().get("affine", np.eye(4))) for array in (data, label))
+    if not data.details() or np.array_equal(second, np.eye(4)):
+        return False
+    lengths = np.linalg.norm(first[:3, :3], axis=0) * np.linalg.norm(second[:3, :3], axis=0)
+    return bool(((first[:3, :3] * second[:3, :3]).sum(0) < 0.99 * lengths).any())
 
 
 def _schema(split: str, volumes: list[dict[str, Oriented]]) -> Schema:

@@ -63,7 +63,7 @@ def test_tars_beside_a_half_finished_extraction(expected, raw):
     put_all(imagenet.official(raw) / "train", dict(list(TRAIN.items())[:4]))
     assert run(raw).fingerprints.content == expected
     cut(raw / "train" / next(iter(TRAIN)), 100)
-    with pytest.raises(DataError, match="twice, with different sizes"):
+    with pytest.raises(DataError, match="twice, and differ"):
         run(raw)
 
 
@@ -216,3 +216,34 @@ def test_the_summary_compares_with_the_official_counts(raw, monkeypatch):
     assert "NOT met: 50,000 images in 1,000 classes; this has 1,000 in 1,000" in summarize(run(raw))
     monkeypatch.setattr("dataprep.converters.imagenet.source._OFFICIAL_RECORDS", {"validation": 1000})
     assert "counts are met" in summarize(run(raw))
+
+
+def test_namesakes_in_two_archives_are_compared(raw):
+    put(raw / "train_part1.tar", tar({"cat/1.jpg": JPEG}))
+    put(raw / "train_part2.tar", tar({"cat/1.jpg": JPEG[:-3] + b"x" + JPEG[-2:]}))
+    with pytest.raises(DataError, match="twice, and differ"):
+        run(raw)
+
+
+@pytest.mark.parametrize(
+    "names", [["train/photos/a/1.jpg", "train/photos/b/1.jpg"], ["train/a/1.jpg", "train/b/1.jpg", "test/all/1.jpg"]]
+)
+def test_wrappers_are_no_classes(names, raw):
+    assert summarize(run(put_all(raw, dict.fromkeys(names, JPEG)))).endswith("2 classes: a, b")
+
+
+def test_doubtful_classes_are_pointed_out(raw, caplog):
+    run(put_all(raw, dict.fromkeys(["train/a/x/1.jpg", "train/a/y/1.jpg", "train/b/1.jpg", "val/c/1.jpg"], JPEG)))
+    assert ("subfolders of a" in caplog.text, "train lacks, and they get labels too: c" in caplog.text) == (True, True)
+    with pytest.raises(DataError, match="B and b"):
+        run(put_all(raw, {"val/B/2.jpg": JPEG}))
+
+
+def test_boxes_of_namesakes_in_subfolders_and_a_class_list_with_spaces(raw):
+    files = {f"train/great dane/day{day}/1.jpg": JPEG for day in (1, 2, 3)} | {"train/pug/1.jpg": JPEG}
+    files |= {f"train/great dane/day{day}/1.xml": imagenet.xml([("x", (25 * day, 0, 99, 9))]) for day in (1, 2)}
+    run(put_all(raw, files | {"synsets.txt": "pug\ngreat dane\n", "words.txt": "unrelated"}))
+    found = dict(
+        zip(column(raw, "train", "image/filename"), column(raw, "train", "image/object/bbox/xmin"), strict=True)
+    )
+    assert found == {b"day1/1.jpg": [0.25], b"day2/1.jpg": [0.5], b"day3/1.jpg": [], b"1.jpg": []}

@@ -150,8 +150,11 @@ def test_mask_forms(form, format, raw, out):
         (lambda raw: cut(raw / "images/b7.tif", 3000), "cut short"),
         (lambda raw: cut(raw / "images/b7.tif", 20), "cut short"),
         (lambda raw: write_tiff(raw / "images/b7.tif", IMAGE[..., :1]), "1 bands"),
+        (lambda raw: put(raw / "gt/b7.tif", encoded(palette([255, 0, 0, 0, 0, 0]), "TIFF")), "shows 1 as black"),
+        (lambda raw: put(raw / "gt/b7.tif", encoded(palette([255, 0, 0, 0, 0, 0]), "PNG")), "shows 1 as black"),
+        (lambda raw: tifffile.imwrite(raw / "images/b7.tif", np.stack([MASK] * 6)), "several full-size pages"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_bad_tiles(spoil, words, raw, out):
     for name in ("a7", "b7", "c7"):
@@ -261,3 +264,10 @@ def test_dali_reads_one_patch_of_a_stack(dali, raw, out):
         return dali.fn.readers.numpy(**lists, roi_start=[1], roi_shape=[1], roi_axes=[0], name="reader")
 
     np.testing.assert_array_equal([row[0][0] for row in run_dali(dali, graph)], [IMAGE[:32, 18:], IMAGE[8:, 18:]])
+
+
+def test_a_folder_of_no_known_split_is_not_trained_on(raw):
+    for folder in ("train", "eval"):
+        write_pair(raw / folder, f"{folder}9", IMAGE, MASK)
+    with pytest.raises(DataError, match=r"unclear which split.*eval/"):
+        run(raw)

@@ -87,6 +87,13 @@ def test_real_volumes(name, samples, out):
         ("downsamp_1024crop_valid_data", "downsamp_1024crop_valid_label", "val"),
         ("validation/images/a_1", "validation/labels/a_1", "val"),
         ("Task/imagesTr/la_003", "Task/labelsTr/la_003", "train"),
+        ("data_train", "label_train", "train"),
+        ("train/data_000", "train/label_000", "train"),
+        ("x_test", "y_test", "test"),
+        ("volume-0", "segmentation-0", "train"),
+        ("imagesVa/a", "labelsVa/a", "val"),
+        ("imagesTr/a_0000", "labelsTr/a", "train"),
+        ("case_00000/imaging", "case_00000/segmentation", "train"),
         ("test/case1/image", "test/case1/mask", "test"),
     ],
 )
@@ -260,3 +267,40 @@ def test_dali_reads_a_region_of_each_block(dali, dtype, raw, out):
     for shard, crops in zip(shards, run_dali(dali, graph), strict=True):
         box = tuple(slice(start + shift, start + shift + 4) for shift, start in enumerate(shard.details["origin"], 1))
         np.testing.assert_equal(crops, (data[box], LABEL[box]))
+
+
+def test_a_folder_of_no_known_split_is_not_trained_on(raw, out):
+    for folder in ("train", "eval"):
+        save(raw / folder / "data", "npy", DATA)
+    with pytest.raises(DataError, match=r"unclear which split.*eval/"):
+        run(raw, out)
+
+
+def test_hdf5_links_and_flat_labels(raw, out, caplog):
+    import h5py
+
+    path = save_hdf5(raw / "x.h5", {"data": DATA, "label": 3})
+    assert (run(raw, out).splits["train"].schema.names, "from x.h5: label" in caplog.text) == (("data",), True)
+    with h5py.File(path, "a") as file:
+        del file["label"]
+        file["stored"], file["label"] = LABEL, h5py.SoftLink("/stored")
+    run(raw, out)
+    np.testing.assert_array_equal(only(out, "label"), LABEL)
+    with h5py.File(path, "a") as file:
+        file["more"] = h5py.ExternalLink("elsewhere.h5", "/x")
+    with pytest.raises(DataError, match="its more is stored in other files"):
+        run(raw, out)
+
+
+def test_a_mirrored_nifti_label_is_refused(raw, out):
+    import nibabel
+
+    save(raw / "a_data", "nii", DATA)
+    nibabel.save(nibabel.Nifti1Image(LABEL[::-1], np.diag([-1.0, 1, 1, 1])), raw / "a_label.nii")
+    with pytest.raises(DataError, match=r"a_data\.nii: its label a_label\.nii has its axes in another orientation"):
+        run(raw, out)
+
+
+def test_whole_numbers_are_not_rounded(raw, out):
+    with pytest.raises(DataError, match="float16 cannot hold"):
+        run(save(raw / "x", "npy", np.full((2, 2, 2), 4097, np.uint16)), out, dtype="float16")
