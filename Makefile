@@ -11,14 +11,14 @@ PYTHON310 ?= $(shell for python in python3.10 $$(pyenv root 2>/dev/null)/version
 BENCHMARKS ?= coco imagenet inria volumes imagenet_reader coco_reader inria_reader volume_reader
 INPUTS := pyproject.toml constraints.txt
 
-.PHONY: demo install test test-accuracy test-gpu test-oneflow check format view bench
+.PHONY: demo install test test-accuracy test-gpu test-oneflow check format view bench bytecode
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
 
 install: $(VENV)/.all
 
-test: $(VENV)/.all
+test: bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-accuracy: $(VENV)/.all
@@ -40,10 +40,12 @@ format: $(VENV)/.all
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-# Bytecode is compiled first, as installing a wheel does.
-bench: $(VENV)/.all build/peers/.done
-	$(BIN)/python -m compileall -q $(LAYERS)
+bench: bytecode build/peers/.done
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(BENCH_OPTIONS) || exit; done
+
+# As installing a wheel does. Tests and benchmarks start many processes.
+bytecode: $(VENV)/.all
+	@$(BIN)/python -m compileall -q $(LAYERS)
 
 # mypy, import-linter and editors cannot follow the package-dir mapping, so they get real paths.
 view:

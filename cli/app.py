@@ -7,7 +7,10 @@ import typer
 from dataprep.cli import convert
 from dataprep.cli.bench import bench
 from dataprep.cli.demo import demo
+from dataprep.cli.diff import diff
 from dataprep.cli.index import index
+from dataprep.cli.inspect import inspect
+from dataprep.cli.preview import preview
 from dataprep.cli.verify import verify
 
 app = typer.Typer(
@@ -18,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(convert.app, name="convert")
-for command in (index, verify, bench, demo):
+for command in (index, verify, inspect, preview, diff, bench, demo):
     app.command()(command)
 
 

@@ -101,8 +101,9 @@ def running(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
         raise typer.Exit(130) from None
 
 
-def say(line: str) -> None:
-    print(printable(line))
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
 
 
 def say_json(value: object) -> None:

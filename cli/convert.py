@@ -140,7 +140,7 @@ def volumes(
 
 
 def _run(dataset: str, raw: str, out: str, dry_run: bool, as_json: bool, **options: Any) -> None:
-    options["shards"] = shared.parse_shards(options["shards"])
+    options["shards"] = shared.parse_counts(options["shards"], "--shards")
     began = time.monotonic()
     with running("Interrupted. Run the same command again to resume.") as progress:
         import msgspec

@@ -18,12 +18,12 @@ def demo(
         "dataprep-demo"
     ),
 ) -> None:
-    """Draw a small COCO-style dataset, then convert, index and verify it."""
+    """Draw a small COCO-style dataset, then convert, index, verify and preview it."""
     with running() as progress:
         from dataprep.converters import convert
         from dataprep.converters.demo import draw_demo
         from dataprep.indexers import index
-        from dataprep.reports import summarize
+        from dataprep.reports import preview, summarize
         from dataprep.verifiers import verify
 
         raw, out = draw_demo(folder), folder / "shards"
@@ -32,9 +32,12 @@ def demo(
         print(summarize(convert("coco", raw, out, overwrite=True, progress=progress)))
         _announce(f"index {quoted(out)}")
         say(f"{counted(len(index(out, progress=progress)), 'DALI indexes')} in {out / 'index'}")
-        _announce(f"verify {quoted(out)}")
-        report = verify(out, progress=progress)
+        _announce(f"verify {quoted(out)} --deep --against {quoted(raw)}")
+        report = verify(out, deep=True, against=raw, progress=progress)
         show_report(report)
+        page = folder / "preview.html"
+        _announce(f"preview {quoted(out)} --out {quoted(page)}")
+        say(f"Wrote {preview(out, page)}. Open it in a browser.")
     if not report.ok:
         raise Exit(1)
     _suggest(raw, out)
@@ -56,6 +59,8 @@ def _suggest(raw: Path, out: Path) -> None:
         f"    echo oops >> {quoted(shard)}",
         f"    {program} verify {quoted(out)}",
         f"    {program} convert coco {quoted(raw)} {quoted(out)}",
+        "  See what 8 GPUs would read:",
+        f"    {program} verify {quoted(out)} --world-size 8 --batch-size 5",
         "  Read a record in Python:",
         "    from dataprep.readers import open_split",
         f"    open_split({str(out)!r}, 'train')[0]['image/object/class/text']",

@@ -31,11 +31,12 @@ DryRun = Annotated[bool, Option("--dry-run", help="Show the plan and the expecte
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def parse_shards(values: list[str] | None) -> dict[str, int] | None:
+def parse_counts(values: list[str] | None, option: str, split_optional: bool = True) -> dict[str, int] | None:
+    """By split, with `*` for a count that names none."""
     counts = {}
     for value in values or ():
         split, _, count = value.rpartition("=")
-        if not count.isdecimal():
-            raise BadParameter(f"{value!r} is neither N nor SPLIT=N.", param_hint="--shards")
+        if not count.isdecimal() or not (split or split_optional):
+            raise BadParameter(f"{value!r} is not {'N or ' * split_optional}SPLIT=N.", param_hint=option)
         counts[split or "*"] = int(count)
     return counts or None

@@ -1,9 +1,10 @@
 """`dataprep verify`."""
 
 import dataclasses
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from dataprep.cli import options as shared
 from dataprep.cli.console import running, say, say_json
@@ -12,17 +13,40 @@ from dataprep.core.text import counted, format_size
 if TYPE_CHECKING:
     from dataprep.verifiers import Report
 
+_MOST_LISTED = 200
+
 
 def verify(
     out: Annotated[str, Argument(metavar="[OUT]", help="A folder of shards, or one shard.")] = ".",
+    deep: Annotated[
+        bool, Option("--deep", help="Decode every record. Warn of sorted labels, duplicates and leaks.")
+    ] = False,
+    against: Annotated[
+        str | None, Option(metavar="RAW", help="Compare every record with the raw data, and rebuild one shard.")
+    ] = None,
+    annotations: Annotated[list[str] | None, Option(metavar="[SPLIT=]FILE", help="As given to convert coco.")] = None,
+    images: Annotated[list[str] | None, Option(metavar="[SPLIT=]DIR", help="As given to convert coco.")] = None,
+    world_size: Annotated[int | None, Option(metavar="N", help="Account for two epochs on so many ranks.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="Of one rank.")] = None,
+    reader: Annotated[
+        bool, Option("--reader", help="Also run the real reader twice, and resume it. That reads four epochs.")
+    ] = False,
+    limit: Annotated[int | None, Option(metavar="N", help="Shorten those epochs to N samples.")] = None,
+    crop: Annotated[int | None, Option(metavar="N", help="The reader's crop, for Inria and volumes.")] = None,
+    expect: Annotated[
+        list[str] | None, Option(metavar="SPLIT=N", help="Fail unless the split has N records. Repeatable.")
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
     workers: shared.Workers = None,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Check every byte of a dataset, and report every fault with its remedy."""
+    """Check every byte of a dataset and, on request, its contents, its source and its epochs."""
+    options = {name: value for name, value in locals().items() if name not in ("out", "as_json")}
+    options["expect"] = shared.parse_counts(expect, "--expect", split_optional=False)
     with running() as progress:
         from dataprep import verifiers
 
-        report = verifiers.verify(out, workers=workers, progress=progress)
+        report = verifiers.verify(out, progress=progress, **options)
         if as_json:
             say_json({"ok": report.ok, **dataclasses.asdict(report)})
         else:
@@ -34,13 +58,32 @@ def show_report(report: "Report") -> None:
     for name, split in report.splits.items():
         shards = counted(split.shards, "shards")
         say(f"{name}: {counted(split.records, 'records')} in {shards}, {format_size(split.bytes)}")
+        _show_epochs(report, name)
+    counts = Counter[tuple[str, str]]()
     for finding in report.findings:
-        say(f"{finding.severity}: {finding}")
-    for sentence in report.unchecked:
-        say(f"Not checked: {sentence}")
+        counts[finding.check, finding.severity] += 1
+        if counts[finding.check, finding.severity] <= _MOST_LISTED:
+            say(f"{finding.severity}: {finding}")
+    if hidden := sum(max(0, count - _MOST_LISTED) for count in counts.values()):
+        say(f"... and {hidden:,} more; --json has them all.")
+    say(*(f"Proved: {sentence}" for sentence in report.proved))
+    say(*(f"Not checked: {sentence}" for sentence in report.unchecked))
     if not report.ok:
-        say(f"FAILED: {counted(sum(finding.severity == 'error' for finding in report.findings), 'faults')}.")
+        say(f"FAILED: {counted(len(report.faults), 'faults')}{', counting warnings' * report.strict}.")
     elif report.unchecked:
         say("OK, as far as could be checked.")
     else:
         say("OK: every file, record and index matches the manifest, no id repeats, and the ledger balances.")
+
+
+def _show_epochs(report: "Report", split: str) -> None:
+    for epoch in (epoch for epoch in report.epochs if epoch.split == split):
+        least, most = min(epoch.steps), max(epoch.steps)
+        steps = counted(most, "steps") if least == most else f"{least:,} to {most:,} steps"
+        say(
+            f"  epoch {epoch.epoch}, by the {epoch.by}: {steps} per rank; of {counted(epoch.samples, 'samples')}, "
+            f"{epoch.missing:,} missing and {epoch.repeated:,} repeated; {epoch.padded:,} padded"
+        )
+    for forecast in (forecast for forecast in report.forecasts if forecast.split == split):
+        advice = f" With --shards {split}={forecast.suitable_shards} the ranks would be level."
+        say(f"  stock {forecast.reader}: {forecast.verdict}.{advice if forecast.suitable_shards else ''}")

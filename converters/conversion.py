@@ -41,7 +41,7 @@ def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | No
     workspace, progress = _usable_workspace(raw, out), progress or Progress()
     with LocalEngine(worker_count(common.workers), preload=[source_module(dataset)]) as engine:
         engine.warm_up()
-        plan = _make_plan(dataset, local_path(raw), common, own, progress, engine, workspace.scratch)
+        plan = make_plan(dataset, local_path(raw), common, own, progress, engine, workspace.scratch)
         for folder in plan.source_folders():  # Links can lead out of RAW.
             workspace.refuse_overlap(local_path(raw) / folder)
         with workspace.locked(), writing_to(workspace.out):
@@ -60,7 +60,7 @@ def plan_conversion(
     common, own = Options.take_from(options)
     old = None if out is None else _usable_workspace(raw, out).finished()
     with LocalEngine(worker_count(common.workers)) as engine:
-        plan = _make_plan(dataset, local_path(raw), common, own, progress or Progress(), engine, Path())
+        plan = make_plan(dataset, local_path(raw), common, own, progress or Progress(), engine, Path())
     if old and not common.overwrite:
         refuse_changes(out, list(differences(plan, old)))
     return plan.summary()
@@ -74,7 +74,7 @@ def _usable_workspace(raw: StrPath, out: StrPath) -> Workspace:
     return workspace
 
 
-def _make_plan(
+def make_plan(
     dataset: str, raw: Path, options: Options, own: dict[str, Any], progress: Progress, engine: Engine, scratch: Path
 ) -> Plan:
     source = make_source(dataset, own)
@@ -88,7 +88,7 @@ def _make_plan(
     finally:
         progress.finish()
     stored = {"seed": options.seed, "check": options.check, **source.stored_options()}
-    return Plan(dataset, format_name, stored, listing.classes, plan_splits(listing, options))
+    return Plan(dataset, format_name, stored, listing.classes, plan_splits(listing, options, conventions))
 
 
 def _carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:

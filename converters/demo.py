@@ -12,14 +12,7 @@ from dataprep.core.errors import OutputError
 from dataprep.core.storage import writing_to
 
 _SHAPES = {"triangle": 3, "square": 4, "hexagon": 6, "star": 10, "circle": 36}
-_COLOURS = {
-    "red": (226, 74, 74),
-    "orange": (243, 156, 48),
-    "green": (62, 170, 104),
-    "blue": (58, 124, 222),
-    "violet": (150, 94, 204),
-}
-_SIZES = ((320, 240), (288, 288), (240, 320))
+_SHADES = {"white": (250, 250, 250), "pale": (214, 216, 222), "grey": (160, 164, 174)}  # The preview adds colour.
 
 
 def draw_demo(folder: Path) -> Path:
@@ -31,7 +24,28 @@ def draw_demo(folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         marker.touch()
     draw_dataset(folder / "raw")
+    with writing_to(folder):
+        _roughen(folder / "raw")
     return folder / "raw"
+
+
+def _roughen(raw: Path) -> None:
+    """Add each shape's corners as keypoints, and some of the flaws that real data has."""
+    for name, mode, encoding in (("000007.jpg", "RGB", "PNG"), ("000021.jpg", "CMYK", "JPEG")):
+        with Image.open(raw / "train" / name) as picture:
+            converted = picture.convert(mode)
+        converted.save(raw / "train" / name, encoding)
+    for split in ("train", "val"):
+        path = raw / "annotations" / f"instances_{split}.json"
+        document = json.loads(path.read_text())
+        for shape in document["annotations"]:
+            outline = shape["segmentation"][0]
+            corners = list(zip(outline[0::2], outline[1::2], strict=True))
+            tips = corners[::2] if len(corners) == _SHAPES["star"] else corners * (len(corners) < _SHAPES["star"])
+            shape["keypoints"] = [value for tip in tips for value in (*tip, 2)]
+        if split == "train":
+            document["annotations"].append(document["annotations"][9] | {"id": 5000, "bbox": [40, 40, 0, 0]})
+        path.write_text(json.dumps(document))
 
 
 def draw_dataset(folder: Path, train: int = 96, val: int = 32, seed: int = 0) -> None:
@@ -56,19 +70,20 @@ def draw_dataset(folder: Path, train: int = 96, val: int = 32, seed: int = 0) ->
 
 
 def _draw_picture(rng: random.Random) -> tuple[Image.Image, list[dict[str, Any]], str]:
-    width, height = rng.choice(_SIZES)
-    picture = Image.new("RGB", (width, height), tuple(rng.randint(215, 245) for _ in range(3)))
+    side = 8 * round(rng.triangular(28, 48))
+    width, height = (side, side * 3 // 4) if rng.random() < 0.85 else (side * 3 // 4, side)
+    picture = Image.new("RGB", (width, height), tuple(rng.randint(45, 85) for _ in range(3)))
     cells = [(column, row) for column in (0.25, 0.75) for row in (0.25, 0.75)]
     shapes, words = [], []
-    for column, row in rng.sample(cells, rng.randint(1, 4)):
-        label, colour = rng.randrange(len(_SHAPES)), rng.choice(list(_COLOURS))
+    for column, row in rng.sample(cells, rng.randint(2, 4)):
+        label, shade = rng.randrange(len(_SHAPES)), rng.choice(list(_SHADES))
         name = list(_SHAPES)[label]
         radius = rng.uniform(0.13, 0.24) * min(width, height)
         points = _outline(name, column * width, row * height, radius, rng.uniform(0, math.tau))
-        ImageDraw.Draw(picture).polygon(points, fill=_COLOURS[colour])
+        ImageDraw.Draw(picture).polygon(points, fill=_SHADES[shade])
         shapes.append({"category_id": label + 1, "iscrowd": 0, **_geometry(points)})
-        words.append(f"one {colour} {name}")
-    return picture, shapes, " and ".join(words).capitalize() + "."
+        words.append(f"a {shade} {name}")
+    return picture, shapes, f"{', '.join(words[:-1])} and {words[-1]}.".capitalize()
 
 
 def _outline(shape: str, x: float, y: float, radius: float, turn: float) -> list[tuple[float, float]]:

@@ -118,10 +118,10 @@ class RecordsJob(Staged):
             for item in self.items:
                 try:
                     built = self.builder.build(item)
+                    writer.write(built.record)
                 except BadItemError as error:
                     entries.append(bad_item_entry(item, error, self._source_hash(item)))
                 else:
-                    writer.write(built.record)
                     entries.append(written_entry(item, built))
                     merge_into(measurements, built.measurements)
             files = writer.finish()

@@ -18,6 +18,7 @@ from dataprep.core.ledger import describe_skip, encode_entries
 from dataprep.core.manifest import ClassEntry
 from dataprep.core.splits import match_split
 from dataprep.core.text import counted
+from dataprep.formats.base import Conventions
 
 SKIP_REMEDY = "Fix these, or add --on-error skip to leave them out and list them in the ledger."
 _log = logging.getLogger("dataprep")
@@ -102,14 +103,14 @@ class Plan:
         return PlanSummary(self.dataset, self.format, splits)
 
 
-def plan_splits(listing: Listing, options: Options) -> dict[str, SplitPlan]:
+def plan_splits(listing: Listing, options: Options, conventions: Conventions) -> dict[str, SplitPlan]:
     _refuse_unusable(listing, options)
     names = [split.name for split in listing.splits]
     if unknown := [name for name in options.shards_by_split if name != "*" and not match_split(name, names)]:
         raise UsageError(f"A shard count is given for {', '.join(unknown)}, but the splits are {', '.join(names)}.")
     for short, long in ((short, long) for short in names for long in names if long != short and long.startswith(short)):
         _log.warning("A glob such as %s* will match the shards of %s too. Use %s-0*.", short, long, short)
-    return {split.name: SplitPlan(split, _deal(split, options)) for split in listing.splits}
+    return {split.name: SplitPlan(split, _deal(split, options, conventions)) for split in listing.splits}
 
 
 def _refuse_unusable(listing: Listing, options: Options) -> None:
@@ -124,15 +125,22 @@ def _refuse_unusable(listing: Listing, options: Options) -> None:
         raise DataError(f"Found {counted(len(rejected), 'problems')}; nothing was written:", rejected, SKIP_REMEDY)
 
 
-def _deal(split: SplitListing, options: Options) -> list[ShardPlan]:
+def _deal(split: SplitListing, options: Options, conventions: Conventions) -> list[ShardPlan]:
     items = split.items
     if split.name == "train":
         # Sorting by a hash is a shuffle that no library's random number generator can change.
         items = sorted(items, key=lambda item: xxh3_64_intdigest(item.id.encode(), options.seed))
     count = _shard_count(split, options)
-    bounds = [-(-len(items) * number // count) for number in range(count + 1)]
+    bounds = shard_bounds(len(items), count, conventions)
     shards = [items[start:end] for start, end in pairwise(bounds)]
     return [ShardPlan(shard, hash_sequence(item.identity() for item in shard)) for shard in shards]
+
+
+def shard_bounds(records: int, shards: int, conventions: Conventions) -> list[int]:
+    """The longer shards lie so that a stock reader's ranks, if they divide the shards, differ by one record at most."""
+    if conventions.neighbouring_files:
+        return [-(-records * number // shards) for number in range(shards + 1)]
+    return [records // shards * number + min(number, records % shards) for number in range(shards + 1)]
 
 
 def _shard_count(split: SplitListing, options: Options) -> int:

@@ -1,15 +1,19 @@
 """A file of the raw data, wherever it lies: on its own or inside an archive."""
 
+import bz2
 import io
+import lzma
 import os
 import struct
 import zipfile
 import zlib
+from functools import partial
 from typing import BinaryIO
 
 import msgspec
 
 from dataprep.core.errors import BadItemError
+from dataprep.core.limits import expansion_problem
 from dataprep.core.storage import read_range
 
 _ZIP_LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
@@ -77,18 +81,21 @@ class ZipBlob(Blob, frozen=True, gc=False):
     crc: int
 
     def _read(self) -> bytes:
+        if problem := expansion_problem(self.packed_size, self.size):
+            raise BadItemError("too-large", f"in the zip, its {problem}; if that is right, unpack the zip")
         try:
             data = self._unpack()
-        except (zlib.error, zipfile.BadZipFile, struct.error, EOFError):
+        except (zlib.error, lzma.LZMAError, zipfile.BadZipFile, struct.error, EOFError):
             data = None
         if data is None or len(data) != self.size or zlib.crc32(data) != self.crc:
             raise BadItemError("damaged-archive", "its bytes in the zip are damaged; download the zip again")
         return data
 
     def _unpack(self) -> bytes:
-        if self.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            with zipfile.ZipFile(self.container) as archive:
-                return archive.read(self.member)
+        """Never more than a byte past the declared size, which zipfile itself does not ensure."""
+        if self.method == zipfile.ZIP_LZMA:
+            with zipfile.ZipFile(self.container) as archive, archive.open(self.member) as member:
+                return b"".join(iter(partial(member.read, 4096), b""))
         with open(self.container, "rb") as file:
             file.seek(self.offset)
             _, name_length, extra_length = _ZIP_LOCAL_HEADER.unpack(file.read(_ZIP_LOCAL_HEADER.size))
@@ -96,4 +103,6 @@ class ZipBlob(Blob, frozen=True, gc=False):
             packed = file.read(self.packed_size)
         if self.method == zipfile.ZIP_STORED:
             return packed
+        if self.method == zipfile.ZIP_BZIP2:
+            return bz2.BZ2Decompressor().decompress(packed, self.size + 1)
         return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, self.size + 1)

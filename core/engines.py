@@ -122,9 +122,19 @@ class LocalEngine:
             self._workers.pop().stop()
 
 
+def run_in_fresh_process(task: Callable[[], Result], hash_seed: int) -> Result:
+    worker = _Worker((), PYTHONHASHSEED=str(hash_seed))
+    try:
+        result: Result = worker.call(task)
+        return result
+    finally:
+        worker.stop()
+
+
 class _Worker:
-    def __init__(self, preload: Sequence[str]) -> None:
+    def __init__(self, preload: Sequence[str], **variables: str) -> None:
         environment = os.environ | {
+            **variables,
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
             "OPENBLAS_NUM_THREADS": "1",
         }

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from dataprep.core.errors import BadItemError
+from dataprep.core.limits import MAX_PIXELS
 
 Pixels = NDArray[np.uint8]
 
-MAX_PIXELS = 178_000_000
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".jp2", ".avif", ".heic"),

@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 
 from dataprep.core.blobs import Blob, MemoryBlob, TarBlob, ZipBlob
 from dataprep.core.errors import DataError
+from dataprep.core.limits import expansion_problem
 from dataprep.core.progress import Progress
 from dataprep.core.textfiles import read_whole
 from dataprep.core.tree import Tree, member_name
@@ -22,7 +23,6 @@ _END = bytes(_BLOCK)
 _FILE_TYPES = b"0\x007"
 _LINK_TYPES = b"12"
 _MAX_NAME_BYTES = 1 << 20
-_MAX_UNPACKED_MEMBER = 256 << 20
 _MAX_DEPTH = 3
 _PAX_RECORD = re.compile(rb"\d+ (path|size)=([^\n]*)\n")
 
@@ -57,20 +57,28 @@ def mount_tars(tree: Tree, descend: Callable[[str], bool], progress: Progress) -
 
 def unpack_small_files(blob: Blob, suffixes: tuple[str, ...], depth: int = 0) -> Iterator[Blob]:
     """The members of a `.tar.gz` that end in `suffixes`, held in memory, as gzip has no random access."""
+    spent = 0  # By inner archives.
     try:
         with gzip.open(io.BytesIO(read_whole(blob))) as file:
-            for name, _, size in _members(file, blob.name, 0, None):
+            for name, offset, size in _members(file, blob.name, 0, None):
+                _refuse_bomb(blob, spent + offset + size)
                 nested = name.lower().endswith(".tar.gz") and depth < _MAX_DEPTH
                 if not (nested or name.lower().endswith(suffixes)):
                     continue
-                if size > _MAX_UNPACKED_MEMBER:
-                    raise _damaged(blob.name, f"{name} would unpack to {size:,} bytes")
                 member = MemoryBlob("", f"{blob.name}/{name}", size, file.read(size))
-                yield from unpack_small_files(member, suffixes, depth + 1) if nested else [member]
+                for each in unpack_small_files(member, suffixes, depth + 1) if nested else [member]:
+                    spent += each.size * nested
+                    _refuse_bomb(blob, spent)
+                    yield each
             while file.read(1 << 20):  # gzip's checksum is at its very end.
-                pass
+                _refuse_bomb(blob, file.tell())
     except (OSError, EOFError, zlib.error) as error:
         raise _damaged(blob.name, str(error)) from None
+
+
+def _refuse_bomb(archive: Blob, unpacked: int) -> None:
+    if problem := expansion_problem(archive.size, unpacked):
+        raise DataError(f"{archive.name}: its {problem}.", remedy="If that is right, unpack it yourself.")
 
 
 def _members(file: IO[bytes] | gzip.GzipFile, archive: str, at: int, end: int | None) -> Iterator[_Member]:

@@ -3,7 +3,6 @@
 import importlib
 import os
 import pickle
-import sys
 import threading
 import traceback
 from queue import SimpleQueue
@@ -31,7 +30,8 @@ def serve(preload: list[str]) -> None:
 
 def _listen(requests: SimpleQueue[bytes]) -> None:
     """Read on while a task runs: the pipe's end means that the parent died, even by kill -9."""
-    pipe = sys.stdin.buffer
+    # Not through sys.stdin: a forked child closes that, and would wait for this thread's lock on it for ever.
+    pipe = os.fdopen(os.dup(0), "rb")
     while len(header := pipe.read(8)) == 8:
         size = int.from_bytes(header, "little")
         request = pipe.read(size)

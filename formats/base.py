@@ -14,18 +14,21 @@ from dataprep.core.schema import Record, Schema
 from dataprep.core.storage import FileSum
 
 BAD_PAYLOAD = "payload checksum is wrong"
+REFETCH = "Restore the file from a copy, or write it again."
 
 
 class Conventions(NamedTuple):
     """What a container's stock readers expect. Sources consult this, never the container itself.
 
     `dialect` names whose keys and label bases apply. `arrays` asks for decoded pixels in place of
-    encoded files. `rgb_only` says that grayscale JPEGs are misread.
+    encoded files. `rgb_only` says that grayscale JPEGs are misread. `neighbouring_files` says that
+    a rank gets a run of shards, and not every so-manyeth.
     """
 
     dialect: str
     arrays: bool = False
     rgb_only: bool = False
+    neighbouring_files: bool = False
 
 
 class Units(msgspec.Struct):

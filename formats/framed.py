@@ -5,20 +5,30 @@ from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, count
 from pathlib import Path
+from typing import IO
 
-from dataprep.core.errors import DataError
+from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.hashing import Hasher, crc32c, digest
+from dataprep.core.limits import MAX_RECORD_BYTES
 from dataprep.core.manifest import ShardEntry
 from dataprep.core.schema import Record, Schema
 from dataprep.core.storage import FileSum, SyncedFile, read_fully, read_range
-from dataprep.formats.base import BAD_PAYLOAD, Conventions, DamagedRecordError, Fault, Scan, Units, WrittenFile, locate
+from dataprep.formats.base import (
+    BAD_PAYLOAD,
+    REFETCH,
+    Conventions,
+    DamagedRecordError,
+    Fault,
+    Scan,
+    Units,
+    WrittenFile,
+    locate,
+)
 from dataprep.formats.checksums import checksums_path, decode_checksums, encode_checksums
 from dataprep.formats.dali_index import decode_index, encode_index, index_path
 from dataprep.formats.features import FeatureCodec
-
-MAX_RECORD_BYTES = 2**31 - 1  # protobuf's own limit
 
 
 class FramedFormat(ABC):
@@ -113,6 +123,26 @@ class FramedFormat(ABC):
                 offset += sizes[-1]
         return sizes
 
+    def stream(self, file: IO[bytes], name: object) -> Iterator[memoryview]:
+        """Each checked payload of a file that cannot seek, such as a compressed one. Raises DataError."""
+        offset = 0
+        for number in count():
+            try:
+                if not (header := file.read(self.header_size)):
+                    return
+                length = self._checked_length(header, 2 * MAX_RECORD_BYTES, None)
+                body = bytearray()  # It grows only as bytes arrive, whatever the length claims.
+                while (rest := length + self.footer_size - len(body)) and (more := file.read(min(rest, 1 << 20))):
+                    body += more
+                if rest:
+                    raise DamagedRecordError(f"the file is cut short: the record lacks {rest:,} bytes")
+                if body[length:] != self.footer(crc32c(memoryview(body)[:length])):
+                    raise DamagedRecordError(BAD_PAYLOAD)
+            except DamagedRecordError as error:
+                raise DataError(f"{locate(name, number, offset)}: {error}.", remedy=REFETCH) from None
+            yield memoryview(body)[:length]
+            offset += self.header_size + len(body)
+
     def _checked_length(self, header: bytes, remaining: int, known: int | None) -> int:
         if len(header) < self.header_size:
             raise DamagedRecordError(f"the file ends {len(header)} bytes into a record's header")
@@ -120,7 +150,7 @@ class FramedFormat(ABC):
         if known is not None and length != known:
             raise DamagedRecordError(f"its length reads {length:,}, and the index says {known:,}")
         if length > MAX_RECORD_BYTES:
-            raise DamagedRecordError(f"its length reads {length:,}, which no record can have")
+            raise DamagedRecordError(f"its length reads {length:,}, over the limit of {MAX_RECORD_BYTES:,} bytes")
         if (needed := self.header_size + length + self.footer_size) > remaining:
             raise DamagedRecordError(f"the file is cut short: the record has {remaining:,} of {needed:,} bytes")
         return length
@@ -156,6 +186,8 @@ class _Writer:
 
     def write(self, record: Record) -> None:
         payload = self._container.codec.encode(self._schema, record)
+        if len(payload) > MAX_RECORD_BYTES:
+            raise BadItemError("too-large", f"its record would be over the limit of {MAX_RECORD_BYTES:,} bytes")
         crc, start = crc32c(payload), self._file.size
         self._file.write(self._container.header(len(payload)))
         self._file.write(payload)

@@ -10,7 +10,7 @@ _SUFFIX_LENGTH = 5
 
 class OFRecord(FramedFormat):
     name = "ofrecord"
-    conventions = Conventions("oneflow", rgb_only=True)
+    conventions = Conventions("oneflow", rgb_only=True, neighbouring_files=True)
     codec = FeatureCodec({"bytes": 1, "float32": 2, "float64": 3, "int32": 4, "int64": 5}, wrapped=False)
     header_size = 8
     footer_size = 0

@@ -1,12 +1,12 @@
 """What a file is, judged by its content first and its name second."""
 
 import re
-import zlib
 from pathlib import Path
 
 from dataprep.core.errors import DataError
 from dataprep.core.storage import read_range
 from dataprep.formats import ofrecord, tfrecord
+from dataprep.formats.compressed import compression_of
 from dataprep.formats.framed import FramedFormat
 
 _OFRECORD_NAME = re.compile(r"^part-\d+$|\.ofrecords?$", re.IGNORECASE)
@@ -30,6 +30,10 @@ class NotARecordFileError(DataError):
     """`message` says what the file is."""
 
 
+class CompressedError(NotARecordFileError):
+    """Such a file can be read from its start, and no other way."""
+
+
 def format_by_name(name: str) -> FramedFormat | None:
     if _OFRECORD_NAME.search(name):
         return ofrecord.FORMAT
@@ -43,8 +47,8 @@ def sniff(path: Path) -> FramedFormat:
     for container in (tfrecord.FORMAT, ofrecord.FORMAT):
         if container.starts_file(head, size):
             return container
-    if compression := _compression(head):
-        raise NotARecordFileError(
+    if compression := compression_of(head):
+        raise CompressedError(
             f"it is {compression}-compressed, and neither DALI nor an index can reach into that",
             remedy="Decompress it first.",
         )
@@ -58,14 +62,3 @@ def sniff(path: Path) -> FramedFormat:
         f"it is {kind or ('unknown binary data' if head else 'empty')}, not a TFRecord or OFRecord file",
         remedy="Leave it out, or fetch the real shard.",
     )
-
-
-def _compression(head: bytes) -> str | None:
-    for name, window in (("gzip", 16 + zlib.MAX_WBITS), ("zlib", zlib.MAX_WBITS)):
-        try:
-            stream = zlib.decompressobj(window)
-            if stream.decompress(head, 12) or stream.eof:
-                return name
-        except zlib.error:
-            continue
-    return None

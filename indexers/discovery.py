@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from dataprep.core.errors import DataError
@@ -10,8 +11,11 @@ from dataprep.core.manifest import has_ledger
 from dataprep.core.splits import STANDARD_SPLITS, canonical_split, split_order
 from dataprep.core.storage import read_range, walk_files
 from dataprep.core.text import abridged
+from dataprep.formats import tfrecord
+from dataprep.formats.base import DamagedRecordError
+from dataprep.formats.compressed import inflated
 from dataprep.formats.dali_index import INDEX_FOLDER, decode_index, index_path
-from dataprep.formats.sniff import NotARecordFileError, format_by_name, sniff
+from dataprep.formats.sniff import CompressedError, NotARecordFileError, format_by_name, sniff
 
 _NEVER_SHARDS = (".idx", ".crc", ".json", ".jsonl", ".txt", ".md", ".csv", ".pbtxt", ".jpg", ".jpeg", ".png")
 _INDEX_START = re.compile(rb"0 \d+\r?\n")
@@ -32,10 +36,18 @@ def is_shard(path: Path) -> bool:
             # NVIDIA's scripts give an index the name of its shard, in another folder.
             return not _INDEX_START.match(read_range(path, 0, 24))
         return path.is_file() and bool(sniff(path))
+    except CompressedError:
+        return _starts_as_tfrecord(path)
     except NotARecordFileError:
         return False
     except OSError:
         return format_by_name(path.name) is not None
+
+
+def _starts_as_tfrecord(compressed: Path) -> bool:
+    with suppress(DamagedRecordError), compressed.open("rb") as file:
+        return tfrecord.FORMAT.starts_file(inflated(file).read(12), 0)
+    return False
 
 
 def would_be_read_as_shard(out: Path, name: str, splits: Iterable[str]) -> bool:

@@ -9,16 +9,16 @@ from dataprep.core.manifest import Manifest
 from dataprep.core.progress import Progress
 from dataprep.core.schema import Schema
 from dataprep.core.storage import FileSum
-from dataprep.formats.base import BAD_PAYLOAD, Fault, Scan, locate
+from dataprep.formats.base import BAD_PAYLOAD, REFETCH, Fault, Scan, locate
 from dataprep.formats.checksums import checksums_path, decode_checksums
 from dataprep.formats.dali_index import decode_index, index_path
 from dataprep.formats.registry import get_format
 from dataprep.formats.sniff import NotARecordFileError, sniff
 
 REBUILD = "Run the same convert command again to rebuild this shard."
-REFETCH = "Restore the file from a copy, or write it again."
 
 _SMALL_SCAN_BYTES = 512 << 20  # One process reads this much before a second one has started.
+_DECODE_COST = 30
 # COCO's id, and ImageNet's in either dialect. A record's id is made of those that it has.
 _CUSTOMARY_IDS = (
     *("image/source_id", "image/class/label", "image/filename"),
@@ -30,13 +30,18 @@ class Scanner:
     """Runs tasks that each read so many bytes, on all cores, with progress."""
 
     def __init__(self, stage: str, workers: int | None, progress: Progress | None) -> None:
-        self._stage, self._progress = stage, progress or Progress()
+        self._stage, self.progress = stage, progress or Progress()
         self._workers, self._chosen_by_user = worker_count(workers), workers is not None
 
-    def run(self, tasks: Sequence[Callable[[], Result]], sizes: Sequence[int]) -> list[Result]:
-        parallel = self._chosen_by_user or sum(sizes) >= _SMALL_SCAN_BYTES
+    def engine(self) -> LocalEngine:
+        return LocalEngine(self._workers)
+
+    def run(
+        self, tasks: Sequence[Callable[[], Result]], sizes: Sequence[int], stage: str = "", decodes: bool = False
+    ) -> list[Result]:
+        parallel = self._chosen_by_user or sum(sizes) * (_DECODE_COST if decodes else 1) >= _SMALL_SCAN_BYTES
         with LocalEngine(self._workers if parallel else 1) as engine:
-            return run_stage(engine, tasks, sizes, self._progress, self._stage, "bytes")
+            return run_stage(engine, tasks, sizes, self.progress, stage or self._stage, "bytes")
 
 
 class ForeignScan(NamedTuple):

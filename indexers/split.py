@@ -19,13 +19,18 @@ from dataprep.indexers.cache import cached_copy
 
 
 class OpenShard(NamedTuple):
-    """One shard's files, its record count, and the checked content of its sidecars."""
+    """One shard's files, its record count, and the checked content of its sidecars.
 
+    `name` is the first file's, relative to the folder.
+    """
+
+    name: str
     format: str
     paths: tuple[Path, ...]
     records: int
     sidecars: tuple[bytes, ...]
     index_file: Path | None
+    size: int
     details: dict[str, Any] | None = None
 
 
@@ -81,6 +86,13 @@ class Split(Sequence[Record]):
             where = locate(error.filename or shard.paths[0], number, None)
             raise DataError(f"{where}: it cannot be read ({error.strerror}).", remedy=self._remedy) from None
         return record | shard.details if shard.details and keys is None else record
+
+    def parts(self) -> list["Split"]:
+        """Each shard as a split of its own, with no manifest: small enough to send to a worker."""
+        parts = [Split(self.name, [shard], None, self._remedy) for shard in self.shards]
+        for part in parts:
+            part.schema = self.schema
+        return parts
 
     def locate(self, position: SupportsIndex) -> str:
         """The shard and record of a position, for messages."""

@@ -1,25 +1,17 @@
 """How fast a reader delivers."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from dataprep.core.errors import UsageError, require_whole
+from dataprep.core.errors import require_whole
 from dataprep.core.storage import StrPath
-from dataprep.readers import CocoReader, ImageNetReader, InriaReader, VolumeReader, open_split
-from dataprep.readers.reader import Reader
-
-# Each reader, the batch size that suits its samples, and which of bench's own options it takes.
-_READERS: dict[str, tuple[Callable[..., Reader], int, tuple[str, ...]]] = {
-    "coco": (CocoReader, 4, ()),
-    "imagenet": (ImageNetReader, 64, ("backend",)),
-    "inria": (InriaReader, 16, ("crop",)),
-    "volumes": (VolumeReader, 8, ("backend", "crop")),
-}
+from dataprep.indexers.opening import open_split
+from dataprep.readers.matching import match_reader
 
 
 @dataclass(frozen=True)
@@ -40,11 +32,7 @@ def time_reader(path: StrPath, split: str, batch_size: int | None, steps: int, w
     """Run the reader that matches the dataset, as one rank with nothing else to do."""
     require_whole("steps", steps, 1)
     require_whole("warmup", warmup, 0)
-    dataset = _dataset_of(path, split)
-    make_reader, usual_batch, own_options = _READERS[dataset]
-    given = {name: value for name, value in options.items() if value is not None}
-    if foreign := [name for name in ("backend", "crop") if name in given and name not in own_options]:
-        raise UsageError(f"The reader for {dataset} has no {' or '.join(foreign)}.")
+    (make_reader, usual_batch, _), given = match_reader(open_split(path, split), options)
     batch_size = usual_batch if batch_size is None else batch_size
     with make_reader(path, split, batch_size=batch_size, repeat=True, replicate=True, **given) as reader:
         batches = iter(reader)
@@ -64,13 +52,6 @@ def time_reader(path: StrPath, split: str, batch_size: int | None, steps: int, w
         rate,
         percentiles,
     )
-
-
-def _dataset_of(path: StrPath, split: str) -> str:
-    opened = open_split(path, split)
-    if opened.manifest:
-        return opened.manifest.dataset
-    return "coco" if opened and "image/source_id" in opened[0] else "imagenet"
 
 
 def _waits(batches: Iterator[object], count: int) -> list[float]:

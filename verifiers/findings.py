@@ -1,6 +1,6 @@
 """What verification finds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,7 +12,8 @@ from dataprep.formats.base import Scan, locate
 class Finding:
     """One fault or warning.
 
-    `check` is a fixed word for scripts: manifest, shard, index, ledger, count, stray or duplicate.
+    `check` is a fixed word for scripts: manifest, shard, index, ledger, count, stray, duplicate, content, order,
+    leak, source, rebuild, epoch or reader.
     `file` is relative to the verified folder, `record` counts from 0 within it, `offset` is in bytes.
     """
 
@@ -37,18 +38,61 @@ class SplitCount:
     bytes: int
 
 
+@dataclass(frozen=True)
+class EpochAccount:
+    """One epoch of one split over all ranks, by the `plan` or by a real `reader`. `steps` has an entry per rank."""
+
+    split: str
+    epoch: int
+    by: Literal["plan", "reader"]
+    samples: int
+    steps: list[int]
+    missing: int
+    repeated: int
+    padded: int
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What a stock reader would do with a split. `records` has each rank's share, and is empty if it would not start.
+
+    `suitable_shards` is a shard count that gives every rank the same number of files, where that would help.
+    """
+
+    split: str
+    reader: str
+    records: list[int]
+    padded: int
+    verdict: str
+    suitable_shards: int | None = None
+
+
 @dataclass
 class Report:
-    """`unchecked` says what could not be checked, and why."""
+    """`proved` says what the further checks showed, and `unchecked` what could not be checked, and why."""
 
     findings: list[Finding] = field(default_factory=list)
     splits: dict[str, SplitCount] = field(default_factory=dict)
     unchecked: list[str] = field(default_factory=list)
+    proved: list[str] = field(default_factory=list)
+    epochs: list[EpochAccount] = field(default_factory=list)
+    forecasts: list[Forecast] = field(default_factory=list)
+    strict: bool = False
+
+    @property
+    def faults(self) -> list[Finding]:
+        """The errors and, if `strict`, the warnings."""
+        return [finding for finding in self.findings if self.strict or finding.severity == "error"]
 
     @property
     def ok(self) -> bool:
-        """Whether no finding is an error."""
-        return all(finding.severity != "error" for finding in self.findings)
+        return not self.faults
+
+    def add(self, findings: Iterable[Finding], otherwise: str) -> None:
+        """One check's findings. If none is an error, it has proved `otherwise`."""
+        self.findings += (found := list(findings))
+        if all(finding.severity != "error" for finding in found):
+            self.proved.append(otherwise)
 
 
 def scan_findings(file: str, scan: Scan, remedy: str) -> Iterator[Finding]:

@@ -1,64 +1,98 @@
-"""The verify operation."""
+"""The verify operation. The further checks are imported when asked for, so that a plain one starts without NumPy."""
 
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
-from dataprep.core.errors import DataError
-from dataprep.core.manifest import MANIFEST_NAME, find_manifest, has_ledger
+from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.progress import Progress
+from dataprep.core.splits import match_split
 from dataprep.core.storage import StrPath, local_path
-from dataprep.indexers.discovery import find_shards
+from dataprep.indexers.opening import open_splits
 from dataprep.indexers.scanning import Scanner
+from dataprep.verifiers.files import verify_files
 from dataprep.verifiers.findings import Finding, Report
-from dataprep.verifiers.foreign import verify_foreign
-from dataprep.verifiers.own import verify_own, verify_part
 
 
-def verify(out: StrPath = ".", *, workers: int | None = None, progress: Progress | None = None) -> Report:
+def verify(
+    out: StrPath = ".",
+    *,
+    deep: bool = False,
+    against: StrPath | None = None,
+    annotations: Any = None,
+    images: Any = None,
+    world_size: int | None = None,
+    batch_size: int | None = None,
+    reader: bool | Callable[..., Any] = False,
+    limit: int | None = None,
+    crop: int | None = None,
+    expect: Mapping[str, int] | None = None,
+    strict: bool = False,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
     """Read every byte of a folder of shards, or of one shard, and report every fault.
 
-    Faults in the data never raise: look at the report's `ok` and `findings`. For shards with no
-    manifest, `unchecked` says what could not be proved.
+    Faults in the data never raise: look at the report's `ok` and `findings`. `unchecked` says what could
+    not be proved. The further checks run once the files are sound:
+
+    deep: decode every record, and look for sorted labels, duplicates and images that splits share.
+    against: the raw data, to compare with. `annotations` and `images` are as they were for `convert`.
+    world_size, batch_size: account for two epochs on all ranks, and forecast what stock readers would do.
+    reader: run the real reader too, twice. It may be an importable callable with a reader's arguments.
+    limit, crop: the reader's keywords of those names.
+    expect: the number of records by split.
+    strict: warnings fail too.
     """
-    path = local_path(out)
-    scanner = Scanner("Verifying", workers, progress)
-    if report := _verify_as_part(path.absolute(), scanner):
+    _check_usage(locals())
+    path, scanner = local_path(out), Scanner("Verifying", workers, progress)
+    report = verify_files(path, scanner)
+    sound, report.strict = report.ok, strict
+    report.findings += _unexpected(report, expect or {})
+    if not (deep or against is not None or world_size):
         return report
-    if path.is_file():
-        return verify_foreign(path.parent, [path], scanner, whole_folder=False)
-    if not path.is_dir():
-        return Report([Finding("manifest", str(path), "there is no such folder", "Check the path.")])
-
-    fault = None
+    if not sound:
+        report.unchecked.append("Contents, source and epochs, since the files have faults. Mend those first.")
+        return report
     try:
-        if manifest := find_manifest(path):
-            return verify_own(path, manifest, scanner)
-        if has_ledger(path):
-            remedy = "Restore it from a copy, or convert again into a new folder."
-            fault = Finding("manifest", MANIFEST_NAME, "the file is missing", remedy)
-    except DataError as error:
-        fault = _as_finding(error, MANIFEST_NAME)
+        splits = open_splits(path)
+        if deep:
+            from dataprep.verifiers.deep.contents import check_contents
 
-    try:
-        records = [shard for shard in find_shards(path) if shard.suffix != ".npy" or not fault]
-        report = verify_foreign(path, records, scanner, whole_folder=True)
+            check_contents(splits, scanner, report)
+        if against is not None:
+            from dataprep.verifiers.source.comparison import compare_with_source
+
+            paths = {name: value for name, value in (("annotations", annotations), ("images", images)) if value}
+            compare_with_source(path, splits, local_path(against), paths, scanner, report)
+        if world_size and batch_size:
+            from dataprep.verifiers.epochs.accounting import Job, check_epochs
+
+            check_epochs(path, splits, Job(world_size, batch_size, limit, crop), reader, scanner.progress, report)
     except DataError as error:
-        return Report([fault or _as_finding(error, ".")])
-    if fault:
-        report.findings.insert(0, fault)
+        problem = " ".join((error.message, *error.problems)).rstrip(".")
+        report.findings.append(Finding("content", ".", problem, error.remedy))
     return report
 
 
-def _verify_as_part(path: Path, scanner: Scanner) -> Report | None:
-    """A shard or a split's folder inside one of our outputs is checked against that output's manifest."""
-    for out in filter(has_ledger, path.parents[:2]):
-        try:
-            manifest = find_manifest(out)
-        except DataError:
-            continue
-        if manifest and (report := verify_part(out, manifest, path.relative_to(out).as_posix(), scanner)).splits:
-            return report
-    return None
+def _check_usage(given: dict[str, Any]) -> None:
+    for name in ("world_size", "batch_size", "limit", "crop"):
+        if given[name] is not None:
+            require_whole(name, given[name], 1)
+    needs = dict.fromkeys(("batch_size", "reader", "limit", "crop"), "world_size")
+    needs |= {"world_size": "batch_size", "annotations": "against", "images": "against"}
+    for name, needed in needs.items():
+        if given[name] and given[needed] is None:
+            raise UsageError(f"--{name} needs --{needed}.".replace("_", "-"))
+    for split, count in (given["expect"] or {}).items():
+        require_whole(f"The count expected of {split}", count, 0)
 
 
-def _as_finding(error: DataError, file: str) -> Finding:
-    return Finding("manifest", file, " ".join((error.message, *error.problems)).rstrip("."), error.remedy)
+def _unexpected(report: Report, expect: Mapping[str, int]) -> Iterator[Finding]:
+    for wanted, count in expect.items():
+        name = match_split(wanted, report.splits)
+        if name is None:
+            problem = f"there is no such split, only {', '.join(report.splits) or 'none'}"
+            yield Finding("count", wanted, problem, "Check the name, and --split of the conversion.")
+        elif (found := report.splits[name].records) != count:
+            problem = f"it has {found:,} records, and {count:,} were expected"
+            yield Finding("count", name, problem, "Look for skips with dataprep inspect, and check the raw data.")

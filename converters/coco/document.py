@@ -13,6 +13,7 @@ import msgspec
 
 from dataprep.core.blobs import Blob
 from dataprep.core.errors import DataError
+from dataprep.core.limits import MAX_JSON_DEPTH, is_nested_too_deep
 from dataprep.core.textfiles import read_whole, to_utf8
 
 NULL = msgspec.Raw(b"null")
@@ -85,6 +86,11 @@ class Document(msgspec.Struct):
 
 def load_document(blob: Blob) -> Document:
     data = to_utf8(read_whole(blob), blob.name)
+    if is_nested_too_deep(data):
+        raise DataError(
+            f"{blob.name} is nested over the limit of {MAX_JSON_DEPTH} levels; COCO's own files have 5.",
+            remedy="Export or download it again.",
+        )
     try:
         try:
             content = msgspec.json.decode(data, type=_Content)

@@ -30,7 +30,7 @@ from dataprep.core.blobs import Blob
 from dataprep.core.errors import DataError, UsageError, require_choice
 from dataprep.core.images import ImagePolicy
 from dataprep.core.pixels import is_image_name
-from dataprep.core.text import abridged, counted
+from dataprep.core.text import abridged, counted, storable
 from dataprep.core.tree import Tree, list_tree
 
 _log = logging.getLogger("dataprep")
@@ -69,7 +69,8 @@ class CocoSource:
             joiner = _join(by_kind, classes, name, self.masks)
             items = _locate(joiner, indexes[name], name, all_splits, mains[name], request)
             builder = CocoBuilder(conventions, policy, self.masks, classes.by_split[name], skeletons)
-            splits.append(SplitListing(name, schema, builder, items, dict(+joiner.found), joiner.rejected))
+            details = {"annotations": {kind: storable(document.name) for kind, document in by_kind.items()}}
+            splits.append(SplitListing(name, schema, builder, items, dict(+joiner.found), joiner.rejected, details))
         if not self.images:
             _check_borrowed_images(splits, all_splits)
         if not request.splits and not self.annotations:

@@ -50,14 +50,18 @@ class InriaSource:
     def stored_options(self) -> dict[str, Any]:
         patch = None if self.whole or self.resize or self.crop else self.patch or _DEFAULT_PATCH
         sizes = {"resize": _size("resize", self.resize), "crop": _size("crop", self.crop)}
-        return {"patch": patch, "stride": self.stride or patch, **sizes}
+        return {"patch": patch, "stride": self.stride or patch, "whole": not patch, **sizes}
 
     def list_items(self, request: Request) -> Listing:
         pairs = find_pairs(list_tree(request.raw, request.progress))
         if not pairs:
             raise DataError(f"Found no tiles in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS)
-        pairs = hold_out(pairs, self.val_tiles)
-        return Listing(_CLASSES, [self._list_split(name, pairs[name], request) for name in request.choose(pairs)])
+        divided = hold_out(pairs, self.val_tiles)
+        splits = [self._list_split(name, divided[name], request) for name in request.choose(divided)]
+        for split in splits:
+            if "val" not in pairs and split.name != "test":
+                split.details["held_out"] = [pair.name for pair in divided.get("val", ())]
+        return Listing(_CLASSES, splits)
 
     def _list_split(self, name: str, pairs: list[Pair], request: Request) -> SplitListing:
         masks = name != "test" or any(pair.mask for pair in pairs)

@@ -150,6 +150,10 @@ class VolumeSource:
                 UnpackStage(array, request.scratch, math.prod(array.shape) * array.dtype.itemsize) for array in packed
             ]
             details[name] = {"shape": list(fields["data"].shape[:3]), **fields["data"].array.details()}
+            details[name]["sources"] = {
+                field: {"file": storable(each.array.name), "key": each.array.key, "axes": each.axes}
+                for field, each in fields.items()
+            }
         return SplitListing(
             split,
             _schema(split, list(volumes.values())),

@@ -8,6 +8,7 @@ from PIL import Image
 from dataprep.core.errors import UsageError, require_whole
 from dataprep.core.schema import Record
 from dataprep.core.storage import StrPath
+from dataprep.indexers.meaning import patch_arrays, unprefixed
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
 from dataprep.readers.draws import uniforms
@@ -90,14 +91,9 @@ class InriaDataset:
             return self._split.read(index, ("tile", "offset")) | {
                 name: self._maps.array(shard, name)[row] for name in fields
             }
-        record = self._split[index]
-        if "image" in record:
-            return record
-        from imagecodecs import png_decode  # Only TFRecord needs it.
-
-        mask = png_decode(record["image/segmentation/class/encoded"]) if self.has_masks else None
-        image = np.atleast_3d(png_decode(record["image/encoded"]))
-        return {"image": image, "mask": mask, "tile": record["image/tile"], "offset": record["image/offset"]}
+        record = unprefixed(self._split[index])
+        image, mask = patch_arrays(record)
+        return {"image": image, "mask": mask, "tile": record["tile"], "offset": record["offset"]}
 
 
 def _to_gray(image: Any) -> Any:

@@ -67,6 +67,7 @@ def test_demo(tmp_path):
     for _ in range(2):
         result = dataprep("demo", cwd=tmp_path)
         assert (result.returncode, "OK:" in result.stdout, "Try next" in result.stdout) == (0, True, True)
+    assert "<figure>" in (tmp_path / "dataprep-demo/preview.html").read_text()
     put(tmp_path / "mine/raw/x", "mine")
     assert dataprep("demo", tmp_path / "mine").returncode == 1
     assert list(snapshot(tmp_path / "mine")) == ["raw/x"]

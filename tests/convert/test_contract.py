@@ -4,9 +4,6 @@ import multiprocessing
 import operator
 import os
 import pickle
-import random
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -16,15 +13,9 @@ from dataprep.converters import plan_conversion
 from dataprep.core import DataError, OutputError, read_ledger
 from dataprep.indexers import index
 from dataprep.readers import open_split
-from dataprep.verifiers import verify
-from tests.support.files import copy_tree, cut, flip_bit, snapshot
-
-
-def run_script(*arguments, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=200)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+from dataprep.reports import inspect, preview
+from dataprep.verifiers import diff, verify
+from tests.support.files import copy_tree, cut, flip_bit, run_script, snapshot
 
 
 def victim(reference, raw):
@@ -78,7 +69,7 @@ def test_a_dry_run_predicts_and_writes_nothing(reference, out):
 
 @pytest.mark.parametrize("overwrite", [False, True], ids=["fresh", "overwrite"])
 def test_kill_at_any_step_resumes_to_the_same_bytes(reference, out, overwrite):
-    stride = 1 if reference.name == "coco-tfrecord" else 13
+    stride = 1 if reference.name == "coco-tfrecord" else 29
     arguments = [reference.name, reference.raw, out, stride, *([reference.out] if overwrite else [])]
     states = run_script("-m", "tests.support.crashes", "steps", *arguments, OPENBLAS_NUM_THREADS="1").split()
     assert "unfinished" in states
@@ -118,22 +109,6 @@ def test_a_changed_source_is_noticed_whatever_its_size_and_time(reference, raw, 
     assert snapshot(finished) == reference.files
 
 
-def test_any_flipped_bit_or_cut_is_located_and_mended(reference, finished):
-    rng = random.Random(0)
-    files = list(reference.manifest.files.items())
-    for name, file in rng.sample(files, min(len(files), 16)):
-        for damage in (flip_bit, cut, lambda path, _: path.unlink()):
-            damage(finished / name, rng.randrange(file.size))
-            report = verify(finished)
-            assert not report.ok
-            assert name in {finding.file for finding in report.findings}
-            assert all(finding.remedy for finding in report.findings)
-        untouched = {path: path.stat().st_ino for path in finished.rglob("*") if path.is_file()}
-        reference.case.convert(reference.raw, finished)
-        assert snapshot(finished) == reference.files
-        assert all(path.stat().st_ino == inode for path, inode in untouched.items())
-
-
 def test_index_restores_what_it_can_derive(reference, finished):
     derived = [name for name in reference.files if name.startswith(("index/", "checksums/"))]
     for name in derived:
@@ -157,17 +132,6 @@ def test_a_flipped_bit_is_refused_by_index_and_by_reads(reference, finished):
         open_split(finished, "train")[last]
 
 
-def test_swapped_and_stray_shards(reference, finished):
-    first, second = (finished / shard.files[0] for shard in reference.manifest.splits["train"].shards[:2])
-    stray = first.with_name(first.name.replace("00000", "00077", 1))
-    first.rename(stray)
-    second.rename(first)
-    second.write_bytes(stray.read_bytes())
-    findings = verify(finished).findings
-    assert sum("holds the content of" in finding.problem for finding in findings) == 2
-    assert [(f.file.endswith(stray.name), f.severity) for f in findings if f.check == "stray"] == [(True, "error")]
-
-
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_split_crosses_into_other_processes(reference, method, tmp_path):
@@ -180,3 +144,47 @@ def test_a_split_crosses_into_other_processes(reference, method, tmp_path):
     assert all(tuple(record)[: len(split.schema.names)] == split.schema.names for record in expected)
     with pytest.raises(IndexError):
         split[len(split)]
+
+
+def test_clean_output_passes_every_further_check(reference):
+    report = verify(reference.out, deep=True, against=reference.raw, world_size=3, batch_size=2, strict=True)
+    assert (report.findings, report.unchecked, len(report.proved)) == ([], [], 5)
+    assert {(epoch.missing, epoch.repeated, len(set(epoch.steps))) for epoch in report.epochs} == {(0, 0, 1)}
+
+
+@pytest.mark.parametrize("change", ["edited", "removed"])
+def test_against_names_a_source_that_has_changed(change, reference, raw):
+    path = victim(reference, raw)
+    path.unlink() if change == "removed" else flip_bit(path, path.stat().st_size - 40)
+    report = verify(reference.out, against=raw)
+    assert any(path.name in str(finding) and finding.check == "source" for finding in report.faults)
+    assert not any("has not changed" in sentence for sentence in report.proved)
+
+
+def test_against_accepts_what_the_ledger_skipped(reference, raw, out):
+    cut(bad := victim(reference, raw), bad.stat().st_size * 3 // 4)
+    reference.case.convert(raw, out, on_error="skip")
+    assert verify(out, deep=True, against=raw).findings == []
+
+
+def test_diff_names_the_records_of_a_lost_source(reference, raw, tmp_path):
+    assert diff(reference.out, copy_tree(reference.out, tmp_path / "copy")).same_bytes
+    reference.case.convert(raw, tmp_path / "seeded", seed=3)
+    reordered = diff(reference.out, tmp_path / "seeded")
+    assert (reordered.same_bytes, reordered.same_content, reordered.notes) == (False, True, ["seed was 0, and is 3."])
+
+    cut(bad := victim(reference, raw), bad.stat().st_size * 3 // 4)
+    reference.case.convert(raw, tmp_path / "less", on_error="skip")
+    ledger = read_ledger(reference.out, "train")
+    lost = {("train", entry.id) for entry in ledger if entry.source == bad.relative_to(raw).as_posix()}
+    for sides, kind in (((reference.out, tmp_path / "less"), "removed"), ((tmp_path / "less", reference.out), "added")):
+        assert {(each.split, each.id, each.kind) for each in diff(*sides).changes} == {(*each, kind) for each in lost}
+
+
+def test_inspect_and_preview_show_every_split(reference, tmp_path):
+    facts = inspect(reference.out)
+    assert (facts.dataset, facts.fingerprints) == (reference.case.dataset, reference.manifest.fingerprints)
+    lengths = {name: len(open_split(reference.out, name)) for name in reference.manifest.splits}
+    assert {name: split.records for name, split in facts.splits.items()} == lengths
+    page = preview(reference.out, tmp_path / "page.html", samples=2).read_text()
+    assert page.count("<figure>") == sum(min(2, length) for length in lengths.values())

@@ -2,19 +2,22 @@
 
 import itertools
 import os
+import random
 import shutil
 import signal
 import sys
 from pathlib import Path
 
 from dataprep.core import Progress
+from dataprep.core.storage import SyncedFile
+from dataprep.formats.npy_slabs import SlabWriter
 from dataprep.verifiers import verify
 from tests.support.cases import CASES
 from tests.support.files import snapshot
 
 
-def die_at(step):
-    """kill -9 this process just before its so-manyeth change to the disk."""
+def die_at(step, in_writes=False):
+    """kill -9 this process just before its so-manyeth change to the disk. Returns the counter of changes."""
     counter = itertools.count()
 
     def wrap(function):
@@ -27,6 +30,24 @@ def die_at(step):
 
     for name in ("fsync", "replace", "unlink", "rmdir"):
         setattr(os, name, wrap(getattr(os, name)))
+    for writer in (SyncedFile, SlabWriter) if in_writes else ():
+        writer.write = wrap(writer.write)
+    return counter
+
+
+def seeded_points(case, raw, out, count):
+    counter = die_at(-1, in_writes=True)
+    case.convert(raw, out)
+    expected = snapshot(out)
+    for step in random.Random(f"{case.dataset} {case.options}").sample(range(next(counter)), count):
+        shutil.rmtree(out)
+        if (child := os.fork()) == 0:
+            die_at(step, in_writes=True)
+            case.convert(raw, out)
+            os._exit(0)
+        yield "killed" if os.WIFSIGNALED(os.waitpid(child, 0)[1]) else "survived"
+        case.convert(raw, out)
+        assert snapshot(out) == expected, step
 
 
 def every_step(case, raw, out, stride, earlier):
@@ -93,9 +114,13 @@ if __name__ == "__main__":
     if sys.argv[1] == "steps":
         name, raw, out, stride, *earlier = sys.argv[2:]
         print(*every_step(CASES[name], Path(raw), Path(out), int(stride), Path(earlier[0]) if earlier else None))
+    elif sys.argv[1] == "seeded":
+        name, raw, out, count = sys.argv[2:]
+        print(*seeded_points(CASES[name], Path(raw), Path(out), int(count)))
     else:
         from dataprep.cli import console, main
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs inherit it as ignored.
         mode = sys.argv.pop(1)
         console._Lines = lambda: Saboteur(mode)
         main()

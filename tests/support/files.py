@@ -1,6 +1,7 @@
 """Looking at folders, and damaging them."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -60,3 +61,10 @@ def dataprep(*arguments, **options):
     result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def run_script(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=200)
+    assert result.returncode == 0, result.stderr
+    return result.stdout

@@ -1,0 +1,19 @@
+"""`dataprep preview`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dataprep.cli.console import running, say
+
+
+def preview(
+    path: Annotated[str, Argument(metavar="[OUT]", help="A folder of shards.")] = ".",
+    out: Annotated[str, Option(metavar="FILE", help="The page to write.")] = "preview.html",
+    samples: Annotated[int, Option(metavar="N", help="Records to draw from each split.")] = 8,
+) -> None:
+    """Write an HTML page with samples, histograms, and what was repaired or skipped."""
+    with running():
+        from dataprep import reports
+
+        say(f"Wrote {reports.preview(path, out, samples=samples)}. Open it in a browser.")

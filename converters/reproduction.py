@@ -1,0 +1,82 @@
+"""Planning a finished conversion again from its manifest, to see whether RAW still gives it."""
+
+import dataclasses
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dataprep.converters.conversion import make_plan
+from dataprep.converters.options import Options
+from dataprep.converters.plan import Plan
+from dataprep.converters.write_loop import make_jobs, staged_sources, write_shards
+from dataprep.core.engines import Engine, run_stage
+from dataprep.core.manifest import Manifest
+from dataprep.core.progress import Progress
+from dataprep.core.storage import FileSum, writing_to
+
+_NOT_THE_DATASETS = ("seed", "check", "shards", "resharded")
+
+
+@dataclasses.dataclass(frozen=True)
+class Reproduction:
+    plan: Plan
+    work: Path
+    engine: Engine
+    progress: Progress
+
+    def source_hashes(self) -> Iterator[tuple[str, dict[str, str | None]]]:
+        """Each split, with the hash of each item's source as it is now."""
+        with staged_sources(self.plan, self.work / "scratch", self.engine, self.progress, hash_only=True):
+            for name, jobs in make_jobs(self.plan, self.work).items():
+                shards = self.plan.splits[name].shards
+                sizes = [sum(item.size for item in shard.items) for shard in shards]
+                tasks = [job.source_hashes for job in jobs]
+                hashes = run_stage(self.engine, tasks, sizes, self.progress, "Hashing RAW", "bytes")
+                pairs = (zip(shard.items, each, strict=True) for shard, each in zip(shards, hashes, strict=True))
+                yield name, {item.id: found for shard in pairs for item, found in shard}
+
+    def rebuild(self, split: str, item_id: str) -> list[FileSum]:
+        """Write the shard that holds an item once more, in the temporary folder."""
+        plan = dataclasses.replace(self.plan, splits={split: self.plan.splits[split]})
+        planned = zip(make_jobs(plan, self.work)[split], plan.splits[split].shards, strict=True)
+        job = next(job for job, shard in planned if any(item.id == item_id for item in shard.items))
+        with writing_to(self.work), staged_sources(plan, self.work / "scratch", self.engine, self.progress, False):
+            write_shards([job], self.work, self.engine, self.progress, fail=False)
+        return [file.sum for file in job.receipt().files]
+
+
+@contextmanager
+def reproduction(
+    manifest: Manifest, raw: Path, paths: dict[str, Any], engine: Engine, progress: Progress
+) -> Iterator[Reproduction]:
+    """`paths` has the options that a manifest cannot hold, such as COCO's `annotations`."""
+    stored = manifest.options
+    own = {name: value for name, value in stored.items() if name not in _NOT_THE_DATASETS} | paths
+    for split in manifest.splits.values():
+        if "held_out" in split.details:
+            own["val_tiles"] = split.details["held_out"] or "none"
+    shards = None if "resharded" in stored else stored["shards"]
+    options = Options(
+        manifest.format, list(manifest.splits), shards, seed=stored["seed"], on_error="skip", check=stored["check"]
+    )
+    with tempfile.TemporaryDirectory(prefix="dataprep-") as folder:
+        with _no_warnings():
+            plan = make_plan(manifest.dataset, raw, options, own, progress, engine, Path(folder) / "scratch")
+        yield Reproduction(plan, Path(folder), engine, progress)
+
+
+@contextmanager
+def _no_warnings() -> Iterator[None]:
+    """The conversion gave them already, with remedies that are convert's options."""
+
+    def reject(_: logging.LogRecord) -> bool:
+        return False
+
+    logging.getLogger("dataprep").addFilter(reject)
+    try:
+        yield
+    finally:
+        logging.getLogger("dataprep").removeFilter(reject)

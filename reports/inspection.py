@@ -1,0 +1,118 @@
+"""The inspect operation: what a folder of shards holds, from its manifest or from its records."""
+
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from dataprep.core.errors import DataError, UsageError
+from dataprep.core.manifest import ClassEntry, Fingerprints, Manifest, Tally, find_manifest, has_ledger
+from dataprep.core.schema import Field, Record
+from dataprep.core.splits import match_split
+from dataprep.core.storage import StrPath, local_path
+from dataprep.indexers.discovery import find_shards, group_by_split
+from dataprep.indexers.inference import infer_schema
+from dataprep.indexers.meaning import dataset_with
+from dataprep.indexers.opening import open_split
+from dataprep.indexers.streaming import RecordFile
+
+SAMPLED_RECORDS = 1000
+
+
+@dataclass(frozen=True)
+class SplitFacts:
+    """`shards` has each shard's record count, by name. `found` and `tally` are the manifest's."""
+
+    records: int
+    bytes: int
+    shards: dict[str, int]
+    schema: tuple[Field, ...]
+    found: dict[str, int] = field(default_factory=dict)
+    tally: Tally | None = None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """With no manifest, `fingerprints` is None, and schemas and classes are those of each split's first records."""
+
+    dataset: str
+    format: str
+    splits: dict[str, SplitFacts]
+    classes: tuple[ClassEntry, ...]
+    options: dict[str, Any] = field(default_factory=dict)
+    software: dict[str, str] = field(default_factory=dict)
+    fingerprints: Fingerprints | None = None
+
+
+def inspect(path: StrPath) -> Inspection:
+    """Describe our output, or any writer's TFRecord or OFRecord files, compressed or not. It verifies nothing."""
+    root = local_path(path)
+    if manifest := _manifest_of(root):
+        return _from_manifest(manifest)
+    splits, classes, formats = {}, dict[int, ClassEntry](), set[str]()
+    for name, files in _record_files(root).items():
+        counts = {_name(file.path, root): file.count() for file in files}
+        formats |= {file.container.name + " (compressed)" * file.compressed for file in files}
+        records = islice(chain.from_iterable(file.features() for file in files), SAMPLED_RECORDS)
+        size = sum(file.path.stat().st_size for file in files)
+        splits[name] = SplitFacts(sum(counts.values()), size, counts, infer_schema(records, classes))
+    dataset = dataset_with(each.name for split in splits.values() for each in split.schema)
+    return Inspection(dataset, " and ".join(sorted(formats)), splits, tuple(classes[key] for key in sorted(classes)))
+
+
+def find_record(path: StrPath, split: str | None, position: int) -> tuple[str, Record]:
+    """Where a record of a split lies, and its values. The first split is the default."""
+    from dataprep.formats.values import RecordShaper  # It imports NumPy, which a summary does without.
+
+    root = local_path(path)
+    manifest = _manifest_of(root)
+    groups = {} if manifest else _record_files(root)
+    names = list(manifest.splits if manifest else groups)
+    name = match_split(split or names[0], names)
+    if name is None:
+        raise UsageError(f"{path} has no split {split!r}. Choose one of: {', '.join(names)}.")
+    total = manifest.splits[name].records if manifest else 0
+    if manifest and 0 <= position < total:
+        opened = open_split(root, name)
+        shard, number = opened.find(position)
+        return f"{opened.shards[shard].name}, record {number:,}", opened[position]
+    for file in groups.get(name, ()):
+        if 0 <= (number := position - total) < (count := file.count()):
+            features = next(islice(file.features(), number, None))
+            return f"{_name(file.path, root)}, record {number:,}", RecordShaper(None).shape(features)
+        total += count
+    raise UsageError(f"{name} has {total:,} records, counted from 0, so there is no record {position:,}.")
+
+
+def _manifest_of(root: Path) -> Manifest | None:
+    if not root.exists():
+        raise DataError(f"{root} does not exist.", remedy="Give a folder of shards, or one shard.")
+    manifest = find_manifest(root)
+    if manifest is None and (has_ledger(root) or root.suffix == ".npy"):
+        raise DataError(f"{root} has no manifest of its own.", remedy="Give a whole output, or restore its manifest.")
+    return manifest
+
+
+def _from_manifest(manifest: Manifest) -> Inspection:
+    splits = {
+        name: SplitFacts(
+            split.records,
+            sum(manifest.files[file].size for shard in split.shards for file in shard.files),
+            {shard.files[0]: shard.records for shard in split.shards},
+            split.schema.fields,
+            split.found,
+            split.tally,
+        )
+        for name, split in manifest.splits.items()
+    }
+    facts = (manifest.classes, manifest.options, manifest.software, manifest.fingerprints)
+    return Inspection(manifest.dataset, manifest.format, splits, *facts)
+
+
+def _record_files(root: Path) -> dict[str, list[RecordFile]]:
+    groups = group_by_split([root], root.parent) if root.is_file() else group_by_split(find_shards(root), root)
+    return {name: list(map(RecordFile, paths)) for name, paths in groups.items()}
+
+
+def _name(path: Path, root: Path) -> str:
+    return path.name if path == root else path.relative_to(root).as_posix()

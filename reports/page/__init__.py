@@ -1,0 +1,3 @@
+"""The preview page."""
+
+__all__: list[str] = []

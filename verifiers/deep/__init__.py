@@ -1,0 +1,3 @@
+"""What the records hold."""
+
+__all__: list[str] = []

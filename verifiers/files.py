@@ -1,0 +1,55 @@
+"""Verifying the bytes of whatever a path names: our output, a part of it, or another writer's shards."""
+
+from pathlib import Path
+
+from dataprep.core.errors import DataError
+from dataprep.core.manifest import MANIFEST_NAME, find_manifest, has_ledger
+from dataprep.indexers.discovery import find_shards
+from dataprep.indexers.scanning import Scanner
+from dataprep.verifiers.findings import Finding, Report
+from dataprep.verifiers.foreign import verify_foreign
+from dataprep.verifiers.own import verify_own, verify_part
+
+
+def verify_files(path: Path, scanner: Scanner) -> Report:
+    if report := _verify_as_part(path.absolute(), scanner):
+        return report
+    if path.is_file():
+        return verify_foreign(path.parent, [path], scanner, whole_folder=False)
+    if not path.is_dir():
+        return Report([Finding("manifest", str(path), "there is no such folder", "Check the path.")])
+
+    fault = None
+    try:
+        if manifest := find_manifest(path):
+            return verify_own(path, manifest, scanner)
+        if has_ledger(path):
+            remedy = "Restore it from a copy, or convert again into a new folder."
+            fault = Finding("manifest", MANIFEST_NAME, "the file is missing", remedy)
+    except DataError as error:
+        fault = _as_finding(error, MANIFEST_NAME)
+
+    try:
+        records = [shard for shard in find_shards(path) if shard.suffix != ".npy" or not fault]
+        report = verify_foreign(path, records, scanner, whole_folder=True)
+    except DataError as error:
+        return Report([fault or _as_finding(error, ".")])
+    if fault:
+        report.findings.insert(0, fault)
+    return report
+
+
+def _verify_as_part(path: Path, scanner: Scanner) -> Report | None:
+    """A shard or a split's folder inside one of our outputs is checked against that output's manifest."""
+    for out in filter(has_ledger, path.parents[:2]):
+        try:
+            manifest = find_manifest(out)
+        except DataError:
+            continue
+        if manifest and (report := verify_part(out, manifest, path.relative_to(out).as_posix(), scanner)).splits:
+            return report
+    return None
+
+
+def _as_finding(error: DataError, file: str) -> Finding:
+    return Finding("manifest", file, " ".join((error.message, *error.problems)).rstrip("."), error.remedy)

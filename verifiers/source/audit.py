@@ -1,0 +1,109 @@
+"""What the datasets' audits share."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dataprep.core.errors import BadItemError
+from dataprep.core.ledger import LedgerEntry
+from dataprep.core.manifest import Manifest
+from dataprep.core.schema import Record
+from dataprep.core.splits import canonical_split, split_in_name
+from dataprep.core.text import abridged, counted
+from dataprep.indexers.meaning import unprefixed
+from dataprep.indexers.scanning import Scanner
+from dataprep.indexers.split import Split
+from dataprep.verifiers.findings import Finding
+
+REMEDY = "If RAW has changed, convert it again with --overwrite. If not, this is a bug in dataprep; please report it."
+
+Comparer = Callable[[Record, LedgerEntry, Any], Iterable[str]]
+
+
+class Audit(NamedTuple):
+    """`ledgers` is by split. `paths` has COCO's `annotations` and `images`. An audit adds to `unchecked`."""
+
+    raw: Path
+    manifest: Manifest
+    splits: dict[str, Split]
+    ledgers: dict[str, list[LedgerEntry]]
+    paths: dict[str, Any]
+    scanner: Scanner
+    unchecked: list[str]
+
+    def written(self, split: str) -> list[LedgerEntry]:
+        """In the order of the records."""
+        return [entry for entry in self.ledgers[split] if entry.status != "skipped"]
+
+    def compare_records(self, split: str, compare: Comparer, sources: Sequence[Any]) -> Iterator[Finding]:
+        """`sources` has what `compare` needs for each record, or None if that has been reported as absent."""
+        entries, tasks, start = self.written(split), [], 0
+        for part in self.splits[split].parts():
+            span = slice(start, start := start + len(part))
+            tasks.append(_ShardComparison(part, compare, entries[span], sources[span]))
+        for findings in self.scanner.run(tasks, [task.part.shards[0].size for task in tasks], "Comparing", True):
+            yield from findings
+
+    def unaccounted(self, files: Iterable[str], kind: str) -> Iterator[Finding]:
+        """Findings for files of RAW that no ledger names, unless they belong to a split that was left out."""
+        sources = {entry.source for ledger in self.ledgers.values() for entry in ledger}
+        folders = {source.rpartition("/")[0] for source in sources}
+        converted = {canonical_split(name) for name in self.splits} | {_split_named(f"{name}/") for name in folders}
+        held_out = {name for split in self.manifest.splits.values() for name in split.details.get("held_out", ())}
+        left_out, aside = list[str](), list[str]()
+        for name in sorted(set(files) - sources):
+            split, (folder, _, base) = _split_named(name), name.rpartition("/")
+            if held_out and split in (None, "train"):
+                split = "val" if base.rpartition(".")[0] in held_out else "train"
+                wanted = split in self.splits
+            else:
+                wanted = folder in folders if split is None else split in converted
+            if wanted or split in converted & {None}:
+                yield lost(name, f"this {kind[:-1]} is neither in the shards nor in a ledger")
+            else:
+                (aside if split is None else left_out).append(name)
+        if left_out:
+            self.unchecked.append(f"{counted(len(left_out), kind)} of splits not converted: {abridged(left_out, 3)}.")
+        if aside:
+            problem = f"{counted(len(aside), kind)} in no split's folder, and so not converted: {abridged(aside, 3)}"
+            yield Finding("source", ".", problem, "Move them into one if they are data.", severity="warning")
+
+
+def lost(file: str, problem: str, record: int | None = None) -> Finding:
+    return Finding("source", file, problem, REMEDY, record)
+
+
+def reasons(entry: LedgerEntry) -> dict[str, int]:
+    """The repairs and skips that the ledger admits to, counted."""
+    counts: dict[str, int] = {}
+    for note in (*entry.repairs, *entry.skips):
+        counts[note.reason] = counts.get(note.reason, 0) + note.count
+    return counts
+
+
+def _split_named(path: str) -> str | None:
+    plain = path.lower().replace("imagestr/", "train/").replace("imagests/", "test/").replace("imagesva/", "val/")
+    return next(filter(None, map(split_in_name, plain.split("/"))), None)
+
+
+@dataclass(frozen=True)
+class _ShardComparison:
+    part: Split
+    compare: Comparer
+    entries: Sequence[LedgerEntry]
+    sources: Sequence[Any]
+
+    def __str__(self) -> str:
+        return self.part.shards[0].name
+
+    def __call__(self) -> list[Finding]:
+        findings = []
+        for number, (entry, source) in enumerate(zip(self.entries, self.sources, strict=True)):
+            problems: list[str] = []
+            try:
+                problems += self.compare(unprefixed(self.part[number]), entry, source) if source is not None else ()
+            except BadItemError as error:
+                problems.append(f"its source cannot be compared: {error}")
+            findings += [lost(str(self), f"{entry.source}: {problem}", number) for problem in problems]
+        return findings

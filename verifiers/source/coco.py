@@ -1,0 +1,119 @@
+"""Every image, annotation and caption of COCO's JSON files."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from dataprep.converters.coco.overrides import annotation_file, image_files, with_splits
+from dataprep.core.blobs import Blob
+from dataprep.core.pixels import is_image_name
+from dataprep.core.text import storable
+from dataprep.core.tree import list_tree
+from dataprep.verifiers.findings import Finding
+from dataprep.verifiers.source.audit import Audit, lost, reasons
+from dataprep.verifiers.source.coco_index import clean, key, load_index
+from dataprep.verifiers.source.coco_objects import CocoComparer, SourceImage
+
+CLAIM = "Every image, box, mask, keypoint and caption that pycocotools finds in RAW"
+
+
+def check(audit: Audit) -> Iterator[Finding]:
+    progress = audit.scanner.progress
+    tree = list_tree(audit.raw, progress)
+    named = [annotation_file(path, audit.raw, tree) for _, path in with_splits(audit.paths.get("annotations"))]
+    folders = dict(with_splits(audit.paths.get("images")))
+    for split, entry in audit.manifest.splits.items():
+        folder = folders.get(split) or folders.get(None)
+        given = image_files(folder, audit.raw, tree, progress) if folder else []
+        files = {storable(blob.name): blob for blob in (*tree.values(), *named, *given)}
+        documents = entry.details["annotations"]
+        if absent := [name for name in documents.values() if name not in files and not name.endswith("/")]:
+            yield from (lost(name, "the split was converted from this file, which is not in RAW") for name in absent)
+        else:
+            yield from _check_split(audit, split, documents, files)
+
+
+def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dict[str, Blob]) -> Iterator[Finding]:
+    main_kind, main_name = next(iter(documents.items()))
+    ledger, written = audit.ledgers[split], audit.written(split)
+    if main_name.endswith("/"):  # Test images with no JSON.
+        here = {name for name in files if name.rpartition("/")[0] == main_name[:-1] and is_image_name(name)}
+        for name in sorted(here - {entry.source for entry in ledger}):
+            yield lost(name, "this image is neither in the shards nor in the ledger")
+        bare = [SourceImage(files[each.source], [], []) if each.source in files else None for each in written]
+        yield from audit.compare_records(split, CocoComparer({}), bare)
+        return
+
+    audit.scanner.progress.start("Reading annotations with pycocotools", None, "files")
+    indexes = {kind: load_index(files[name]) for kind, name in documents.items()}
+    main = indexes[main_kind]
+    listed = main.imgs | (indexes["image_info"].imgs if "image_info" in indexes else {})
+    by_id = {key(entry.id): entry for entry in ledger if "images" in entry.written | entry.skipped}
+    for image_id in sorted(listed.keys() - by_id.keys()):
+        yield lost(main_name, f"image {image_id} is neither in the shards nor in the ledger")
+
+    objects: dict[str, list[Any]] = {image_id: [] for image_id in listed}
+    captions: dict[str, list[str]] = {image_id: [] for image_id in listed}
+    strays = []
+    for kind in dict.fromkeys(kind for kind in (main_kind, "captions") if kind in indexes):
+        for image_id, annotations in indexes[kind].imgToAnns.items():
+            for annotation in annotations:
+                text = annotation.get("caption")
+                is_object = text is None or annotation.get("bbox") or annotation.get("segmentation")
+                if image_id in listed and text is not None:
+                    captions[image_id] += map(clean, text if isinstance(text, list) else [text])
+                if image_id not in listed or (is_object and annotation["category_id"] not in main.cats):
+                    strays.append((documents[kind], annotation["id"]))
+                elif is_object:
+                    objects[image_id].append(annotation)
+    if main_kind != "keypoints" and "keypoints" in indexes:
+        strays += [(documents["keypoints"], each) for each in _join_keypoints(indexes["keypoints"], main, objects)]
+    rejected = Counter(
+        (each.source, key(each.id.removeprefix("annotation "))) for each in ledger if not each.source_hash
+    )
+    for file, annotation_id in Counter(strays) - rejected:
+        yield lost(file, f"annotation {annotation_id} fits no image or category, and is not in the ledger as skipped")
+
+    sources: list[SourceImage | None] = []
+    for entry in written:
+        image = listed.get(image_id := key(entry.id))
+        if image is None or entry.source not in files:
+            yield lost(entry.shard or split, f"image {entry.id} ({entry.source}) is not in RAW", entry.record)
+            sources.append(None)
+            continue
+        name = unquote(image.get("file_name") or str(image.get("coco_url")).rpartition("/")[2])
+        if not unquote(entry.source).endswith(name.removeprefix("./")) and "path-resolved" not in reasons(entry):
+            yield lost(
+                entry.shard or split, f"it was made from {entry.source}, and the JSON names {name}", entry.record
+            )
+        sources.append(SourceImage(files[entry.source], objects[image_id], captions[image_id]))
+    yield from audit.compare_records(split, CocoComparer(_classes(audit, main)), sources)
+
+
+def _join_keypoints(points: Any, main: Any, objects: dict[str, list[Any]]) -> Iterator[str]:
+    """Yields the ids of those that belong to no object."""
+
+    def twin_key(index: Any, annotation: Any) -> tuple[str, object]:
+        return annotation["id"], index.cats.get(annotation["category_id"], {}).get("name")
+
+    for image_id, annotations in points.imgToAnns.items():
+        free = list(objects.get(image_id, ()))
+        for annotation in annotations:
+            wanted = twin_key(points, annotation)
+            twins = (k for k, each in enumerate(free) if wanted in (twin_key(main, each), (each["id"], None)))
+            if (position := next(twins, None)) is None:
+                yield annotation["id"]
+            else:
+                twin = free.pop(position)
+                twin["keypoints"] = annotation.get("keypoints") or twin.get("keypoints")
+
+
+def _classes(audit: Audit, main: Any) -> dict[str, tuple[int | None, str]]:
+    """A label is its category's id, unless all were renumbered. Then the manifest's table has it."""
+    table = audit.manifest.classes
+    by_id = {key(entry.source_id): entry.label for entry in table}
+    by_name = {entry.name: entry.label for entry in table}
+    names = {each: each if entry.get("name") is None else clean(entry["name"]) for each, entry in main.cats.items()}
+    joined_by_name = all(entry.name == entry.source_id for entry in table)
+    return {each: (by_name.get(name) if joined_by_name else by_id.get(each), name) for each, name in names.items()}

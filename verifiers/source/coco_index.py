@@ -1,0 +1,42 @@
+"""COCO's JSON through Python's own parser and pycocotools."""
+
+import io
+import json
+import re
+from contextlib import redirect_stdout
+from typing import Any
+
+from pycocotools.coco import COCO
+
+from dataprep.core.blobs import Blob
+from dataprep.core.errors import DataError
+from dataprep.core.textfiles import read_whole, to_utf8
+
+
+def key(value: object) -> str:
+    """7, 7.0 and "007" are one id."""
+    whole = re.fullmatch(r"\s*([+-]?[0-9]{1,100})(\.0*)?\s*", str(value))
+    return str(int(whole[1])) if whole else str(value)
+
+
+def clean(text: object) -> str:
+    """Half a character cannot be stored."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", str(text))
+
+
+def load_index(blob: Blob) -> Any:
+    """Ids become `key`s, since pycocotools joins by equality."""
+    try:
+        content = json.loads(to_utf8(read_whole(blob), blob.name), parse_constant=lambda _: None)
+        dataset = {name: content.get(name) or [] for name in ("images", "annotations", "categories")}
+        for kind, entries in dataset.items():
+            for entry in entries:
+                for name in ("id", "image_id", "category_id") if kind == "annotations" else ("id",):
+                    entry[name] = key(entry.get(name))
+    except (ValueError, RecursionError, AttributeError, TypeError) as error:
+        raise DataError(f"{blob.name} is not COCO's JSON: {error}.") from None
+    index: Any = COCO()
+    index.dataset = dataset
+    with redirect_stdout(io.StringIO()):
+        index.createIndex()
+    return index

@@ -1,0 +1,104 @@
+"""Every image of ImageNet, with its class and boxes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dataprep.core.blobs import Blob
+from dataprep.core.ledger import LedgerEntry
+from dataprep.core.pixels import is_image_name
+from dataprep.core.schema import Record
+from dataprep.core.text import storable
+from dataprep.core.textfiles import to_utf8
+from dataprep.core.tree import list_tree
+from dataprep.indexers.meaning import CORNERS, UNLABELLED, first_label, label_of
+from dataprep.verifiers.findings import Finding
+from dataprep.verifiers.source.audit import Audit, lost, reasons
+from dataprep.verifiers.source.imagenet_files import validation_synsets, with_tars_opened
+from dataprep.verifiers.source.pictures import picture_problems
+
+CLAIM = "Every image in RAW, with its class and boxes,"
+
+
+class _SourceImage(NamedTuple):
+    blob: Blob
+    label: int
+    boxes: Blob | None
+
+
+def check(audit: Audit) -> Iterator[Finding]:
+    files = {storable(blob.name): blob for blob in with_tars_opened(list_tree(audit.raw, audit.scanner.progress))}
+    images = [name for name in files if is_image_name(name)]
+    # An archive's member may lie unpacked beside it, and is then converted once.
+    named = {entry.source for ledger in audit.ledgers.values() for entry in ledger} & files.keys()
+    twins = {(_base(name), files[name].size): type(files[name]) for name in named}
+
+    def is_twin(blob: Blob) -> bool:
+        kind = twins.get((_base(storable(blob.name)), blob.size))
+        return kind is not None and (kind, type(blob)) != (Blob, Blob)
+
+    yield from audit.unaccounted((name for name in images if not is_twin(files[name])), "images")
+
+    synsets = sorted(entry.source_id for entry in audit.manifest.classes)
+    labels = {synset: label for label, synset in enumerate(synsets, first_label(audit.manifest.format))}
+    box_files = _box_files(files, [entry.source for ledger in audit.ledgers.values() for entry in ledger])
+    for split, ledger in audit.ledgers.items():
+        stems = [_stem(entry.source) for entry in ledger]
+        listed = validation_synsets(files, stems, set(labels)) if split == "validation" else {}
+        sources: list[_SourceImage | None] = []
+        for entry in audit.written(split):
+            blob, stem = files.get(entry.source), _stem(entry.source)
+            synset = _class_on_path(entry.source, labels) or listed.get(stem)
+            label = labels.get(synset or "", UNLABELLED)
+            sources.append(_SourceImage(blob, label, box_files.get(stem)) if blob else None)
+            if blob is None:
+                yield lost(entry.shard or split, f"{entry.source} is not in RAW", entry.record)
+        yield from audit.compare_records(split, _compare, sources)
+
+
+def _base(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _stem(path: str) -> str:
+    return _base(path).rpartition(".")[0] or _base(path)
+
+
+def _class_on_path(path: str, labels: dict[str, int]) -> str | None:
+    """A class may be called `train`, so a split's folder counts only where no other does."""
+    folders = [re.sub(r"(?i)\.tar$", "", folder) for folder in path.split("/")[:-1]]
+    candidates = [folder for folder in folders if folder in labels] or re.findall(r"^(n\d{8})_\d+\.", _base(path))
+    return min(candidates, key=lambda name: name.lower() in ("train", "val", "test"), default=None)
+
+
+def _box_files(files: dict[str, Blob], sources: list[str]) -> dict[str, Blob]:
+    """By stem, where that leaves no doubt about the image."""
+    xmls = [name for name in files if name.lower().endswith(".xml")]
+    uses, namesakes = Counter(map(_stem, sources)), Counter(map(_stem, xmls))
+    return {stem: files[name] for name in xmls if uses[stem := _stem(name)] == 1 == namesakes[stem]}
+
+
+def _compare(record: Record, entry: LedgerEntry, source: _SourceImage) -> Iterator[str]:
+    yield from picture_problems(record["encoded" if "encoded" in record else "image"], source.blob.read(), entry)
+    if label_of(record) != source.label:
+        yield f"its label is {label_of(record)}, and its folder or label file gives {source.label}"
+    if source.boxes is None or "encoded" not in record or source.label == UNLABELLED:
+        return
+    text = to_utf8(source.boxes.read(), source.boxes.name).decode()
+
+    def numbers(tag: str) -> list[float]:
+        return [float(value) for value in re.findall(rf"<{tag}>\s*([-+.\deE]+)\s*<", text)]
+
+    admitted = reasons(entry)
+    skipped = admitted.get("box-dropped", 0) + admitted.get("box-of-other-class", 0)
+    objects, stored = len(re.findall(r"<object[\s>]", text)), np.array([record[corner] for corner in CORNERS])
+    if objects != stored.shape[1] + skipped:
+        yield f"{source.boxes.name} has {objects} boxes, the record {stored.shape[1]} and the ledger {skipped}"
+    elif objects and not admitted.keys() & {"exif-applied", "box-swapped"}:
+        sides = [numbers(side)[0] for side in ("width", "height") * 2]
+        given = np.array([numbers(corner[-4:]) for corner in CORNERS]).T / sides
+        if not all(np.isclose(given.clip(0, 1), box, atol=1e-6).all(1).any() for box in stored.T):
+            yield f"its boxes are not those of {source.boxes.name}"
