@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := cli verifiers reports converters readers indexers formats core
-EXTRAS := tensorflow,dali,torch,hdf5,nifti,devkit
+EXTRAS := tensorflow,dali,torch,ray,s3,hdf5,nifti,devkit
 ONEFLOW := build/oneflow
 # OneFlow has no build for a later Python.
 PYTHON310 ?= $(shell for python in python3.10 $$(pyenv root 2>/dev/null)/versions/3.10*/bin/python; do \

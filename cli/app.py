@@ -11,6 +11,7 @@ from dataprep.cli.diff import diff
 from dataprep.cli.index import index
 from dataprep.cli.inspect import inspect
 from dataprep.cli.preview import preview
+from dataprep.cli.reshard import reshard
 from dataprep.cli.verify import verify
 
 app = typer.Typer(
@@ -21,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(convert.app, name="convert")
-for command in (index, verify, inspect, preview, diff, bench, demo):
+for command in (index, verify, inspect, preview, diff, reshard, bench, demo):
     app.command()(command)
 
 

@@ -19,6 +19,7 @@ def bench(
     device: Annotated[str | None, Option(metavar="cpu|cuda:N", help="[default: a GPU, if there is one]")] = None,
     dtype: Annotated[Literal["float32", "float16", "uint8"], Option()] = "float32",
     workers: Annotated[int | None, Option(metavar="N", help="Threads or processes.  [default: one per core]")] = None,
+    cache: Annotated[str | None, Option(metavar="DIR|memory", help="Read each shard from a copy there.")] = None,
     synthetic: Annotated[bool, Option("--synthetic", help="Read nothing: batches of the right shapes.")] = False,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -27,7 +28,7 @@ def bench(
         from dataprep.reports.timing import time_reader
 
         options = {"backend": backend, "device": device, "dtype": dtype, "workers": workers, "synthetic": synthetic}
-        timing = time_reader(out, split, batch_size, steps, warmup, crop=crop, **options)
+        timing = time_reader(out, split, batch_size, steps, warmup, crop=crop, cache=cache, **options)
         if as_json:
             return say_json(vars(timing))
         data = "synthetic data" if synthetic else f"{timing.backend} backend, {timing.workers} workers"

@@ -15,9 +15,9 @@ import typer
 
 from dataprep.core.errors import DataprepError, UsageError
 from dataprep.core.progress import Progress
-from dataprep.core.text import printable
+from dataprep.core.text import printable, redacted
 
-_LOG_INTERVAL_SECONDS = 10
+_FIRST_LINE_SECONDS, _LOG_INTERVAL_SECONDS = 1, 10
 
 
 class _Bar(Progress):
@@ -45,18 +45,21 @@ class _Bar(Progress):
 
 
 class _Lines(Progress):
-    """For a log file: a plain line now and then."""
+    """For a log file: a plain line within a second or so, and then now and then."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _FIRST_LINE_SECONDS
 
     def start(self, stage: str, total: int | None, unit: str) -> None:
         self._stage, self._total, self._unit, self._done = stage, total, unit, 0
-        self._began = self._last = time.monotonic()
+        self._began = time.monotonic()
 
     def advance(self, amount: int) -> None:
         self._done += amount
-        if (now := time.monotonic()) - self._last >= _LOG_INTERVAL_SECONDS:
+        if (now := time.monotonic()) >= self._due and self._done != self._total:
             from tqdm import tqdm
 
-            self._last, unit = now, "B" if self._unit == "bytes" else f" {self._unit}"
+            self._due, unit = now + _LOG_INTERVAL_SECONDS, "B" if self._unit == "bytes" else f" {self._unit}"
             meter = tqdm.format_meter(self._done, self._total or 0, now - self._began, 0, self._stage, True, unit, True)
             print(meter, file=sys.stderr, flush=True)
 
@@ -112,5 +115,5 @@ def say_json(value: object) -> None:
 
 def quoted(path: str | os.PathLike[str]) -> str:
     """A path as part of a command that the user may paste."""
-    text = os.fspath(path)
+    text = redacted(os.fspath(path))
     return shlex.quote(f"./{text}" if text.startswith("-") else text)

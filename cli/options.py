@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 # Text, not Path, which would fold the `//` of a URL before it can be recognised.
-Raw = Annotated[str, Argument(metavar="RAW", help="The raw data. It is only read.")]
+Raw = Annotated[
+    str, Argument(metavar="RAW", help="The raw data: a path or a URL such as s3://bucket/raw. It is only read.")
+]
 Out = Annotated[str, Argument(metavar="OUT", help="A new or empty folder, or an earlier run's to resume.")]
 Splits = Annotated[list[str] | None, Option("--split", metavar="NAME", help="Convert only this split. Repeatable.")]
 Shards = Annotated[
@@ -19,6 +21,10 @@ ShardSize = Annotated[
     ),
 ]
 Workers = Annotated[int | None, Option(metavar="N", help="Processes.  [default: one per core]")]
+Engine = Annotated[Literal["local", "ray"], Option(help="Work in this machine's processes, or in Ray tasks.")]
+RayAddress = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Of a running cluster.  [default: a private one on this machine]")
+]
 Seed = Annotated[int, Option(metavar="N", help="Seed of the training split's shuffle.")]
 OnError = Annotated[Literal["fail", "skip"], Option(help="Stop for bad items, or leave them out and list them.")]
 Check = Annotated[Literal["decode", "header"], Option(help="Decode every image, or only check its header and its end.")]

@@ -38,6 +38,8 @@ def verify(
     ] = None,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
     workers: shared.Workers = None,
+    engine: shared.Engine = "local",
+    ray_address: shared.RayAddress = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Check every byte of a dataset and, on request, its contents, its source and its epochs."""

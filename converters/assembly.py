@@ -1,8 +1,8 @@
 """From staged shards to a whole staged output: final names, sidecars, ledgers and the manifest."""
 
 import logging
-from collections.abc import Sequence
-from pathlib import Path
+import secrets
+from collections.abc import Iterator, Sequence
 
 from dataprep.converters.jobs import Job
 from dataprep.converters.plan import Plan, SplitPlan
@@ -21,20 +21,26 @@ from dataprep.core.manifest import (
     compute_fingerprints,
     encode_manifest,
 )
+from dataprep.core.paths import AnyPath
+from dataprep.core.remote import RemotePath
 from dataprep.core.statistics import Measurements, merge_into
 from dataprep.core.storage import FileSum, SyncedFile, write_synced
 from dataprep.core.text import counted
+from dataprep.core.threads import overlapped
 from dataprep.formats.registry import get_format
 
 _log = logging.getLogger("dataprep")
+_SMALL_FILES_AT_ONCE = 256
 
 
 class Assembly:
     """Collects `moves`, from staged name to final name, and `sums`, by final name."""
 
-    def __init__(self, plan: Plan, work: Path) -> None:
+    def __init__(self, plan: Plan, work: AnyPath) -> None:
         self._plan, self._work = plan, work
         self._container = get_format(plan.format)
+        self._run = secrets.token_hex(4)  # A run that has lost its lease must not write over this one's.
+        self._small_files: dict[AnyPath, bytes] = {}
         self.moves: dict[str, str] = {}
         self.sums: dict[str, FileSum] = {}
 
@@ -53,17 +59,17 @@ class Assembly:
             files=files,
         )
         self.add_bytes({MANIFEST_NAME: encode_manifest(manifest)})
+        self.store()
         return manifest
 
     def add_split(self, split: SplitPlan, jobs: Sequence[Job]) -> SplitEntry:
         listing, tally, content = split.listing, Tally(), UnorderedHash()
-        # Receipts are loaded twice so that only one is ever in memory.
-        counts = [sum(entry.status != "skipped" for entry in job.receipt().entries) for job in jobs]
+        # Receipts are loaded twice so that few are ever in memory.
+        counts = [sum(entry.status != "skipped" for entry in receipt.entries) for receipt in self._receipts(jobs)]
         total = self._count_shards(listing.name, counts, jobs)
         shards, measurements = list[ShardEntry](), Measurements()
         with SyncedFile(self._stage(ledger_path(listing.name))) as ledger:
-            for job, records in zip(jobs, counts, strict=True):
-                receipt = job.receipt()
+            for job, receipt, records in zip(jobs, self._receipts(jobs), counts, strict=True):
                 if records:
                     files = self._container.shard_files(listing.name, len(shards), total, listing.schema)
                     shards.append(ShardEntry(files, records, job.details()))
@@ -75,9 +81,9 @@ class Assembly:
                         entry.shard = shards[-1].files[0]
                         content.add(entry.checksum)
                 ledger.write(encode_entries(receipt.entries))
-            for entry in listing.rejected:
+            for entry in listing.unwritten:
                 add_to_tally(tally, entry)
-            ledger.write(encode_entries(listing.rejected))
+            ledger.write(encode_entries(listing.unwritten))
             self.sums[ledger_path(listing.name)] = ledger.finish()
         if problems := list(imbalances(listing.found, tally)):
             raise DataError(
@@ -93,7 +99,7 @@ class Assembly:
             ledger=ledger_path(listing.name),
             schema=listing.schema,
             shards=tuple(shards),
-            statistics={name: measured.statistics() for name, measured in measurements.items()},
+            statistics=listing.statistics | {name: measured.statistics() for name, measured in measurements.items()},
             details=listing.details,
         )
 
@@ -104,10 +110,20 @@ class Assembly:
 
     def add_bytes(self, contents: dict[str, bytes]) -> None:
         for name, content in contents.items():
-            self.sums[name] = write_synced(self._stage(name), content)
+            self.sums[name], self._small_files[self._stage(name)] = FileSum.of(content), content
+        if len(self._small_files) >= _SMALL_FILES_AT_ONCE:
+            self.store()
 
-    def _stage(self, name: str) -> Path:
-        staged = f"final.{len(self.moves)}"
+    def store(self) -> None:
+        """Write what `add_bytes` still holds. Side by side, syncs and requests take a fraction of the time."""
+        list(overlapped(lambda file: write_synced(*file), self._small_files.items(), 8))
+        self._small_files = {}
+
+    def _receipts(self, jobs: Sequence[Job]) -> Iterator[Receipt]:
+        return overlapped(lambda job: job.receipt(), jobs, 8 * isinstance(self._work, RemotePath))
+
+    def _stage(self, name: str) -> AnyPath:
+        staged = f"final.{self._run}.{len(self.moves)}"
         self.moves[staged] = name
         return self._work / staged
 

@@ -14,15 +14,16 @@ from dataprep.converters.write_loop import make_jobs, staged_sources, write_shar
 from dataprep.core.engines import Engine, LocalEngine, worker_count
 from dataprep.core.errors import require_choice
 from dataprep.core.manifest import Manifest
+from dataprep.core.paths import AnyPath, StrPath, as_path
 from dataprep.core.progress import Progress
-from dataprep.core.storage import StrPath, local_path, writing_to
+from dataprep.core.remote import RemotePath
 from dataprep.formats.registry import get_format
 
 
 def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | None = None, **options: Any) -> Manifest:
     """Convert the raw data at `raw` into shards, indexes, ledgers and a manifest in the folder `out`.
 
-    Calling it again resumes an interrupted run, or checks and mends a finished one.
+    Both may be fsspec URLs. Calling it again resumes an interrupted run, or checks and mends a finished one.
 
     Options of every dataset:
         format: the container. The default depends on the dataset.
@@ -30,6 +31,7 @@ def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | No
         shards: a count, or a mapping from split to count in which `"*"` stands for the rest.
         shard_size: bytes, or text such as `"128MB"` (the default). Used where no count is given.
         workers: processes. By default, one per core.
+        engine, ray_address: `"ray"` runs the work as Ray tasks, on that cluster or on a private one.
         seed: of the training split's shuffle; 0.
         on_error: `"fail"`, or `"skip"` to leave bad items out and list them in the ledger.
         check: `"decode"` every image, or trust one whose `"header"` and end are sound.
@@ -38,14 +40,13 @@ def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | No
     Each dataset's own options are on its page of the manual. Warnings go to the `dataprep` logger.
     """
     common, own = Options.take_from(options)
-    workspace, progress = _usable_workspace(raw, out), progress or Progress()
-    with LocalEngine(worker_count(common.workers), preload=[source_module(dataset)]) as engine:
-        engine.warm_up()
-        plan = make_plan(dataset, local_path(raw), common, own, progress, engine, workspace.scratch)
+    workspace, progress = usable_workspace(raw, out), progress or Progress()
+    with common.engine_choice.open(preload=[source_module(dataset)]) as engine:
+        plan = make_plan(dataset, as_path(raw), common, own, progress, engine, workspace.scratch)
         for folder in plan.source_folders():  # Links can lead out of RAW.
-            workspace.refuse_overlap(local_path(raw) / folder)
-        with workspace.locked(), writing_to(workspace.out):
-            return _carry_out(plan, common, workspace, engine, progress)
+            workspace.refuse_overlap(as_path(raw) / folder)
+        with workspace.locked():
+            return carry_out(plan, common, workspace, engine, progress)
 
 
 def plan_conversion(
@@ -58,24 +59,30 @@ def plan_conversion(
 ) -> PlanSummary:
     """What `convert` would do with the same arguments. Decodes no image and writes nothing."""
     common, own = Options.take_from(options)
-    old = None if out is None else _usable_workspace(raw, out).finished()
-    with LocalEngine(worker_count(common.workers)) as engine:
-        plan = make_plan(dataset, local_path(raw), common, own, progress or Progress(), engine, Path())
+    old = None if out is None else usable_workspace(raw, out).finished()
+    with LocalEngine(worker_count(common.engine_choice.workers)) as engine:
+        plan = make_plan(dataset, as_path(raw), common, own, progress or Progress(), engine, Path())
     if old and not common.overwrite:
         refuse_changes(out, list(differences(plan, old)))
     return plan.summary()
 
 
-def _usable_workspace(raw: StrPath, out: StrPath) -> Workspace:
+def usable_workspace(raw: StrPath, out: StrPath) -> Workspace:
     """Checked before the listing, which can take minutes, and again under the lock."""
-    workspace = Workspace(local_path(out))
-    workspace.refuse_overlap(local_path(raw))
+    workspace = Workspace(as_path(out))
+    workspace.refuse_overlap(as_path(raw))
     workspace.refuse_strangers()
     return workspace
 
 
 def make_plan(
-    dataset: str, raw: Path, options: Options, own: dict[str, Any], progress: Progress, engine: Engine, scratch: Path
+    dataset: str,
+    raw: AnyPath,
+    options: Options,
+    own: dict[str, Any],
+    progress: Progress,
+    engine: Engine,
+    scratch: AnyPath,
 ) -> Plan:
     source = make_source(dataset, own)
     format_name = options.format or source.formats[0]
@@ -88,10 +95,11 @@ def make_plan(
     finally:
         progress.finish()
     stored = {"seed": options.seed, "check": options.check, **source.stored_options()}
-    return Plan(dataset, format_name, stored, listing.classes, plan_splits(listing, options, conventions))
+    remote = isinstance(raw, RemotePath) or isinstance(scratch, RemotePath)
+    return Plan(dataset, format_name, stored, listing.classes, plan_splits(listing, options, conventions), remote)
 
 
-def _carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:
+def carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:
     workspace.refuse_strangers()
     just_committed = workspace.complete_commit()
     old, jobs = workspace.finished(), make_jobs(plan, workspace.work)

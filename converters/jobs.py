@@ -1,19 +1,22 @@
 """A job writes one shard into the work folder, or finds that an earlier run has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from dataprep.converters.receipts import Receipt, load_receipt, save_receipt
 from dataprep.converters.source import Builder, Built, Item
 from dataprep.core.errors import BadItemError, OutputError
 from dataprep.core.ledger import LEDGER_VERSION, LedgerEntry, Note, describe_skip, skipped_entry
+from dataprep.core.paths import AnyPath
 from dataprep.core.schema import Schema
 from dataprep.core.statistics import Measurements, merge_into
 from dataprep.core.storage import writing_to
+from dataprep.core.threads import Made, overlapped
 from dataprep.formats.base import record_checksums
 from dataprep.formats.registry import get_format
+
+_ITEMS_AHEAD, _BYTES_AHEAD = 16, 64 << 20
 
 
 class Outcome(NamedTuple):
@@ -30,11 +33,14 @@ class Job(Protocol):
     def key(self) -> str: ...
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[AnyPath]:
         """The shard's files while they have no final name."""
 
     def tasks(self) -> list[tuple[Callable[[], Outcome], int]]:
         """Independent pieces of work, each with its expected bytes."""
+
+    def joins(self) -> list[Callable[[], None]]:
+        """What remains to be done once all tasks are."""
 
     def receipt(self) -> Receipt:
         """Once all tasks are done."""
@@ -50,21 +56,21 @@ class Job(Protocol):
 class Staged:
     """Where a job works and what it writes. `key` is a hash of all that decides the shard's bytes."""
 
-    folder: Path
+    folder: AnyPath
     key: str
     label: str
     format: str
     schema: Schema
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[AnyPath]:
         files = get_format(self.format).shard_files("any", 0, 1, self.schema)
         return [self.folder / f"{self.key}.{number}" for number in range(len(files))]
 
     def __str__(self) -> str:
         return self.label
 
-    def _load(self, path: Path) -> Receipt:
+    def _load(self, path: AnyPath) -> Receipt:
         receipt = load_receipt(path)
         if receipt is None:
             raise OutputError(f"The receipt for {self} vanished from {self.folder}.", remedy="Run the command again.")
@@ -80,19 +86,23 @@ class RecordsJob(Staged):
 
     builder: Builder
     items: Sequence[Item]
+    remote: bool
 
     @property
-    def _receipt_path(self) -> Path:
+    def _receipt_path(self) -> AnyPath:
         return self.folder / f"{self.key}.receipt"
 
     def tasks(self) -> list[tuple[Callable[[], Outcome], int]]:
         return [(self, sum(item.size for item in self.items))]
 
+    def joins(self) -> list[Callable[[], None]]:
+        return []
+
     def receipt(self) -> Receipt:
         return self._load(self._receipt_path)
 
     def source_hashes(self) -> list[str | None]:
-        return [self._source_hash(item) for item in self.items]
+        return list(self._each(self._source_hash))
 
     def details(self) -> dict[str, Any]:
         return {}
@@ -115,9 +125,10 @@ class RecordsJob(Staged):
     def _write(self) -> Receipt:
         entries, measurements = [], Measurements()
         with get_format(self.format).writer(self.paths, self.schema, len(self.items)) as writer:
-            for item in self.items:
+            for item, built in zip(self.items, self._each(self._build), strict=True):
                 try:
-                    built = self.builder.build(item)
+                    if isinstance(built, BadItemError):
+                        raise built
                     writer.write(built.record)
                 except BadItemError as error:
                     entries.append(bad_item_entry(item, error, self._source_hash(item)))
@@ -130,6 +141,17 @@ class RecordsJob(Staged):
         for number, (entry, checksum) in enumerate(zip(written, checksums, strict=True)):
             entry.record, entry.checksum = number, checksum
         return Receipt(files, entries, measurements)
+
+    def _each(self, work: Callable[[Item], Made]) -> Iterator[Made]:
+        """Where items come over a network, the next ones are on their way while this one is written."""
+        fit = _BYTES_AHEAD // max(1, *(item.size for item in self.items))
+        return overlapped(work, self.items, min(fit, _ITEMS_AHEAD) * self.remote)
+
+    def _build(self, item: Item) -> Built | BadItemError:
+        try:
+            return self.builder.build(item)
+        except BadItemError as error:
+            return error
 
     def _source_hash(self, item: Item) -> str | None:
         try:

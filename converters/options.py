@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
+from dataprep.core.engines import EngineChoice
 from dataprep.core.errors import UsageError, require_choice, require_whole
 from dataprep.core.splits import match_split
 from dataprep.core.text import parse_size
@@ -26,6 +27,8 @@ class Options:
     on_error: str = "fail"
     check: str = "decode"
     overwrite: bool = False
+    engine: str = "local"
+    ray_address: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("on_error", self.on_error, ("fail", "skip"))
@@ -42,6 +45,10 @@ class Options:
         names = {field.name for field in dataclasses.fields(cls)}
         own = {name: value for name, value in keywords.items() if name in names}
         return cls(**own), {name: value for name, value in keywords.items() if name not in names}
+
+    @property
+    def engine_choice(self) -> EngineChoice:
+        return EngineChoice(self.engine, self.workers, self.ray_address)
 
     @property
     def wanted_splits(self) -> tuple[str, ...]:

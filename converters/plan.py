@@ -16,7 +16,7 @@ from dataprep.core.errors import DataError, UsageError
 from dataprep.core.hashing import hash_sequence
 from dataprep.core.ledger import describe_skip, encode_entries
 from dataprep.core.manifest import ClassEntry
-from dataprep.core.splits import match_split
+from dataprep.core.splits import canonical_split, match_split
 from dataprep.core.text import counted
 from dataprep.formats.base import Conventions
 
@@ -42,7 +42,7 @@ class SplitPlan:
         listing = self.listing
         rest = (
             msgspec.json.encode([listing.found, listing.details, listing.schema]),
-            encode_entries(listing.rejected),
+            encode_entries(listing.unwritten),
         )
         return hash_sequence([*(shard.inputs.encode() for shard in self.shards), *rest])
 
@@ -69,13 +69,14 @@ class PlanSummary:
 
 @dataclass(frozen=True)
 class Plan:
-    """`options` are those that change records; shard counts are in `splits`."""
+    """`options` are those that change records; shard counts are in `splits`. `remote` items come over a network."""
 
     dataset: str
     format: str
     options: dict[str, Any]
     classes: tuple[ClassEntry, ...]
     splits: dict[str, SplitPlan]
+    remote: bool
 
     @property
     def stored_options(self) -> dict[str, Any]:
@@ -127,7 +128,7 @@ def _refuse_unusable(listing: Listing, options: Options) -> None:
 
 def _deal(split: SplitListing, options: Options, conventions: Conventions) -> list[ShardPlan]:
     items = split.items
-    if split.name == "train":
+    if canonical_split(split.name) == "train":
         # Sorting by a hash is a shuffle that no library's random number generator can change.
         items = sorted(items, key=lambda item: xxh3_64_intdigest(item.id.encode(), options.seed))
     count = _shard_count(split, options)

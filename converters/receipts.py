@@ -1,11 +1,10 @@
 """Receipts: a worker's proof that its files are whole, and all that the commit needs to know of them."""
 
-from pathlib import Path
-
 import msgspec
 
 from dataprep.core.hashing import digest
 from dataprep.core.ledger import LedgerEntry
+from dataprep.core.paths import AnyPath
 from dataprep.core.statistics import Measurements
 from dataprep.formats.base import WrittenFile
 
@@ -20,13 +19,13 @@ class Receipt(msgspec.Struct):
     measurements: Measurements = {}
 
 
-def save_receipt(path: Path, receipt: Receipt) -> None:
+def save_receipt(path: AnyPath, receipt: Receipt) -> None:
     """Not synced: one that a power cut tears fails its own hash, and its shard is written again."""
     body = msgspec.msgpack.encode(receipt)
     path.write_bytes(digest(body) + body)
 
 
-def load_receipt(path: Path) -> Receipt | None:
+def load_receipt(path: AnyPath) -> Receipt | None:
     try:
         data = path.read_bytes()
         body = data[_DIGEST_BYTES:]

@@ -14,6 +14,7 @@ from dataprep.converters.plan import Plan
 from dataprep.converters.write_loop import make_jobs, staged_sources, write_shards
 from dataprep.core.engines import Engine, run_stage
 from dataprep.core.manifest import Manifest
+from dataprep.core.paths import AnyPath
 from dataprep.core.progress import Progress
 from dataprep.core.storage import FileSum, writing_to
 
@@ -23,18 +24,20 @@ _NOT_THE_DATASETS = ("seed", "check", "shards", "resharded")
 @dataclasses.dataclass(frozen=True)
 class Reproduction:
     plan: Plan
-    work: Path
+    work: AnyPath
     engine: Engine
     progress: Progress
 
-    def source_hashes(self) -> Iterator[tuple[str, dict[str, str | None]]]:
+    def source_hashes(self, cluster: Engine | None) -> Iterator[tuple[str, dict[str, str | None]]]:
         """Each split, with the hash of each item's source as it is now."""
+        staged = any(split.listing.stages for split in self.plan.splits.values())
+        engine = self.engine if staged or cluster is None else cluster  # Stages write to this machine's disk.
         with staged_sources(self.plan, self.work / "scratch", self.engine, self.progress, hash_only=True):
             for name, jobs in make_jobs(self.plan, self.work).items():
                 shards = self.plan.splits[name].shards
                 sizes = [sum(item.size for item in shard.items) for shard in shards]
                 tasks = [job.source_hashes for job in jobs]
-                hashes = run_stage(self.engine, tasks, sizes, self.progress, "Hashing RAW", "bytes")
+                hashes = run_stage(engine, tasks, sizes, self.progress, "Hashing RAW", "bytes")
                 pairs = (zip(shard.items, each, strict=True) for shard, each in zip(shards, hashes, strict=True))
                 yield name, {item.id: found for shard in pairs for item, found in shard}
 
@@ -50,7 +53,7 @@ class Reproduction:
 
 @contextmanager
 def reproduction(
-    manifest: Manifest, raw: Path, paths: dict[str, Any], engine: Engine, progress: Progress
+    manifest: Manifest, raw: AnyPath, paths: dict[str, Any], engine: Engine, progress: Progress
 ) -> Iterator[Reproduction]:
     """`paths` has the options that a manifest cannot hold, such as COCO's `annotations`."""
     stored = manifest.options

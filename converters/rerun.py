@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.converters.assembly import Assembly
@@ -17,6 +16,7 @@ from dataprep.core.engines import Engine, run_stage
 from dataprep.core.errors import DataError, OutputError
 from dataprep.core.ledger import describe_skip, read_entries
 from dataprep.core.manifest import Manifest
+from dataprep.core.paths import AnyPath
 from dataprep.core.progress import Progress
 from dataprep.core.storage import FileSum
 from dataprep.core.text import abridged, counted
@@ -93,6 +93,7 @@ class Rerun:
                 assembly.add_split(self.plan.splits[name], self.jobs[name])
             else:
                 assembly.add_bytes(get_format(old.format).split_sidecars(name, split.shards, split.schema))
+        assembly.store()
         self._put_back(assembly)
 
     def _written_shards(self, name: str, skips: list[str]) -> list[_Written]:
@@ -141,7 +142,7 @@ def refuse_changes(out: object, changes: list[str]) -> None:
         )
 
 
-def _audit_shard(out: Path, shard: _Written) -> tuple[list[str], bool]:
+def _audit_shard(out: AnyPath, shard: _Written) -> tuple[list[str], bool]:
     """The sources that have changed, and whether the shard's files are intact."""
     hashes = shard.job.source_hashes()
     changed = [source for (source, before), now in zip(shard.sources, hashes, strict=True) if before != now]

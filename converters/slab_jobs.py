@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,13 +13,14 @@ from dataprep.converters.jobs import Outcome, Staged, bad_item_entry, bad_items,
 from dataprep.converters.receipts import Receipt, load_receipt, save_receipt
 from dataprep.converters.source import Built, Sink, SlabBuilder, SlabItem
 from dataprep.core.errors import BadItemError
-from dataprep.core.hashing import hash_sequence
 from dataprep.core.ledger import Note
+from dataprep.core.paths import AnyPath
+from dataprep.core.remote import RemotePath
 from dataprep.core.statistics import Measurements, merge_into
 from dataprep.core.storage import FileSum, writing_to
 from dataprep.formats.base import Units, WrittenFile, record_checksums
 from dataprep.formats.npy_header import NpyHeader
-from dataprep.formats.npy_slabs import SlabWriter, slab_is_intact, whole_file_sum
+from dataprep.formats.npy_slabs import SlabFile, SlabWriter, whole_file_sum
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,30 @@ class SlabsJob(Staged):
         shapes = self.item.shapes()
         return [NpyHeader(np.dtype(field.dtype).str, shapes[field.name]) for field in self.schema.fields]
 
-    def receipt_path(self, start: int) -> Path:
+    def receipt_path(self, start: int) -> AnyPath:
         return self.folder / f"{self.key}.{start}.receipt"
 
     def tasks(self) -> list[tuple[Callable[[], Outcome], int]]:
         plane_bytes = sum(header.row_bytes for header in self.headers)
         return [(_SlabTask(self, start, stop), (stop - start) * plane_bytes) for start, stop in self.item.slabs()]
+
+    @property
+    def _in_parts(self) -> bool:
+        """An object cannot be written from many places."""
+        return isinstance(self.folder, RemotePath) and len(self.item.slabs()) > 1
+
+    def slab_files(self, start: int) -> list[SlabFile]:
+        paths = [path.with_name(f"{path.name}.{start}") if self._in_parts else path for path in self.paths]
+        return [SlabFile(*each, start, self._in_parts) for each in zip(paths, self.headers, strict=True)]
+
+    def joins(self) -> list[Callable[[], None]]:
+        if not self._in_parts or not self.receipt().files:
+            return []
+        slabs = [self.slab_files(start) for start, _ in self.item.slabs()]
+        return [
+            partial(RemotePath.join, cast(RemotePath, path), [cast(RemotePath, files[column].path) for files in slabs])
+            for column, path in enumerate(self.paths)
+        ]
 
     def slab_hash(self, start: int, stop: int) -> str | None:
         try:
@@ -48,7 +67,10 @@ class SlabsJob(Staged):
             return None
 
     def source_hashes(self) -> list[str | None]:
-        return [_combined([self.slab_hash(*slab) for slab in self.item.slabs()])]
+        return [self._combined([self.slab_hash(*slab) for slab in self.item.slabs()])]
+
+    def _combined(self, hashes: list[str | None]) -> str | None:
+        return None if None in hashes else self.builder.source_hash(self.item, cast(list[str], hashes))
 
     def details(self) -> dict[str, Any]:
         return self.item.details()
@@ -56,7 +78,7 @@ class SlabsJob(Staged):
     def receipt(self) -> Receipt:
         slabs = [self._load(self.receipt_path(start)) for start, _ in self.item.slabs()]
         entries = [slab.entries[0] for slab in slabs]
-        source_hash = _combined([entry.source_hash for entry in entries])
+        source_hash = self._combined([entry.source_hash for entry in entries])
         if failed := next((entry for entry in entries if entry.status == "skipped"), None):
             failed.source_hash = source_hash
             return Receipt([], [failed])
@@ -100,8 +122,7 @@ class _SlabTask:
         return (
             bool(receipt.files)
             and all(
-                slab_is_intact(path, header, self.start, file.units)
-                for path, header, file in zip(job.paths, job.headers, receipt.files, strict=True)
+                slab.holds(file.units) for slab, file in zip(job.slab_files(self.start), receipt.files, strict=True)
             )
             and receipt.entries[0].source_hash == job.slab_hash(self.start, self.stop)
         )
@@ -110,8 +131,8 @@ class _SlabTask:
         job = self.job
         with ExitStack() as stack:
             writers = {
-                name: stack.enter_context(SlabWriter(path, header, self.start, self.stop))
-                for name, path, header in zip(job.schema.names, job.paths, job.headers, strict=True)
+                name: stack.enter_context(SlabWriter(slab, self.stop))
+                for name, slab in zip(job.schema.names, job.slab_files(self.start), strict=True)
             }
             try:
                 sinks: dict[str, Sink] = {name: writer.write for name, writer in writers.items()}
@@ -120,7 +141,3 @@ class _SlabTask:
                 return Receipt([], [bad_item_entry(job.item, error, job.slab_hash(self.start, self.stop))])
             files = [WrittenFile(FileSum(0, ""), writer.finish()) for writer in writers.values()]  # No sum yet.
         return Receipt(files, [written_entry(job.item, built)], built.measurements or {})
-
-
-def _combined(hashes: list[str | None]) -> str | None:
-    return None if None in hashes else hash_sequence(each.encode() for each in hashes if each)

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from dataprep.core.engines import Engine, Result, run_stage
 from dataprep.core.errors import DataError
 from dataprep.core.ledger import LedgerEntry, Note
 from dataprep.core.manifest import ClassEntry
+from dataprep.core.paths import AnyPath
 from dataprep.core.progress import Progress
 from dataprep.core.schema import Record, Schema
 from dataprep.core.splits import match_split, split_order
-from dataprep.core.statistics import Measurements
+from dataprep.core.statistics import Measurements, Statistics
 from dataprep.formats.base import Conventions
 
 
@@ -41,7 +41,7 @@ class Item(Protocol):
 class Built(NamedTuple):
     """A record, and its account for the ledger. `dropped` counts parts of the item that were left out."""
 
-    record: Record
+    record: Record | bytes
     source_hash: str
     repairs: Sequence[Note] = ()
     skips: Sequence[Note] = ()
@@ -80,6 +80,8 @@ class SlabBuilder(Protocol):
 
     def slab_hash(self, item: Any, start: int, stop: int) -> str: ...
 
+    def source_hash(self, item: Any, slab_hashes: list[str]) -> str: ...
+
 
 class Stage(Protocol):
     """Work that many items share, such as decoding a tile. It leaves its results in the scratch folder."""
@@ -96,7 +98,8 @@ class SplitListing:
     """One split as found.
 
     `found` is counted from the raw data, not from `items`, so that the ledger's balance can fail.
-    `rejected` holds what is known to be unusable before any image is opened.
+    `rejected` holds what is known to be unusable before any image is opened, and `left_out` what is not wanted.
+    `statistics` are for those that are not measured while building.
     """
 
     name: str
@@ -108,6 +111,12 @@ class SplitListing:
     details: dict[str, Any] = field(default_factory=dict)
     stages: Sequence[Stage] = ()
     shard_per_item: bool = False
+    left_out: list[LedgerEntry] = field(default_factory=list)
+    statistics: dict[str, Statistics] = field(default_factory=dict)
+
+    @property
+    def unwritten(self) -> list[LedgerEntry]:
+        return self.rejected + self.left_out
 
 
 class Listing(NamedTuple):
@@ -119,13 +128,13 @@ class Listing(NamedTuple):
 class Request:
     """What the write loop asks of a Source."""
 
-    raw: Path
+    raw: AnyPath
     splits: tuple[str, ...]
     conventions: Conventions
     decode: bool
     progress: Progress
     engine: Engine
-    scratch: Path
+    scratch: AnyPath
 
     def in_parallel(self, tasks: Sequence[Callable[[], Result]], stage: str) -> list[Result]:
         return run_stage(self.engine, tasks, [1] * len(tasks), self.progress, stage, "files")

@@ -2,29 +2,38 @@
 
 import logging
 import os
-import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import msgspec
-from filelock import FileLock, Timeout
 
+from dataprep.converters.locking import LOCK_NAME, holding
 from dataprep.core.errors import DataError, OutputError, UsageError
 from dataprep.core.manifest import (
     MANIFEST_NAME,
     WORK_FOLDER,
     Manifest,
+    decode_manifest,
     find_manifest,
     is_safe_path,
     is_unfinished,
 )
-from dataprep.core.storage import is_clutter, sync_folder, walk_files, write_atomically, writing_to
+from dataprep.core.paths import (
+    AnyPath,
+    for_each,
+    is_clutter,
+    is_within,
+    move,
+    remove_tree,
+    walk_files,
+)
+from dataprep.core.storage import sync_folder, write_atomically, writing_to
 from dataprep.core.text import abridged, counted
 from dataprep.indexers.discovery import would_be_read_as_shard
 
 _log = logging.getLogger("dataprep")
-_LOCK, _JOURNAL = "lock", "commit.json"
+_JOURNAL = "commit.json"
 _JOURNAL_VERSION = 1
 
 
@@ -37,14 +46,15 @@ class Journal(msgspec.Struct):
 
 
 class Workspace:
-    def __init__(self, out: Path) -> None:
+    def __init__(self, out: AnyPath) -> None:
         self.out = out
         self.work = out.absolute() / WORK_FOLDER
         self.scratch = self.work / "scratch"
+        self._confirm_hold: Callable[[], None] = lambda: None
 
-    def refuse_overlap(self, raw: Path) -> None:
+    def refuse_overlap(self, raw: AnyPath) -> None:
         out, raw = self.out.resolve(), raw.resolve()
-        if out.is_relative_to(raw) or raw.is_relative_to(out):
+        if is_within(out, raw) or is_within(raw, out):
             raise UsageError(
                 f"The output {out} and the raw data {raw} overlap, and raw data is never written to.",
                 remedy="Choose an output folder beside the raw data.",
@@ -57,7 +67,7 @@ class Workspace:
     def refuse_strangers(self, incoming: Collection[str] = ()) -> None:
         """Refuse an OUT that holds other people's files, unless they were added to ours and do no harm."""
         if not self.out.is_dir():
-            if os.path.lexists(self.out):
+            if self.out.exists() or (isinstance(self.out, Path) and self.out.is_symlink()):
                 raise OutputError(f"{self.out} is not a folder.", remedy="Choose a new or empty folder.")
             return
         manifest, journal = self.finished(), self._journal()
@@ -66,7 +76,7 @@ class Workspace:
             ours |= {*journal.moves.values(), *journal.remove}
         with writing_to(self.out):
             strangers = sorted(name for name, _ in walk_files(self.out) if name not in ours)
-            if not ours and not is_unfinished(self.out):
+            if not ours and isinstance(self.out, Path) and not is_unfinished(self.out):
                 strangers = strangers or sorted(name for name in os.listdir(self.out) if not is_clutter(name))
         if ours:
             strangers = [name for name in strangers if name in incoming or would_be_read_as_shard(self.out, name, ())]
@@ -78,46 +88,26 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold OUT. The operating system drops the lock with the process, so none goes stale."""
-        lock = FileLock(self.work / _LOCK)
-        with writing_to(self.out):
-            self.work.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(timeout=0)
-            except Timeout:
-                raise OutputError(
-                    f"Another conversion is writing to {self.out}.",
-                    remedy="Wait for it, or choose another folder.",
-                ) from None
-        try:
+        with writing_to(self.out), holding(self.work) as self._confirm_hold:
             yield
-        finally:
-            with suppress(OSError):
-                if os.listdir(self.work) == [_LOCK]:
-                    (self.work / _LOCK).unlink()
-            lock.release()
-            with suppress(OSError):
-                self.work.rmdir()
 
     def discard_all_but(self, keys: Collection[str]) -> None:
         """Remove staged files whose key is not among `keys`."""
-        wanted = {*keys, _LOCK}
-        stale = [path for path in self.work.iterdir() if path.name.partition(".")[0] not in wanted]
+        self._confirm_hold()
+        wanted = {*keys, LOCK_NAME}
+        stale = [path for path in list[AnyPath](self.work.iterdir()) if path.name.partition(".")[0] not in wanted]
         shards = {path.name.partition(".")[0] for path in stale if path.suffix == ".receipt"}
         if keys and shards:
             _log.warning(
                 "The input or the options have changed since the unfinished run: dropping %s of it.",
                 counted(len(shards), "shards"),
             )
-        for path in stale:
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+        for_each(self.work, lambda path: remove_tree(path) if path == self.scratch else path.unlink(True), stale)
 
     def commit(self, moves: dict[str, str], old: Manifest | None) -> None:
         """Publish staged files, the manifest among them. From the journal on, a rerun completes this."""
         remove = sorted(set(old.files) - set(moves.values())) if old else []
+        self._confirm_hold()
         sync_folder(self.work)
         write_atomically(self.work / _JOURNAL, msgspec.json.encode(Journal(moves, remove)))
         sync_folder(self.work)
@@ -133,27 +123,37 @@ class Workspace:
             (self.out / MANIFEST_NAME).unlink(missing_ok=True)
             sync_folder(self.out)
             self._remove(journal.remove)
-            moves = {staged: name for staged, name in journal.moves.items() if name != MANIFEST_NAME}
-            self.move_into_place({staged: name for staged, name in moves.items() if (self.work / staged).exists()})
-            staged_manifest.replace(self.out / MANIFEST_NAME)
+            left = {path.name for path in self.work.iterdir()} - {staged_manifest.name}
+            self.move_into_place({staged: name for staged, name in journal.moves.items() if staged in left})
+            self._refuse_gaps(decode_manifest(staged_manifest.read_bytes(), str(staged_manifest)))
+            self._confirm_hold()
+            move(staged_manifest, self.out / MANIFEST_NAME)
             sync_folder(self.out)
         (self.work / _JOURNAL).unlink()
         self.discard_all_but(())
         return True
 
+    def _refuse_gaps(self, manifest: Manifest) -> None:
+        """A file that is no longer staged is taken as moved. This catches one that was lost instead."""
+        sizes = dict(walk_files(self.out, lambda name: name == WORK_FOLDER))
+        if lost := [name for name, file in manifest.files.items() if sizes.get(name) != file.size]:
+            raise OutputError(
+                f"{self.out} lost files while they were being put in place: {abridged(lost)}.",
+                remedy="Convert again into a new folder.",
+            )
+
     def move_into_place(self, moves: dict[str, str]) -> None:
-        folders = {self.out / parent for name in moves.values() for parent in Path(name).parents}
-        for folder in sorted(folders):
+        parents = {parent for name in moves.values() for parent in PurePosixPath(name).parents}
+        folders = [self.out / parent for parent in sorted(parents)]
+        for folder in folders:
             folder.mkdir(exist_ok=True)
-        for staged, name in moves.items():
-            (self.work / staged).replace(self.out / name)
+        for_each(self.out, lambda staged: move(self.work / staged, self.out / moves[staged]), moves)
         for folder in folders:
             sync_folder(folder)
 
     def _remove(self, names: list[str]) -> None:
-        for name in names:
-            (self.out / name).unlink(missing_ok=True)
-        for folder in sorted({parent for name in names for parent in Path(name).parents[:-1]}, reverse=True):
+        for_each(self.out, lambda name: (self.out / name).unlink(missing_ok=True), names)
+        for folder in sorted({parent for name in names for parent in PurePosixPath(name).parents[:-1]}, reverse=True):
             with suppress(OSError):  # Only empty folders go.
                 (self.out / folder).rmdir()
 

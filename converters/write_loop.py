@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -16,8 +16,9 @@ from dataprep.converters.slab_jobs import SlabsJob
 from dataprep.converters.software import software_versions
 from dataprep.converters.source import Builder, SlabBuilder, SlabItem
 from dataprep.core.engines import Engine, run_stage
-from dataprep.core.errors import DataError
+from dataprep.core.errors import DataError, StorageError
 from dataprep.core.hashing import hash_sequence
+from dataprep.core.paths import AnyPath, remove_tree
 from dataprep.core.progress import Progress
 from dataprep.core.text import counted, format_size
 
@@ -27,7 +28,7 @@ _log = logging.getLogger("dataprep")
 _RECEIPT_VERSION = 1
 
 
-def make_jobs(plan: Plan, work: Path) -> Jobs:
+def make_jobs(plan: Plan, work: AnyPath) -> Jobs:
     recipe = [_RECEIPT_VERSION, software_versions(), plan.dataset, plan.format, plan.options]
     jobs: Jobs = {}
     for name, split in plan.splits.items():
@@ -40,31 +41,33 @@ def make_jobs(plan: Plan, work: Path) -> Jobs:
             jobs[name].append(
                 SlabsJob(*place, cast(SlabBuilder, listing.builder), cast(SlabItem, shard.items[0]))
                 if listing.schema.record_per_file
-                else RecordsJob(*place, cast(Builder, listing.builder), shard.items)
+                else RecordsJob(*place, cast(Builder, listing.builder), shard.items, plan.remote)
             )
     return jobs
 
 
 @contextmanager
-def staged_sources(plan: Plan, scratch: Path, engine: Engine, progress: Progress, hash_only: bool) -> Iterator[None]:
+def staged_sources(plan: Plan, scratch: AnyPath, engine: Engine, progress: Progress, hash_only: bool) -> Iterator[None]:
     """Run the sources' stages. What they leave is not synced, so it is never used by a later run."""
     stages = [stage for split in plan.splits.values() for stage in split.listing.stages]
     try:
         if stages:
-            shutil.rmtree(scratch, ignore_errors=True)
+            remove_tree(scratch)
             scratch.mkdir()
             tasks = [partial(stage, hash_only) for stage in stages]
             run_stage(engine, tasks, [stage.size for stage in stages], progress, "Reading", "bytes")
         yield
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(StorageError):  # The next run removes it, and the first error says more.
+            remove_tree(scratch)
 
 
-def write_shards(jobs: Sequence[Job], work: Path, engine: Engine, progress: Progress, fail: bool) -> None:
+def write_shards(jobs: Sequence[Job], work: AnyPath, engine: Engine, progress: Progress, fail: bool) -> None:
     """Stage every job's shard. With `fail`, bad items raise, but only once all are known."""
     tasks = [task for job in jobs for task in job.tasks()]
     sizes = [size for _, size in tasks]
-    _warn_if_short_of_space(work, sum(sizes))
+    if isinstance(work, Path):
+        _warn_if_short_of_space(work, sum(sizes))
     warned = False
 
     def warn_early(outcome: Outcome) -> None:
@@ -83,6 +86,8 @@ def write_shards(jobs: Sequence[Job], work: Path, engine: Engine, progress: Prog
             problems,
             f"{SKIP_REMEDY} Either way the finished shards are kept.",
         )
+    if joins := [join for job in jobs for join in job.joins()]:
+        run_stage(engine, joins, [1] * len(joins), progress, "Joining", "files")
 
 
 def _warn_if_short_of_space(work: Path, expected: int) -> None:

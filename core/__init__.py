@@ -1,6 +1,6 @@
 """What every layer shares: errors, the manifest, the ledger and the schema."""
 
-from dataprep.core.errors import DataError, DataprepError, MissingExtraError, OutputError, UsageError
+from dataprep.core.errors import DataError, DataprepError, MissingExtraError, OutputError, StorageError, UsageError
 from dataprep.core.ledger import LedgerEntry, Note, read_ledger
 from dataprep.core.manifest import Manifest, read_manifest
 from dataprep.core.progress import Progress
@@ -19,6 +19,7 @@ __all__ = [
     "Progress",
     "Schema",
     "Statistics",
+    "StorageError",
     "UsageError",
     "read_ledger",
     "read_manifest",

@@ -8,13 +8,19 @@ import struct
 import zipfile
 import zlib
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
 from dataprep.core.errors import BadItemError
 from dataprep.core.limits import expansion_problem
-from dataprep.core.storage import read_range
+from dataprep.core.paths import (
+    AnyPath,
+    as_path,
+    read_range,
+)
+from dataprep.core.remote import RemotePath
 
 _ZIP_LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
 
@@ -26,13 +32,15 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
     show. `container` is the folder that `name` is relative to or, in subclasses, the archive.
     """
 
-    container: str
+    container: str | RemotePath
     name: str
     size: int
 
     @property
-    def path(self) -> str:
+    def path(self) -> str | RemotePath:
         """Only a plain file has one."""
+        if isinstance(self.container, RemotePath):
+            return self.container / self.name
         return f"{self.container}{os.sep}{self.name}"
 
     def read(self) -> bytes:
@@ -44,12 +52,15 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
     def open(self) -> BinaryIO:
         """For reading a header. An archive's member is read whole."""
         try:
-            return open(self.path, "rb") if type(self) is Blob else io.BytesIO(self.read())
+            return as_path(self.path).open("rb") if type(self) is Blob else io.BytesIO(self.read())
         except OSError:
             return io.BytesIO(self.read())  # Fails with the same words.
 
     def _read(self) -> bytes:
-        with open(self.path, "rb", buffering=0) as file:
+        if isinstance(path := self.path, RemotePath):
+            data = path.read_range(0, self.size + 1)  # With its size known, that is one request.
+            return data if len(data) == self.size else path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
             return file.readall()
 
 
@@ -94,15 +105,18 @@ class ZipBlob(Blob, frozen=True, gc=False):
     def _unpack(self) -> bytes:
         """Never more than a byte past the declared size, which zipfile itself does not ensure."""
         if self.method == zipfile.ZIP_LZMA:
-            with zipfile.ZipFile(self.container) as archive, archive.open(self.member) as member:
+            with as_path(self.container).open("rb") as file, zipfile.ZipFile(file).open(self.member) as member:
                 return b"".join(iter(partial(member.read, 4096), b""))
-        with open(self.container, "rb") as file:
-            file.seek(self.offset)
-            _, name_length, extra_length = _ZIP_LOCAL_HEADER.unpack(file.read(_ZIP_LOCAL_HEADER.size))
-            file.seek(name_length + extra_length, os.SEEK_CUR)
-            packed = file.read(self.packed_size)
+        header = read_range(self.container, self.offset, _ZIP_LOCAL_HEADER.size)
+        _, name_length, extra_length = _ZIP_LOCAL_HEADER.unpack(header)
+        packed = read_range(self.container, self.offset + len(header) + name_length + extra_length, self.packed_size)
         if self.method == zipfile.ZIP_STORED:
             return packed
         if self.method == zipfile.ZIP_BZIP2:
             return bz2.BZ2Decompressor().decompress(packed, self.size + 1)
         return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, self.size + 1)
+
+
+def container_of(path: AnyPath) -> str | RemotePath:
+    """Local paths are text, which is smaller to send and faster to join."""
+    return os.path.abspath(path) if isinstance(path, Path) else path

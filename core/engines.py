@@ -7,11 +7,13 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, Protocol, Self, TypeVar
 
-from dataprep.core.errors import OutputError, require_whole
+from dataprep.core.connections import settings_as_environment
+from dataprep.core.errors import OutputError, UsageError, require_choice, require_whole
 from dataprep.core.progress import Progress
 
 Result = TypeVar("Result")
@@ -36,6 +38,28 @@ def worker_count(requested: int | None) -> int:
 class Engine(Protocol):
     def run(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
         """Each task's position and result, as they finish. Tasks and results must be picklable."""
+
+
+@dataclass(frozen=True)
+class EngineChoice:
+    """The options that say where work happens."""
+
+    name: str = "local"
+    workers: int | None = None
+    ray_address: str | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("engine", self.name, ("local", "ray"))
+        worker_count(self.workers)
+        if self.ray_address and self.name != "ray":
+            raise UsageError("--ray-address needs --engine ray.")
+
+    def open(self, preload: Sequence[str] = ()) -> AbstractContextManager[Engine]:
+        if self.name == "local":
+            return LocalEngine(worker_count(self.workers), preload)
+        from dataprep.core.ray_engine import RayEngine  # It needs this module.
+
+        return RayEngine(self.workers, self.ray_address)
 
 
 def run_stage(
@@ -75,15 +99,12 @@ class LocalEngine:
         self._workers: list[_Worker] = []
 
     def __enter__(self) -> Self:
+        if self._preload and self._limit > 1:  # Their imports then overlap with the caller's planning.
+            self._grow(min(self._limit, 8))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop()
-
-    def warm_up(self) -> None:
-        """Start the first workers now, so that their imports overlap with the caller's planning."""
-        if self._limit > 1:
-            self._grow(min(self._limit, 8))
 
     def run(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
         count = min(self._limit, len(tasks))
@@ -134,6 +155,7 @@ def run_in_fresh_process(task: Callable[[], Result], hash_seed: int) -> Result:
 class _Worker:
     def __init__(self, preload: Sequence[str], **variables: str) -> None:
         environment = os.environ | {
+            **settings_as_environment(),
             **variables,
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
             "OPENBLAS_NUM_THREADS": "1",

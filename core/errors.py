@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from numbers import Integral
 
-from dataprep.core.text import printable
+from dataprep.core.text import printable, redacted
 
 _PROBLEMS_SHOWN = 50
 
@@ -15,10 +15,10 @@ class DataprepError(Exception):
     """
 
     def __init__(self, message: str, problems: Iterable[str] = (), remedy: str = "") -> None:
-        self.message = message
-        self.problems = tuple(problems)
-        self.remedy = remedy
-        super().__init__(message, self.problems, remedy)
+        self.message = redacted(message)
+        self.problems = tuple(map(redacted, problems))
+        self.remedy = redacted(remedy)
+        super().__init__(self.message, self.problems, self.remedy)
 
     def __str__(self) -> str:
         return self.describe(_PROBLEMS_SHOWN)
@@ -40,6 +40,10 @@ class DataError(DataprepError):
 
 class OutputError(DataprepError):
     """The output could not be written: the folder is taken, the disk is full or a worker died."""
+
+
+class StorageError(DataprepError):
+    """An object store does not answer, or refuses. That says nothing of the data, so it never makes an item bad."""
 
 
 class UsageError(DataprepError, ValueError):

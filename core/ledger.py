@@ -1,14 +1,13 @@
 """The ledger: one JSON line per source item, saying what became of it."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 
 from dataprep.core.errors import DataError
 from dataprep.core.manifest import Tally, read_manifest
-from dataprep.core.storage import StrPath, local_path
+from dataprep.core.paths import AnyPath, StrPath, as_path
 
 LEDGER_VERSION = 1
 
@@ -66,6 +65,11 @@ def encode_entries(entries: Iterable[LedgerEntry]) -> bytes:
     return _ENCODER.encode_lines(entries)
 
 
+def decode_entry(line: bytes) -> LedgerEntry:
+    """For a line that `encode_entries` made."""
+    return _DECODER.decode(line)
+
+
 def add_to_tally(tally: Tally, entry: LedgerEntry) -> None:
     for totals, amounts in ((tally.written, entry.written), (tally.skipped, entry.skipped)):
         for unit, amount in amounts.items():
@@ -83,7 +87,7 @@ def imbalances(found: dict[str, int], tally: Tally) -> Iterator[str]:
             yield f"{total:,} {unit} were found, but {written:,} written and {skipped:,} skipped"
 
 
-def read_entries(path: Path) -> Iterator[LedgerEntry]:
+def read_entries(path: AnyPath) -> Iterator[LedgerEntry]:
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
@@ -99,7 +103,7 @@ def read_ledger(out: StrPath, split: str) -> Iterator[LedgerEntry]:
     """The entries of one split of a finished output, in the order of its records."""
     manifest = read_manifest(out)
     name = manifest.splits[manifest.split_name(split)].ledger
-    path = local_path(out) / name
+    path = as_path(out) / name
     if not manifest.files[name].matches(path):
         raise DataError(f"{path} is missing or damaged.", remedy="Run the same convert command again.")
     return read_entries(path)

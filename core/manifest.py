@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,11 @@ import msgspec
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence, hexdigest
+from dataprep.core.paths import AnyPath, StrPath, as_path, walk_files
 from dataprep.core.schema import Schema
 from dataprep.core.splits import match_split
 from dataprep.core.statistics import Statistics
-from dataprep.core.storage import FileSum, StrPath, local_path
+from dataprep.core.storage import FileSum
 
 MANIFEST_NAME = "manifest.json"
 WORK_FOLDER = ".dataprep"
@@ -161,17 +163,20 @@ def _inconsistencies(manifest: Manifest) -> Iterator[str]:
                 yield f"{path!r} has no size and hash"
 
 
-def is_unfinished(out: Path) -> bool:
+def is_unfinished(out: AnyPath) -> bool:
     """Whether a conversion into `out` is running or was interrupted."""
-    return (out / WORK_FOLDER).is_dir()
+    work = out / WORK_FOLDER
+    return work.is_dir() and (isinstance(work, Path) or any(walk_files(work)))  # Some stores keep empty folders.
 
 
-def has_ledger(out: Path) -> bool:
+def has_ledger(out: AnyPath) -> bool:
     """Whether `out` looks like our output, even with its manifest gone."""
-    return any((out / "ledger").glob("*.jsonl"))
+    with suppress(OSError):
+        return (out / "ledger").is_dir() and any(path.suffix == ".jsonl" for path in (out / "ledger").iterdir())
+    return False
 
 
-def find_manifest(out: Path) -> Manifest | None:
+def find_manifest(out: AnyPath) -> Manifest | None:
     """The manifest of `out`, or None for a folder that dataprep did not write."""
     path = out / MANIFEST_NAME
     try:
@@ -193,7 +198,7 @@ def find_manifest(out: Path) -> Manifest | None:
 
 def read_manifest(out: StrPath) -> Manifest:
     """Load and check the manifest of a finished output folder."""
-    manifest = find_manifest(local_path(out))
+    manifest = find_manifest(as_path(out))
     if manifest is None:
         raise DataError(f"{out} has no {MANIFEST_NAME}.", remedy="Give a folder that dataprep convert wrote.")
     return manifest

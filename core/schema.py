@@ -12,12 +12,14 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
 
     `dtype` is `bytes` or a NumPy name. `shape` is `()` for one value, `(None,)` for a list of any
     length, or the shape of an array. `meaning` says what a reader cannot see, such as a label base.
+    Only another writer's records can lack a key, which is then `optional`.
     """
 
     name: str
     dtype: str
     shape: tuple[int | None, ...] = ()
     meaning: str = ""
+    optional: bool = False
 
 
 class Schema(msgspec.Struct, frozen=True, omit_defaults=True):

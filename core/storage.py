@@ -1,27 +1,23 @@
-"""Files on disk: writes that survive a crash, and walks that ignore clutter."""
+"""Files that are hashed, and writes that survive a crash."""
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import IO, Self
 
 import msgspec
 
-from dataprep.core.errors import OutputError, UsageError
+from dataprep.core.errors import OutputError
 from dataprep.core.hashing import Buffer, Hasher, digest, hexdigest
-
-StrPath = str | os.PathLike[str]
+from dataprep.core.paths import AnyPath
+from dataprep.core.remote import RemotePath
 
 _BLOCK = 1 << 20
 _WRITEBACK_BYTES = 8 << 20
-_CLUTTER_NAMES = frozenset(
-    {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
-    | {"system volume information", "__pycache__"}
-)
-_CLUTTER_ENDINGS = ("~", ".bak", ".swp", ".aux.xml", ".ovr", ".tfw", "zone.identifier")
 
 
 class FileSum(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -44,7 +40,7 @@ class FileSum(msgspec.Struct, frozen=True, omit_defaults=True):
         combined = hexdigest(b"".join([digest(header), *digests]))
         return cls(len(header) + plane_bytes * len(digests), combined, (len(header), plane_bytes))
 
-    def matches(self, path: Path) -> bool:
+    def matches(self, path: AnyPath) -> bool:
         """Whether the file is there, readable and unchanged."""
         try:
             if path.stat().st_size != self.size:
@@ -58,120 +54,116 @@ class FileSum(msgspec.Struct, frozen=True, omit_defaults=True):
             return False
 
 
-def hash_file(path: Path) -> str:
-    hasher = Hasher()
+def hash_file(path: AnyPath) -> str:
     with path.open("rb", buffering=0) as file:
-        while block := file.read(_BLOCK):
-            hasher.update(block)
+        return _hash_rest(file)
+
+
+def _hash_rest(file: IO[bytes]) -> str:
+    hasher = Hasher()
+    while block := file.read(_BLOCK):
+        hasher.update(block)
     return hasher.hexdigest()
 
 
-def size_or_zero(path: Path) -> int:
-    """For progress bars, where a missing file is reported by other code."""
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0
-
-
-def local_path(path: StrPath) -> Path:
-    if "://" in os.fspath(path):
-        raise UsageError("URLs are not supported. Mount or download the data, and give a local path.")
-    return Path(path)
-
-
-def is_clutter(name: str) -> bool:
-    """Whether a file or folder is hidden, or left by an operating system, an editor or a GIS tool."""
-    lower = name.lower()
-    return lower.startswith((".", "~$")) or lower in _CLUTTER_NAMES or lower.endswith(_CLUTTER_ENDINGS)
-
-
-def walk_files(root: Path, ignore: Callable[[str], bool] = is_clutter) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Every file under `root` but clutter, with its relative POSIX name, in no set order.
-
-    Links are followed, except into a folder that is already being walked.
-    """
-    pending = [("", os.fspath(root), frozenset[str]())]
-    while pending:
-        prefix, folder, ancestors = pending.pop()
-        real = os.path.realpath(folder)
-        if real in ancestors:
-            continue
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if ignore(entry.name):
-                    continue
-                if entry.is_dir():
-                    pending.append((f"{prefix}{entry.name}/", entry.path, ancestors | {real}))
-                else:
-                    yield prefix + entry.name, entry
-
-
 @contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
+def writing_to(folder: AnyPath) -> Iterator[None]:
     """Turn a failure of the disk into an error with a remedy."""
     try:
         yield
     except OSError as error:
+        fix = "Free some space or fix the permissions"
+        if isinstance(folder, RemotePath):
+            fix = "Check that the bucket exists and that the temporary folder has room"
         raise OutputError(
             f"Could not write to {folder}: {error.strerror or error}.",
-            remedy="Free some space or fix the permissions, then run the same command again. Finished work is kept.",
+            remedy=f"{fix}, then run the same command again. Finished work is kept.",
         ) from error
 
 
-class SyncedFile:
-    """A new file that is hashed as it is written, and on disk once `finish` returns."""
+class NewFile:
+    """A file that is stored for good once `store` returns. For a URL it is a temporary one until then."""
 
-    def __init__(self, path: Path) -> None:
-        # Not truncated in place: a killed run's worker may still hold the old file open.
-        path.unlink(missing_ok=True)
-        self._path, self._file = path, path.open("xb")
-        self._hasher: Hasher | None = Hasher()
-        self._handed_to_disk = 0
-        self.size = 0
+    def __init__(self, path: AnyPath, shared: bool = False) -> None:
+        self._path = path
+        if isinstance(path, RemotePath):
+            self.file: IO[bytes] = tempfile.NamedTemporaryFile(prefix="dataprep-")  # noqa: SIM115
+        elif shared:
+            self.file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666), "r+b")
+        else:
+            path.unlink(missing_ok=True)  # Not truncated in place: a killed run's worker may still hold it open.
+            self.file = path.open("x+b")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self.file.close()
+
+    def start_writeback(self, offset: int, length: int) -> None:
+        """Let the disk work while the CPU does, so that the final fsync has little left to wait for."""
+        if sys.platform == "linux" and isinstance(self._path, Path):
+            # On pages that are still dirty, this advice starts the write and evicts nothing.
+            os.posix_fadvise(self.file.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
+
+    def store(self) -> None:
+        self.file.flush()
+        if isinstance(self._path, RemotePath):
+            self._path.upload(Path(self.file.name))
+        else:
+            os.fsync(self.file.fileno())
+
+
+class SyncedFile(NewFile):
+    """A new file that is hashed as it is written, and stored once `finish` returns."""
+
+    def __init__(self, path: AnyPath) -> None:
+        super().__init__(path)
+        self._hasher: Hasher | None = Hasher()
+        self._handed_to_disk = 0
+        self.size = 0
 
     def write(self, data: Buffer) -> None:
         assert self._hasher is not None
         self._hasher.update(data)
-        self.size += self._file.write(data)
+        self.size += self.file.write(data)
         if self.size - self._handed_to_disk >= _WRITEBACK_BYTES:
-            start_writeback(self._file.fileno(), self._handed_to_disk, self.size - self._handed_to_disk)
+            self.start_writeback(self._handed_to_disk, self.size - self._handed_to_disk)
             self._handed_to_disk = self.size
 
     def replace_start(self, data: bytes) -> None:
         """Correct a header after the last write. The file is then read once more, for its hash."""
-        self._file.seek(0)
-        self._file.write(data)
+        self.file.seek(0)
+        self.file.write(data)
         self._hasher = None
 
     def finish(self) -> FileSum:
-        self._file.flush()
-        os.fsync(self._file.fileno())
-        return FileSum(self.size, self._hasher.hexdigest() if self._hasher else hash_file(self._path))
+        self.store()
+        self.file.seek(0)
+        return FileSum(self.size, self._hasher.hexdigest() if self._hasher else _hash_rest(self.file))
 
 
-def start_writeback(descriptor: int, offset: int, length: int) -> None:
-    """Let the disk work while the CPU does, so that the final fsync has little left to wait for."""
-    if sys.platform == "linux":
-        # On pages that are still dirty, this advice starts the write and evicts nothing.
-        os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
+@contextmanager
+def scratch_file(path: AnyPath) -> Iterator[IO[bytes]]:
+    """For other workers of this run, so it need not survive a crash."""
+    with NewFile(path) as new:
+        yield new.file
+        if isinstance(path, RemotePath):
+            new.store()
 
 
-def write_synced(path: Path, data: bytes) -> FileSum:
+def write_synced(path: AnyPath, data: bytes) -> FileSum:
     with SyncedFile(path) as file:
         file.write(data)
         return file.finish()
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: AnyPath, data: bytes) -> None:
     """Replace `path` so that a reader, or a crash, sees the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(path, RemotePath):
+        path.write_bytes(data)
+        return
     temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         write_synced(temporary, data)
@@ -180,26 +172,11 @@ def write_atomically(path: Path, data: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def sync_folder(folder: Path) -> None:
+def sync_folder(folder: AnyPath) -> None:
     """Make renames and removals in `folder` durable."""
-    if sys.platform != "win32":
+    if sys.platform != "win32" and isinstance(folder, Path):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-def read_range(path: StrPath, offset: int, size: int) -> bytes:
-    """Up to `size` bytes. No descriptor is kept, so this is safe across threads, fork and spawn."""
-    with open(path, "rb", buffering=0) as file:
-        file.seek(offset)
-        return read_fully(file, size)
-
-
-def read_fully(file: BinaryIO, size: int) -> bytes:
-    """An unbuffered read may stop early, on network file systems and near 2 GiB."""
-    data = file.read(size)
-    while len(data) < size and (more := file.read(size - len(data))):
-        data += more
-    return data

@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 from dataprep.core.blobs import Blob, MemoryBlob, TarBlob, ZipBlob
 from dataprep.core.errors import DataError
 from dataprep.core.limits import expansion_problem
+from dataprep.core.paths import as_path
 from dataprep.core.progress import Progress
 from dataprep.core.textfiles import read_whole
 from dataprep.core.tree import Tree, member_name
@@ -42,7 +43,7 @@ def mount_tars(tree: Tree, descend: Callable[[str], bool], progress: Progress) -
         if isinstance(blob, ZipBlob):
             raise DataError(f"{blob.name} lies in a zip, where it cannot be read in place.", remedy="Unpack the zip.")
         del tree[blob.name]
-        with open(blob.path, "rb", buffering=0) as file:
+        with as_path(path := blob.path).open("rb", buffering=0) as file:
             pending = [(_Member(blob.name, 0, blob.size), 0)]
             while pending:
                 (archive, start, size), depth = pending.pop()
@@ -51,7 +52,7 @@ def mount_tars(tree: Tree, descend: Callable[[str], bool], progress: Progress) -
                     if name.lower().endswith(".tar") and depth < _MAX_DEPTH and descend(full):
                         pending.append((_Member(full, offset, length), depth + 1))
                     else:
-                        tree[full] = TarBlob(file.name, full, length, offset)
+                        tree[full] = TarBlob(path, full, length, offset)
                         progress.advance(1)
 
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+_URL_LOGIN = re.compile(r"://(?:[^/\s:@]*:(?!\d+/)\S*|[^/\s]*)@")  # A password may hold a slash.
+_URL_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*")
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
@@ -11,6 +13,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def redacted(text: str) -> str:
+    """Without the user, password and signature of any URL in it."""
+    return _URL_QUERY.sub(r"\1", _URL_LOGIN.sub("://", text)) if "://" in text else text
 
 
 def storable(text: str) -> str:

@@ -19,11 +19,11 @@ def read_whole(blob: Blob) -> bytes:
 
 
 def to_utf8(data: bytes, name: str) -> bytes:
-    """Without a byte order mark. Plain ASCII, the usual case, is not copied."""
+    """Without a byte order mark. Plain UTF-8, the usual case, is not copied."""
     encoding = json.detect_encoding(data)  # By the mark, or by where the zero bytes are.
     if encoding.startswith("utf-8"):
         data = data.removeprefix(codecs.BOM_UTF8)
-        if data.isascii():
+        if data.isascii() or _is_utf8(data):
             return data
     try:
         return data.decode(encoding).encode()
@@ -38,3 +38,15 @@ def to_utf8(data: bytes, name: str) -> bytes:
             ) from None
     _log.warning("%s is not UTF-8 and was read as Windows-1252. If names look wrong, save it as UTF-8.", name)
     return text.encode()
+
+
+def _is_utf8(data: bytes) -> bool:
+    """In pieces, since the whole as text could take four times the memory."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        for start in range(0, len(data), 1 << 20):
+            decoder.decode(data[start : start + (1 << 20)])
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,15 +1,13 @@
 """RAW as one listing, with its zips seen as if they were unpacked."""
 
-import os
 import posixpath
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
 
-from dataprep.core.blobs import Blob, ZipBlob
+from dataprep.core.blobs import Blob, ZipBlob, container_of
 from dataprep.core.errors import DataError
+from dataprep.core.paths import AnyPath, is_clutter, walk_files
 from dataprep.core.progress import Progress
-from dataprep.core.storage import is_clutter, walk_files
 
 Tree = dict[str, Blob]
 
@@ -17,24 +15,24 @@ _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zip
 _ZIP_ENCRYPTED = 1
 
 
-def list_tree(root: Path, progress: Progress) -> Tree:
+def list_tree(root: AnyPath, progress: Progress) -> Tree:
     """Every file under a folder or in a zip, by name. An unpacked file hides its zipped twin."""
     if not root.exists():
         raise DataError(f"{root} does not exist.", remedy="Give the folder that holds the raw data.")
     progress.start("Listing", None, "files")
-    if root.is_dir():
+    if is_folder := root.is_dir():
         folder, tree = root, _list_folder(root, progress)
     else:
         folder, tree = root.parent, {root.name: file_blob(root)}
     for name in sorted(name for name in tree if name.lower().endswith(".zip")):
         del tree[name]
-        _mount_zip(folder / name, name if root.is_dir() else "", tree)
+        _mount_zip(folder / name, name if is_folder else "", tree)
     progress.finish()
     return tree
 
 
-def file_blob(path: Path) -> Blob:
-    return Blob(os.path.abspath(path.parent), path.name, path.stat().st_size)
+def file_blob(path: AnyPath) -> Blob:
+    return Blob(container_of(path.parent), path.name, path.stat().st_size)
 
 
 def member_name(stored: str) -> str | None:
@@ -43,15 +41,13 @@ def member_name(stored: str) -> str | None:
     return None if not parts or any(map(is_clutter, parts)) else "/".join(parts)
 
 
-def _list_folder(root: Path, progress: Progress) -> Tree:
-    container = os.path.abspath(root)
+def _list_folder(root: AnyPath, progress: Progress) -> Tree:
+    container = container_of(root)
     tree: Tree = {}
     try:
-        for name, entry in walk_files(root):
-            if entry.is_file():
-                tree[name] = Blob(container, name, entry.stat().st_size)
-            elif not os.path.exists(entry.path):
-                tree[name] = Blob(container, name, 0)  # A broken link fails when read, and so is reported.
+        for name, size in walk_files(root):
+            if size is not None:  # A broken link fails when read, and so is reported.
+                tree[name] = Blob(container, name, size)
             if len(tree) % 1024 == 0:
                 progress.advance(1024)
     except OSError as error:
@@ -61,14 +57,14 @@ def _list_folder(root: Path, progress: Progress) -> Tree:
     return tree
 
 
-def _mount_zip(path: Path, name: str, tree: Tree) -> None:
+def _mount_zip(path: AnyPath, name: str, tree: Tree) -> None:
     members = list(_zip_members(path))
     # Like a desktop unzipper: beside the zip if it has one top entry, else in a folder of its name.
     beside = posixpath.dirname(name)
     one_top_entry = len({member.partition("/")[0] for member, _ in members}) == 1
     unpacked = all(type(tree.get(posixpath.join(beside, member))) is Blob for member, _ in members)
     prefix = beside if one_top_entry or unpacked else name[: -len(".zip")]
-    container = os.path.abspath(path)
+    container = container_of(path)
     for member, info in members:
         full = posixpath.join(prefix, member)
         blob = ZipBlob(
@@ -83,9 +79,9 @@ def _mount_zip(path: Path, name: str, tree: Tree) -> None:
             )
 
 
-def _zip_members(path: Path) -> Iterator[tuple[str, zipfile.ZipInfo]]:
+def _zip_members(path: AnyPath) -> Iterator[tuple[str, zipfile.ZipInfo]]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             infos = archive.infolist()
         archive_size = path.stat().st_size
         if any(not 0 <= info.header_offset <= archive_size - info.compress_size for info in infos):

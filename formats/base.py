@@ -1,17 +1,20 @@
 """What a container must provide to be written, indexed, verified and read."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 import msgspec
 
 from dataprep.core.hashing import hexdigest
 from dataprep.core.manifest import ShardEntry
+from dataprep.core.paths import AnyPath
 from dataprep.core.schema import Record, Schema
 from dataprep.core.storage import FileSum
+
+Span = tuple[AnyPath, int, int]  # A file, an offset and a size.
+Fetch = Callable[[AnyPath, int, int], bytes]
 
 BAD_PAYLOAD = "payload checksum is wrong"
 REFETCH = "Restore the file from a copy, or write it again."
@@ -97,19 +100,23 @@ class DamagedRecordError(Exception):
     path: str | None = None
     offset: int | None = None
 
-    def at(self, path: str, offset: int) -> Self:
-        self.path, self.offset = path, offset
+    def at(self, path: AnyPath, offset: int) -> Self:
+        self.path, self.offset = str(path), offset
         return self
 
 
 class ShardWriter(Protocol):
-    def write(self, record: Record) -> None: ...
+    def write(self, record: Record | bytes) -> None:
+        """Bytes are a payload that is encoded already, which only record containers take."""
 
     def finish(self) -> list[WrittenFile]:
         """Sync the shard's files, and describe each."""
 
 
 class ShardReader(Protocol):
+    def spans(self, number: int) -> list[Span]:
+        """What `read` fetches for a whole record."""
+
     def read(self, number: int, keys: Collection[str] | None) -> Record:
         """Check one record, and decode it or only its `keys`. Raises DamagedRecordError."""
 
@@ -121,7 +128,7 @@ class Format(Protocol):
     def shard_files(self, split: str, number: int, total: int, schema: Schema) -> tuple[str, ...]:
         """The final paths of one shard's files."""
 
-    def writer(self, paths: Sequence[Path], schema: Schema, expected: int) -> AbstractContextManager[ShardWriter]:
+    def writer(self, paths: Sequence[AnyPath], schema: Schema, expected: int) -> AbstractContextManager[ShardWriter]:
         """`expected` records will be written, or fewer if some are skipped."""
 
     def sidecar_names(self, file: str) -> tuple[str, ...]:
@@ -133,10 +140,12 @@ class Format(Protocol):
     def split_sidecars(self, split: str, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
         """Indexes that cover a whole split, by path."""
 
-    def scan(self, path: Path, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
+    def scan(self, path: AnyPath, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
         """Check and hash a whole file. Trusted unit `sizes` let the scan go on past a damaged length."""
 
-    def reader(self, paths: Sequence[Path], schema: Schema | None, sidecars: Sequence[bytes]) -> ShardReader:
+    def reader(
+        self, paths: Sequence[AnyPath], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
+    ) -> ShardReader:
         """Random access to one shard, given its sidecars' content in the order of their names."""
 
     def usage_hint(self, split: str, shards: int) -> str | None:

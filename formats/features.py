@@ -74,6 +74,10 @@ class FeatureCodec:
             if keys is None or key in keys
         }
 
+    def holds_more(self, payload: bytes | memoryview) -> bool:
+        """Whether there is anything beside the feature map, as in a SequenceExample."""
+        return any(number != 1 for number, *_ in _fields(payload, 0, len(payload)))
+
     def first_values(self, payload: bytes | memoryview, keys: Sequence[str]) -> list[Any]:
         """The first value of each key, or None. Stops reading once it has seen them all."""
         found: dict[str, Any] = {}

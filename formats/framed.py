@@ -1,27 +1,28 @@
 """What TFRecord and OFRecord share: feature maps back to back, each behind its length."""
 
-import os
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, count
-from pathlib import Path
 from typing import IO
 
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.hashing import Hasher, crc32c, digest
 from dataprep.core.limits import MAX_RECORD_BYTES
 from dataprep.core.manifest import ShardEntry
+from dataprep.core.paths import AnyPath, read_fully
 from dataprep.core.schema import Record, Schema
-from dataprep.core.storage import FileSum, SyncedFile, read_fully, read_range
+from dataprep.core.storage import FileSum, SyncedFile
 from dataprep.formats.base import (
     BAD_PAYLOAD,
     REFETCH,
     Conventions,
     DamagedRecordError,
     Fault,
+    Fetch,
     Scan,
+    Span,
     Units,
     WrittenFile,
     locate,
@@ -62,7 +63,7 @@ class FramedFormat(ABC):
         return self.footer_size > 0
 
     @contextmanager
-    def writer(self, paths: Sequence[Path], schema: Schema, expected: int) -> Iterator["_Writer"]:
+    def writer(self, paths: Sequence[AnyPath], schema: Schema, expected: int) -> Iterator["_Writer"]:
         with SyncedFile(paths[0]) as file:
             yield _Writer(self, file, schema)
 
@@ -79,14 +80,16 @@ class FramedFormat(ABC):
     def usage_hint(self, split: str, shards: int) -> str | None:
         return None
 
-    def reader(self, paths: Sequence[Path], schema: Schema | None, sidecars: Sequence[bytes]) -> "_Reader":
+    def reader(
+        self, paths: Sequence[AnyPath], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
+    ) -> "_Reader":
         crcs = decode_checksums(sidecars[1]) if len(sidecars) > 1 else None
-        return _Reader(self, paths[0], schema, decode_index(sidecars[0]), crcs)
+        return _Reader(self, paths[0], schema, decode_index(sidecars[0]), crcs, fetch)
 
-    def scan(self, path: Path, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
+    def scan(self, path: AnyPath, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
         scan, hasher, offset = Scan(), Hasher(), 0
         with path.open("rb", buffering=0) as file:
-            end = os.fstat(file.fileno()).st_size
+            end = path.stat().st_size
             header = file.read(self.header_size)
             while offset < end:
                 number = len(scan.ids)
@@ -108,11 +111,11 @@ class FramedFormat(ABC):
         scan.sum = FileSum(end, hasher.hexdigest())
         return scan
 
-    def record_sizes(self, path: Path) -> list[int]:
+    def record_sizes(self, path: AnyPath) -> list[int]:
         """Hop from header to header, reading no payload. Raises DataError at a bad one."""
         sizes: list[int] = []
         with path.open("rb", buffering=0) as file:
-            offset, end = 0, os.fstat(file.fileno()).st_size
+            offset, end = 0, path.stat().st_size
             while offset < end:
                 file.seek(offset)
                 try:
@@ -163,7 +166,7 @@ class FramedFormat(ABC):
             if footer != self.footer(crc):
                 raise DamagedRecordError(BAD_PAYLOAD)
             if id_fields:
-                record_id = _join_id(self.codec.first_values(payload, id_fields))
+                record_id = join_id(self.codec.first_values(payload, id_fields))
         except DamagedRecordError as error:
             # A TFRecord may hold any bytes at all, and its checksum has vouched for these.
             if str(error) == BAD_PAYLOAD or not self.has_checksums:
@@ -172,7 +175,7 @@ class FramedFormat(ABC):
         scan.units.add(self.header_size + len(payload) + self.footer_size, crc, digest(payload))
 
 
-def _join_id(values: list[object]) -> str | None:
+def join_id(values: list[object]) -> str | None:
     if not any(isinstance(value, bytes) and value for value in values):
         return None  # A label alone tells no records apart.
     parts = [value.decode(errors="backslashreplace") if isinstance(value, bytes) else value for value in values]
@@ -184,8 +187,8 @@ class _Writer:
         self._container, self._file, self._schema = container, file, schema
         self._units = Units()
 
-    def write(self, record: Record) -> None:
-        payload = self._container.codec.encode(self._schema, record)
+    def write(self, record: Record | bytes) -> None:
+        payload = record if isinstance(record, bytes) else self._container.codec.encode(self._schema, record)
         if len(payload) > MAX_RECORD_BYTES:
             raise BadItemError("too-large", f"its record would be over the limit of {MAX_RECORD_BYTES:,} bytes")
         crc, start = crc32c(payload), self._file.size
@@ -202,18 +205,22 @@ class _Reader:
     def __init__(
         self,
         container: FramedFormat,
-        path: Path,
+        path: AnyPath,
         schema: Schema | None,
         sizes: list[int],
         crcs: Sequence[int] | None,
+        fetch: Fetch,
     ) -> None:
         # Deferred because it imports NumPy, which alone takes longer than verifying a small dataset.
         from dataprep.formats.values import RecordShaper
 
-        self._container, self._path = container, os.fspath(path)
+        self._container, self._path, self._fetch = container, path, fetch
         self._offsets = array("q", accumulate(sizes, initial=0))
         self._crcs = None if crcs is None else array("L", crcs)
         self._shaper = RecordShaper(schema)
+
+    def spans(self, number: int) -> list[Span]:
+        return [(self._path, self._offsets[number], self._offsets[number + 1] - self._offsets[number])]
 
     def read(self, number: int, keys: Collection[str] | None) -> Record:
         try:
@@ -224,7 +231,7 @@ class _Reader:
     def _read(self, number: int, keys: Collection[str] | None) -> Record:
         container = self._container
         size = self._offsets[number + 1] - self._offsets[number]
-        frame = read_range(self._path, self._offsets[number], size)
+        frame = self._fetch(self._path, self._offsets[number], size)
         length = size - container.header_size - container.footer_size
         if len(frame) < size or length < 0:
             raise DamagedRecordError("the file is cut short, or the index is not this file's")

@@ -3,10 +3,8 @@
 Either way, each step along axis 0 has its own checksum.
 """
 
-import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,21 @@ from numpy.typing import NDArray
 
 from dataprep.core.hashing import Hasher, crc32c, digest
 from dataprep.core.manifest import ShardEntry
+from dataprep.core.paths import AnyPath, on_disk, read_range
+from dataprep.core.remote import RemotePath
 from dataprep.core.schema import Field, Record, Schema
-from dataprep.core.storage import FileSum, SyncedFile, read_range
-from dataprep.formats.base import BAD_PAYLOAD, Conventions, DamagedRecordError, Fault, Scan, Units, WrittenFile
+from dataprep.core.storage import FileSum, SyncedFile
+from dataprep.formats.base import (
+    BAD_PAYLOAD,
+    Conventions,
+    DamagedRecordError,
+    Fault,
+    Fetch,
+    Scan,
+    Span,
+    Units,
+    WrittenFile,
+)
 from dataprep.formats.checksums import checksums_path, decode_checksums, encode_checksums
 from dataprep.formats.dali_index import INDEX_FOLDER
 from dataprep.formats.npy_header import HEADER_BYTES, NpyHeader, decode_header
@@ -38,7 +48,7 @@ class Npy:
         return tuple(f"{split}/{name}-{number:05d}.npy" for name in schema.names)
 
     @contextmanager
-    def writer(self, paths: Sequence[Path], schema: Schema, expected: int) -> Iterator["_Writer"]:
+    def writer(self, paths: Sequence[AnyPath], schema: Schema, expected: int) -> Iterator["_Writer"]:
         with ExitStack() as stack:
             files = [stack.enter_context(SyncedFile(path)) for path in paths]
             yield _Writer([_Stack(file, field, expected) for file, field in zip(files, schema.fields, strict=True)])
@@ -59,14 +69,16 @@ class Npy:
     def usage_hint(self, split: str, shards: int) -> str:
         return f"DALI: file_root=OUT, file_list=OUT/{INDEX_FOLDER}/{split}/FIELD.txt"
 
-    def reader(self, paths: Sequence[Path], schema: Schema | None, sidecars: Sequence[bytes]) -> "_Reader":
+    def reader(
+        self, paths: Sequence[AnyPath], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
+    ) -> "_Reader":
         assert schema is not None  # Only our own npy files are ever opened.
-        return _Reader(paths, schema, sidecars)
+        return _Reader(paths, schema, sidecars, fetch)
 
-    def scan(self, path: Path, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
+    def scan(self, path: AnyPath, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
         scan = Scan(start=HEADER_BYTES, one_record=schema.record_per_file)
         with path.open("rb") as file:
-            size, head = os.fstat(file.fileno()).st_size, file.read(HEADER_BYTES)
+            size, head = path.stat().st_size, file.read(HEADER_BYTES)
             if (header := decode_header(head)) is None:
                 scan.faults.append(Fault(_BAD_HEADER, offset=0))
                 return scan
@@ -116,7 +128,8 @@ class _Writer:
     def __init__(self, stacks: list[_Stack]) -> None:
         self._stacks = stacks
 
-    def write(self, record: Record) -> None:
+    def write(self, record: Record | bytes) -> None:
+        assert isinstance(record, dict)
         for stack in self._stacks:
             stack.append(record[stack.field.name])
 
@@ -127,22 +140,26 @@ class _Writer:
 class _Column:
     """Reads one field's file."""
 
-    def __init__(self, path: Path, field: Field, checksums: bytes) -> None:
-        self._path = os.fspath(path)
+    def __init__(self, path: AnyPath, field: Field, checksums: bytes, fetch: Fetch) -> None:
+        self._path, self._fetch = path, fetch
         self._crcs = np.array(decode_checksums(checksums), np.uint32)
         header = decode_header(read_range(path, 0, HEADER_BYTES))
-        # The header has no checksum of its own, but all that it says is known from elsewhere.
-        if header is None or header.descr != np.dtype(field.dtype).str or header.shape[0] != len(self._crcs):
-            raise DamagedRecordError(_BAD_HEADER).at(self._path, 0)
-        if HEADER_BYTES + header.shape[0] * header.row_bytes != path.stat().st_size:
-            raise DamagedRecordError("its size is not what its header promises").at(self._path, 0)
+        if header is None or not header.fits(np.dtype(field.dtype).str, len(self._crcs), path.stat().st_size):
+            raise DamagedRecordError(f"{_BAD_HEADER}, or the file is cut short").at(self._path, 0)
         self._header = header
+
+    def span(self, number: int) -> Span:
+        return self._path, HEADER_BYTES + number * self._header.row_bytes, self._header.row_bytes
 
     def row(self, number: int) -> Any:
         array = np.empty(self._header.shape[1:], self._header.descr)
-        with open(self._path, "rb") as file:
-            file.seek(HEADER_BYTES + number * array.nbytes)
-            complete = file.readinto(bytes_of(array)) == array.nbytes
+        if isinstance(self._path, RemotePath):
+            data = self._fetch(*self.span(number))
+            bytes_of(array)[: len(data)], complete = data, len(data) == array.nbytes
+        else:
+            with open(self._path, "rb") as file:  # Straight into the array.
+                file.seek(HEADER_BYTES + number * array.nbytes)
+                complete = file.readinto(bytes_of(array)) == array.nbytes
         if not complete or crc32c(bytes_of(array)) != self._crcs[number]:
             raise DamagedRecordError(BAD_PAYLOAD).at(self._path, HEADER_BYTES + number * array.nbytes)
         return array if array.ndim else array.item()
@@ -150,7 +167,8 @@ class _Column:
     def whole(self) -> Any:
         """Mapped, since it may be larger than memory."""
         try:
-            array = np.memmap(self._path, self._header.descr, "r", HEADER_BYTES, self._header.shape)
+            with on_disk(self._path) as path:  # A map outlives the removal of its file.
+                array = np.memmap(path, self._header.descr, "r", HEADER_BYTES, self._header.shape)
         except ValueError:
             raise DamagedRecordError("the file is cut short").at(self._path, 0) from None
         for number, plane in enumerate(array if array.nbytes <= CHECKED_MAP_BYTES else ()):
@@ -161,12 +179,15 @@ class _Column:
 
 
 class _Reader:
-    def __init__(self, paths: Sequence[Path], schema: Schema, sidecars: Sequence[bytes]) -> None:
+    def __init__(self, paths: Sequence[AnyPath], schema: Schema, sidecars: Sequence[bytes], fetch: Fetch) -> None:
         self._whole = schema.record_per_file
         self._columns = {
-            field.name: _Column(path, field, checksums)
+            field.name: _Column(path, field, checksums, fetch)
             for field, path, checksums in zip(schema.fields, paths, sidecars, strict=True)
         }
+
+    def spans(self, number: int) -> list[Span]:
+        return [] if self._whole else [column.span(number) for column in self._columns.values()]
 
     def read(self, number: int, keys: Collection[str] | None) -> Record:
         columns = [(name, column) for name, column in self._columns.items() if keys is None or name in keys]

@@ -22,6 +22,10 @@ class NpyHeader(NamedTuple):
     def row_bytes(self) -> int:
         return int(self.descr[2:]) * math.prod(self.shape[1:])
 
+    def fits(self, descr: str, rows: int, file_size: int) -> bool:
+        """A header has no checksum of its own, but all that it says is known from elsewhere."""
+        return (self.descr, self.shape[0], HEADER_BYTES + rows * self.row_bytes) == (descr, rows, file_size)
+
     def encode(self) -> bytes:
         text = f"{{'descr': '{self.descr}', 'fortran_order': False, 'shape': {self.shape}, }}"
         length = HEADER_BYTES - len(_MAGIC) - 2

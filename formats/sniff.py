@@ -1,10 +1,12 @@
 """What a file is, judged by its content first and its name second."""
 
 import re
-from pathlib import Path
 
 from dataprep.core.errors import DataError
-from dataprep.core.storage import read_range
+from dataprep.core.paths import (
+    AnyPath,
+    read_range,
+)
 from dataprep.formats import ofrecord, tfrecord
 from dataprep.formats.compressed import compression_of
 from dataprep.formats.framed import FramedFormat
@@ -40,7 +42,7 @@ def format_by_name(name: str) -> FramedFormat | None:
     return tfrecord.FORMAT if _TFRECORD_NAME.search(name) else None
 
 
-def sniff(path: Path) -> FramedFormat:
+def sniff(path: AnyPath) -> FramedFormat:
     """A file named like a shard whose start is unknown bytes counts as a damaged one."""
     head, size = read_range(path, 0, _HEAD_BYTES), path.stat().st_size
     # A valid length goes first: a plain TFRecord can start with gzip's or zlib's magic.

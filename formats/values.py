@@ -6,7 +6,7 @@ from dataprep.core.schema import Record, Schema
 from dataprep.formats.features import Feature
 
 # Other writers' shards have no schema. These keys hold one value wherever they are in use.
-_CUSTOMARY_SCALARS = frozenset(
+CUSTOMARY_SCALARS = frozenset(
     prefix + key
     for prefix in ("image/", "")
     for key in (
@@ -19,7 +19,7 @@ _CUSTOMARY_SCALARS = frozenset(
 class RecordShaper:
     def __init__(self, schema: Schema | None) -> None:
         self._scalars = (
-            frozenset(field.name for field in schema.fields if not field.shape) if schema else _CUSTOMARY_SCALARS
+            frozenset(field.name for field in schema.fields if not field.shape) if schema else CUSTOMARY_SCALARS
         )
 
     def shape(self, features: dict[str, Feature]) -> Record:

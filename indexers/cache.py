@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
+from dataprep.core.paths import AnyPath
 from dataprep.core.storage import SyncedFile, writing_to
 
 
-def cached_copy(source: Path, copy: Path) -> Path:
+def cached_copy(source: AnyPath, copy: Path) -> Path:
     """One process copies while the others wait. A copy gets its name only when it is whole."""
     from filelock import FileLock  # It would add a fifth to the time that verify takes to start.
 

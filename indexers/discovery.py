@@ -4,12 +4,18 @@ import glob
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from itertools import compress
 
 from dataprep.core.errors import DataError
 from dataprep.core.manifest import has_ledger
+from dataprep.core.paths import (
+    AnyPath,
+    for_each,
+    read_range,
+    relative_name,
+    walk_files,
+)
 from dataprep.core.splits import STANDARD_SPLITS, canonical_split, split_order
-from dataprep.core.storage import read_range, walk_files
 from dataprep.core.text import abridged
 from dataprep.formats import tfrecord
 from dataprep.formats.base import DamagedRecordError
@@ -25,7 +31,7 @@ _AFTER_STEM = re.compile(r"(-\d+-of-\d+|\.(tfrec|record|ofrecord)|[-_.]?\d+(\.|$
 _MOST_SHARDS = 1_000_000
 
 
-def is_shard(path: Path) -> bool:
+def is_shard(path: AnyPath) -> bool:
     """Whether a file has a shard's name or a shard's content."""
     if path.name.lower().endswith(_NEVER_SHARDS):
         return False
@@ -44,13 +50,13 @@ def is_shard(path: Path) -> bool:
         return format_by_name(path.name) is not None
 
 
-def _starts_as_tfrecord(compressed: Path) -> bool:
+def _starts_as_tfrecord(compressed: AnyPath) -> bool:
     with suppress(DamagedRecordError), compressed.open("rb") as file:
         return tfrecord.FORMAT.starts_file(inflated(file).read(12), 0)
     return False
 
 
-def would_be_read_as_shard(out: Path, name: str, splits: Iterable[str]) -> bool:
+def would_be_read_as_shard(out: AnyPath, name: str, splits: Iterable[str]) -> bool:
     """Whether a file in one of our folders falls to the globs that stock readers use."""
     globbed = tuple({*splits, "train", "val"})
     if "/" in name.removeprefix(f"{INDEX_FOLDER}/"):
@@ -58,13 +64,14 @@ def would_be_read_as_shard(out: Path, name: str, splits: Iterable[str]) -> bool:
     return name.removeprefix(f"{INDEX_FOLDER}/").startswith(globbed) or is_shard(out / name)
 
 
-def select_shards(paths: list[Path]) -> list[Path]:
+def select_shards(paths: list[AnyPath]) -> list[AnyPath]:
     """In natural order: `part-2` comes before `part-10`. A damaged shard is known by its siblings."""
-    series = {_series_of(path) for path in filter(is_shard, paths)}
+    verdicts = for_each(paths[0], is_shard, paths) if paths else []
+    series = {_series_of(path) for path in compress(paths, verdicts)}
     return sorted((path for path in paths if _series_of(path) in series), key=_natural_order)
 
 
-def find_shards(folder: Path) -> list[Path]:
+def find_shards(folder: AnyPath) -> list[AnyPath]:
     try:
         paths = [folder / name for name, _ in walk_files(folder)]
     except OSError as error:
@@ -78,9 +85,9 @@ def find_shards(folder: Path) -> list[Path]:
     return shards
 
 
-def group_by_split(shards: Iterable[Path], root: Path) -> dict[str, list[Path]]:
+def group_by_split(shards: Iterable[AnyPath], root: AnyPath) -> dict[str, list[AnyPath]]:
     """`coco_train.record-00000-of-00100` and `train/part-00000` both belong to `train`."""
-    groups: dict[str, list[Path]] = {}
+    groups: dict[str, list[AnyPath]] = {}
     for path in shards:
         stem = _AFTER_STEM.sub("", path.name)
         folder = path.absolute().parent.name
@@ -95,9 +102,9 @@ def group_by_split(shards: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     return dict(sorted(groups.items(), key=lambda group: split_order(group[0])))
 
 
-def numbering_gaps(shards: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+def numbering_gaps(shards: Iterable[AnyPath]) -> Iterator[tuple[AnyPath, str]]:
     """A pattern and a sentence for each numbered series that has a hole, or that mixes two sets."""
-    series: dict[Path, dict[int | None, set[int]]] = {}
+    series: dict[AnyPath, dict[int | None, set[int]]] = {}
     for path in shards:
         if numbered := _NUMBERED.search(path.name):
             pattern = path.with_name(_NUMBERED.sub("-*-of-*", path.name))
@@ -114,7 +121,7 @@ def numbering_gaps(shards: Iterable[Path]) -> Iterator[tuple[Path, str]]:
                 yield pattern, f"the series lacks number{'s' * (len(missing) > 1)} {abridged(missing)}"
 
 
-def _first_number(pattern: Path, total: int | None, present: set[int]) -> int:
+def _first_number(pattern: AnyPath, total: int | None, present: set[int]) -> int:
     """A few writers count from 1. With no total, numbers that start higher are years or sizes."""
     if total is not None:
         return int(total in present and 0 not in present)
@@ -123,23 +130,25 @@ def _first_number(pattern: Path, total: int | None, present: set[int]) -> int:
     return min(present) if min(present) <= 1 else max(present)
 
 
-def _series_of(path: Path) -> Path:
+def _series_of(path: AnyPath) -> AnyPath:
     return path.with_name(_DIGITS.sub("*", path.name))
 
 
-def orphaned_indexes(root: Path) -> list[str]:
+def orphaned_indexes(root: AnyPath) -> list[str]:
     """Indexes in the `index` folder whose shard is gone."""
     names = (name for name, _ in walk_files(root / INDEX_FOLDER)) if (root / INDEX_FOLDER).is_dir() else ()
     shards = (name.removesuffix(".idx") for name in names if name.endswith(".idx"))
     return sorted(
-        index_path(name) for name in shards if not any((root / name).parent.glob(f"{glob.escape(Path(name).name)}*"))
+        index_path(name)
+        for name in shards
+        if not any((root / name).parent.glob(f"{glob.escape(name.rpartition('/')[2])}*"))
     )
 
 
-def find_index(shard: Path, root: Path) -> Path | None:
+def find_index(shard: AnyPath, root: AnyPath) -> AnyPath | None:
     """A shard's index: under an `index` folder between it and `root`, or beside it."""
     folders = [folder for folder in shard.parents if folder == root or root in folder.parents]
-    candidates = [folder / index_path(shard.relative_to(folder).as_posix()) for folder in reversed(folders)]
+    candidates = [folder / index_path(relative_name(shard, folder)) for folder in reversed(folders)]
     candidates += [path.with_suffix("") for path in candidates]
     candidates += [shard.with_name(shard.name + ".idx"), shard.with_suffix(".idx")]
     return next((path for path in candidates if path.is_file()), None)
@@ -159,5 +168,5 @@ def index_problem(text: bytes, sizes: list[int]) -> str | None:
     return None
 
 
-def _natural_order(path: Path) -> list[tuple[int, str]]:
+def _natural_order(path: AnyPath) -> list[tuple[int, str]]:
     return [(int(digits or -1), text) for digits, text in re.findall(r"([0-9]*)([^0-9]*)", path.as_posix())]

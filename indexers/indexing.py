@@ -1,15 +1,14 @@
 """The index operation."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.core.errors import DataError, UsageError
+from dataprep.core.paths import ONE_PATH, AnyPath, StrPath, as_path
 from dataprep.core.progress import Progress
 from dataprep.core.schema import Schema
-from dataprep.core.storage import FileSum, StrPath, local_path, size_or_zero, write_atomically, writing_to
+from dataprep.core.storage import FileSum, write_atomically, writing_to
 from dataprep.core.text import counted
 from dataprep.formats.dali_index import INDEX_FOLDER, encode_index, index_path
 from dataprep.formats.registry import get_format
@@ -22,7 +21,7 @@ from dataprep.indexers.targets import Target, TargetFinder
 class IndexFile:
     """An index at `path` with so many `entries`. `written` is false if it was right already."""
 
-    path: Path
+    path: AnyPath
     entries: int
     written: bool
 
@@ -34,7 +33,7 @@ class _Indexed(NamedTuple):
 
 @dataclass(frozen=True)
 class _IndexTask:
-    root: Path
+    root: AnyPath
     name: str
     own: tuple[str, dict[str, FileSum], Schema] | None  # For our shards: format, hashes and schema.
 
@@ -66,10 +65,10 @@ def index(
     indexed even if others are damaged; DataError then lists every fault.
     """
     finder = TargetFinder()
-    targets = finder.find([paths] if isinstance(paths, str | os.PathLike) else paths)
-    placer = _Placer(None if out is None else local_path(out), check, finder.problems)
+    targets = finder.find([paths] if isinstance(paths, ONE_PATH) else paths)
+    placer = _Placer(None if out is None else as_path(out), check, finder.problems)
     placer.refuse_clashes(targets)
-    sizes = [size_or_zero(target.path) for target in targets]
+    sizes = [target.size for target in targets]
     results = Scanner("Indexing", workers, progress).run([_task(target) for target in targets], sizes)
     sound = []
     for target, result in zip(targets, results, strict=True):
@@ -93,7 +92,7 @@ def _task(target: Target) -> _IndexTask:
     return _IndexTask(target.root, target.name, (manifest.format, sums, target.schema))
 
 
-def _split_sidecars(sound: list[Target]) -> Iterator[tuple[Path, dict[str, bytes]]]:
+def _split_sidecars(sound: list[Target]) -> Iterator[tuple[AnyPath, dict[str, bytes]]]:
     """Indexes of whole splits, for each split whose files were all found sound."""
     names = {(target.root, target.name) for target in sound}
     for root, manifest in {target.root: target.manifest for target in sound if target.manifest}.items():
@@ -105,7 +104,7 @@ def _split_sidecars(sound: list[Target]) -> Iterator[tuple[Path, dict[str, bytes
 class _Placer:
     """Writes or compares the files that scanning produced."""
 
-    def __init__(self, out: Path | None, check: bool, problems: list[str]) -> None:
+    def __init__(self, out: AnyPath | None, check: bool, problems: list[str]) -> None:
         self._out, self._check = out, check
         self.problems = problems
         self.indexes: list[IndexFile] = []
@@ -119,7 +118,7 @@ class _Placer:
                     remedy="Give the folder that holds both, or index them one folder at a time.",
                 )
 
-    def place(self, root: Path, sidecars: dict[str, bytes], existing_index: Path | None = None) -> None:
+    def place(self, root: AnyPath, sidecars: dict[str, bytes], existing_index: AnyPath | None = None) -> None:
         """Another writer's index is kept up where it is, since that is where their readers look."""
         for name, content in sidecars.items():
             folder, _, inside = name.partition("/")

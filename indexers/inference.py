@@ -1,34 +1,55 @@
 """The schema and the classes of records that have no manifest."""
 
-from collections.abc import Iterable
+from collections import Counter
+from dataclasses import dataclass, field
 
 from dataprep.core.manifest import ClassEntry
 from dataprep.core.schema import Field
 from dataprep.formats.features import Feature
-from dataprep.indexers.meaning import text_of, unprefixed
+from dataprep.indexers.meaning import UNLABELLED, text_of, unprefixed
 
 _CLASS_KEYS = (("class/label", "class/text", "class/synset"), ("object/class/label", "object/class/text", ""))
 
 
-def infer_schema(records: Iterable[dict[str, Feature]], classes: dict[int, ClassEntry]) -> tuple[Field, ...]:
-    """Also adds the classes that the records name to `classes`."""
-    seen: dict[str, list[tuple[str | None, int]]] = {}
-    total = 0
-    for features in records:
-        total += 1
-        for key, (dtype, values) in features.items():
-            seen.setdefault(key, []).append((dtype, len(values)))
+@dataclass
+class Survey:
+    """`uses` counts records by key, type and whether they hold exactly one value."""
+
+    records: int = 0
+    uses: Counter[tuple[str, str | None, bool]] = field(default_factory=Counter)
+    labels: set[int] = field(default_factory=set)
+    named: dict[int, ClassEntry] = field(default_factory=dict)
+
+    def add(self, features: dict[str, Feature]) -> None:
+        self.records += 1
+        self.uses.update((key, dtype, len(values) == 1) for key, (dtype, values) in features.items())
         plain = {key: feature.values for key, feature in unprefixed(features).items()}
         for labels, texts, synsets in ([plain.get(key, []) for key in keys] for keys in _CLASS_KEYS):
+            self.labels.update(label for label in labels if isinstance(label, int) and label != UNLABELLED)
             for label, text in zip(labels, texts or synsets, strict=False):
-                if isinstance(label, int):
-                    classes.setdefault(label, ClassEntry(label, text_of(text), text_of((synsets or [label])[0])))
-    return tuple(
-        Field(
-            key,
-            " or ".join(sorted({dtype for dtype, _ in uses if dtype})) or "untyped",
-            () if {length for _, length in uses} == {1} and "object/" not in key else (None,),
-            "" if len(uses) == total else f"in {len(uses):,} of {total:,} records",
+                if label in self.labels and label not in self.named:
+                    self.named[label] = ClassEntry(label, text_of(text), text_of((synsets or [label])[0]))
+
+    def merge(self, other: "Survey") -> None:
+        self.records += other.records
+        self.uses += other.uses
+        self.labels |= other.labels
+        self.named = other.named | self.named
+
+    def classes(self) -> tuple[ClassEntry, ...]:
+        return tuple(self.named.get(label, ClassEntry(label, str(label), str(label))) for label in sorted(self.labels))
+
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(map(self._field, sorted({key for key, _, _ in self.uses})))
+
+    def _field(self, name: str) -> Field:
+        typed = {(dtype, single): n for (key, dtype, single), n in self.uses.items() if key == name and dtype}
+        single = {single for _, single in typed} == {True} and "object/" not in name
+        count = sum(typed.values())
+        return Field(
+            name,
+            " or ".join(sorted({dtype for dtype, _ in typed})) or "untyped",
+            () if single else (None,),
+            "" if count == self.records else f"in {count:,} of {self.records:,} records",
+            optional=count < self.records,
         )
-        for key, uses in sorted(seen.items())
-    )

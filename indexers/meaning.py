@@ -7,6 +7,7 @@ from dataprep.core.schema import Record
 from dataprep.indexers.split import Split
 
 CORNERS = tuple(f"object/bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax"))
+LABEL_KEYS = ("class/label", "object/bbox/label")  # Those that count from `first_label`.
 PATCH_MASK = "segmentation/class/encoded"
 UNLABELLED = -1
 

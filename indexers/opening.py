@@ -2,12 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from dataprep.core.errors import DataError
-from dataprep.core.manifest import MANIFEST_NAME, Manifest, find_manifest, has_ledger
+from dataprep.core.manifest import MANIFEST_NAME, Manifest, ShardEntry, find_manifest, has_ledger
+from dataprep.core.paths import (
+    AnyPath,
+    StrPath,
+    as_path,
+    for_each,
+    local_path,
+    relative_name,
+    size_or_zero,
+)
 from dataprep.core.splits import match_split
-from dataprep.core.storage import StrPath, local_path, size_or_zero
 from dataprep.formats.base import REFETCH
 from dataprep.formats.dali_index import decode_index, encode_index, index_path
 from dataprep.formats.registry import get_format
@@ -17,17 +24,20 @@ from dataprep.indexers.scanning import REBUILD, read_if_intact
 from dataprep.indexers.split import OpenShard, Split
 
 
-def open_split(path: StrPath, split: str = "train") -> Split:
+def open_split(path: StrPath, split: str = "train", *, cache: StrPath | None = None) -> Split:
     """Random access to one split of a folder of shards, ours or another writer's, with no framework.
 
     `val` and `validation` stand for each other. Raises DataError if a shard is missing or has the
-    wrong size, or if an index is stale.
+    wrong size, or if an index is stale. With `cache`, each shard is copied to that folder when first needed.
     """
     openers = _openers(path)
     name = match_split(split, openers)
     if name is None:
         raise DataError(f"{path} has no split {split!r}. Choose one of: {', '.join(openers)}.")
-    return openers[name]()
+    opened = openers[name]()
+    if cache is not None:
+        opened.cache_in(local_path(cache, "cache"))
+    return opened
 
 
 def open_splits(path: StrPath) -> dict[str, Split]:
@@ -36,7 +46,7 @@ def open_splits(path: StrPath) -> dict[str, Split]:
 
 
 def _openers(path: StrPath) -> dict[str, Callable[[], Split]]:
-    root = local_path(path).absolute()
+    root = as_path(path).absolute()
     if root.is_file() and is_shard(root) and root.suffix != ".npy":
         [name] = group_by_split([root], root.parent)
         return {name: partial(_open_foreign, root.parent, name, [root], whole=False)}
@@ -50,51 +60,52 @@ def _openers(path: StrPath) -> dict[str, Callable[[], Split]]:
     return {name: partial(_open_foreign, root, name, paths) for name, paths in groups.items()}
 
 
-def _open_own(root: Path, manifest: Manifest, name: str) -> Split:
-    container = get_format(manifest.format)
-    shards, problems = [], []
-    for shard in manifest.splits[name].shards:
-        sidecars = []
-        for file in shard.files:
-            size, expected = size_or_zero(root / file), manifest.files[file].size
-            if size != expected:
-                state = f"has {size:,} bytes, not {expected:,}" if (root / file).exists() else "is missing"
-                problems.append(f"{file} {state}. {REBUILD}")
-            for sidecar in container.sidecar_names(file):
-                sidecars.append(read_if_intact(root, sidecar, manifest.files) or b"")
-                if not sidecars[-1]:
-                    problems.append(f"{sidecar} is missing, stale or damaged. Run dataprep index.")
-        paths = tuple(root / file for file in shard.files)
-        index = root / index_path(shard.files[0]) if index_path(shard.files[0]) in manifest.files else None
-        total = sum(manifest.files[file].size for file in shard.files)
-        shards.append(
-            OpenShard(
-                shard.files[0], manifest.format, paths, shard.records, tuple(sidecars), index, total, shard.details
-            )
-        )
-    if problems:
+def _open_own(root: AnyPath, manifest: Manifest, name: str) -> Split:
+    opened = for_each(root, partial(_open_own_shard, root, manifest), manifest.splits[name].shards)
+    if problems := [problem for _, problems in opened for problem in problems]:
         raise DataError(f"The split {name} of {root} cannot be opened:", problems)
-    return Split(name, shards, manifest, REBUILD)
+    return Split(name, [shard for shard, _ in opened], manifest, REBUILD)
 
 
-def _open_foreign(root: Path, name: str, paths: list[Path], whole: bool = True) -> Split:
-    shards = []
-    problems = [f"{pattern}: {gap}. Fetch the whole set again." for pattern, gap in numbering_gaps(paths) if whole]
-    for path in paths:
+def _open_own_shard(root: AnyPath, manifest: Manifest, shard: ShardEntry) -> tuple[OpenShard, list[str]]:
+    sidecars, problems = [], []
+    paths = tuple(root / file for file in shard.files)
+    for file, path in zip(shard.files, paths, strict=True):
+        size, expected = size_or_zero(path), manifest.files[file].size
+        if size != expected:
+            state = f"has {size:,} bytes, not {expected:,}" if path.exists() else "is missing"
+            problems.append(f"{file} {state}. {REBUILD}")
+        for sidecar in get_format(manifest.format).sidecar_names(file):
+            sidecars.append(read_if_intact(root, sidecar, manifest.files) or b"")
+            if not sidecars[-1]:
+                problems.append(f"{sidecar} is missing, stale or damaged. Run dataprep index.")
+    name, total = shard.files[0], sum(manifest.files[file].size for file in shard.files)
+    index = root / index_path(name) if index_path(name) in manifest.files else None
+    return OpenShard(
+        name, manifest.format, paths, shard.records, tuple(sidecars), index, total, shard.details
+    ), problems
+
+
+def _open_foreign(root: AnyPath, name: str, paths: list[AnyPath], whole: bool = True) -> Split:
+    def shard_or_problem(path: AnyPath) -> OpenShard | str:
         try:
-            shards.append(_open_foreign_shard(root, path))
+            return _open_foreign_shard(root, path)
         except NotARecordFileError as error:
-            problems.append(f"{path}: {error.message}. {error.remedy}")
+            return f"{path}: {error.message}. {error.remedy}"
         except DataError as error:
-            problems.append(f"{error.message} {error.remedy or REFETCH}")
+            return f"{error.message} {error.remedy or REFETCH}"
         except OSError as error:
-            problems.append(f"{path} cannot be read ({error.strerror}).")
-    if problems:
+            return f"{path} cannot be read ({error.strerror})."
+
+    opened = for_each(root, shard_or_problem, paths)
+    problems = [f"{pattern}: {gap}. Fetch the whole set again." for pattern, gap in numbering_gaps(paths) if whole]
+    if problems := problems + [each for each in opened if isinstance(each, str)]:
         raise DataError(f"The split {name} of {root} cannot be opened:", problems)
+    shards = [each for each in opened if isinstance(each, OpenShard)]
     return Split(name, shards, None, f"{REFETCH} If the file is sound, run dataprep index.")
 
 
-def _open_foreign_shard(root: Path, path: Path) -> OpenShard:
+def _open_foreign_shard(root: AnyPath, path: AnyPath) -> OpenShard:
     container = sniff(path)
     if (index := find_index(path, root)) is None:
         sizes = container.record_sizes(path)
@@ -107,5 +118,5 @@ def _open_foreign_shard(root: Path, path: Path) -> OpenShard:
             raise DataError(
                 f"{index} does not fit {path.name}: {error.message}.", remedy="Run dataprep index."
             ) from None
-    name = path.relative_to(root).as_posix()
+    name = relative_name(path, root)
     return OpenShard(name, container.name, (path,), len(sizes), (encode_index(sizes),), index, sum(sizes))

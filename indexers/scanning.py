@@ -1,11 +1,14 @@
 """Scanning one file: ours against its manifest, or anyone's on its own."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from dataprep.core.engines import LocalEngine, Result, run_stage, worker_count
+from dataprep.core.engines import Engine, LocalEngine, Result, run_stage, worker_count
 from dataprep.core.manifest import Manifest
+from dataprep.core.paths import (
+    AnyPath,
+    read_range,
+)
 from dataprep.core.progress import Progress
 from dataprep.core.schema import Schema
 from dataprep.core.storage import FileSum
@@ -20,28 +23,30 @@ REBUILD = "Run the same convert command again to rebuild this shard."
 _SMALL_SCAN_BYTES = 512 << 20  # One process reads this much before a second one has started.
 _DECODE_COST = 30
 # COCO's id, and ImageNet's in either dialect. A record's id is made of those that it has.
-_CUSTOMARY_IDS = (
+CUSTOMARY_IDS = (
     *("image/source_id", "image/class/label", "image/filename"),
     *("source_id", "class/label", "filename"),
 )
 
 
 class Scanner:
-    """Runs tasks that each read so many bytes, on all cores, with progress."""
+    """Runs tasks that each read so many bytes, on all cores or on a `cluster`, with progress."""
 
-    def __init__(self, stage: str, workers: int | None, progress: Progress | None) -> None:
-        self._stage, self.progress = stage, progress or Progress()
+    def __init__(
+        self, stage: str, workers: int | None, progress: Progress | None, cluster: Engine | None = None
+    ) -> None:
+        self._stage, self.progress, self.cluster = stage, progress or Progress(), cluster
         self._workers, self._chosen_by_user = worker_count(workers), workers is not None
 
-    def engine(self) -> LocalEngine:
+    def local_engine(self) -> LocalEngine:
         return LocalEngine(self._workers)
 
     def run(
         self, tasks: Sequence[Callable[[], Result]], sizes: Sequence[int], stage: str = "", decodes: bool = False
     ) -> list[Result]:
         parallel = self._chosen_by_user or sum(sizes) * (_DECODE_COST if decodes else 1) >= _SMALL_SCAN_BYTES
-        with LocalEngine(self._workers if parallel else 1) as engine:
-            return run_stage(engine, tasks, sizes, self.progress, stage or self._stage, "bytes")
+        with LocalEngine(self._workers if parallel else 1) as local:
+            return run_stage(self.cluster or local, tasks, sizes, self.progress, stage or self._stage, "bytes")
 
 
 class ForeignScan(NamedTuple):
@@ -52,28 +57,26 @@ class ForeignScan(NamedTuple):
     remedy: str = REFETCH
 
 
-def scan_foreign(path: Path) -> ForeignScan:
+def scan_foreign(path: AnyPath) -> ForeignScan:
     try:
         container = sniff(path)
-        return ForeignScan(container.name, container.scan(path, Schema((), _CUSTOMARY_IDS)))
+        return ForeignScan(container.name, container.scan(path, Schema((), CUSTOMARY_IDS)))
     except NotARecordFileError as error:
         return ForeignScan(None, Scan(faults=[Fault(error.message)]), error.remedy)
     except OSError as error:
         return ForeignScan(None, _unreadable(error))
 
 
-def read_if_intact(out: Path, name: str, sums: dict[str, FileSum]) -> bytes | None:
+def read_if_intact(out: AnyPath, name: str, sums: dict[str, FileSum]) -> bytes | None:
     """A small file's content, if it is what the manifest says."""
     try:
-        if name not in sums or (out / name).stat().st_size != sums[name].size:
-            return None
-        data = (out / name).read_bytes()
+        data = read_range(out / name, 0, max(0, sums[name].size) + 1) if name in sums else None
     except OSError:
         return None
-    return data if FileSum.of(data) == sums[name] else None
+    return data if data is not None and FileSum.of(data) == sums[name] else None
 
 
-def scan_own(out: Path, name: str, format_name: str, sums: dict[str, FileSum], schema: Schema) -> Scan:
+def scan_own(out: AnyPath, name: str, format_name: str, sums: dict[str, FileSum], schema: Schema) -> Scan:
     """Scan one of our files. It has faults unless it matches `sums`, which covers its sidecars too."""
     container, expected = get_format(format_name), sums[name]
     try:
@@ -97,7 +100,7 @@ def sums_with_sidecars(manifest: Manifest, files: Sequence[str]) -> dict[str, Fi
     return {path: manifest.files[path] for path in paths if path in manifest.files}
 
 
-def describe_faults(path: Path, scan: Scan, remedy: str) -> list[str]:
+def describe_faults(path: AnyPath, scan: Scan, remedy: str) -> list[str]:
     return [f"{locate(path, fault.record, fault.offset)}: {fault.problem}. {remedy}" for fault in scan.faults]
 
 

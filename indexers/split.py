@@ -3,7 +3,8 @@
 import operator
 import os
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -12,10 +13,13 @@ from typing import Any, NamedTuple, SupportsIndex, overload
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence
 from dataprep.core.manifest import Manifest
+from dataprep.core.paths import AnyPath
+from dataprep.core.remote import RemotePath
 from dataprep.core.schema import Record, Schema
-from dataprep.formats.base import DamagedRecordError, ShardReader, locate
+from dataprep.formats.base import DamagedRecordError, ShardReader, Span, locate
 from dataprep.formats.registry import get_format
 from dataprep.indexers.cache import cached_copy
+from dataprep.indexers.fetching import Fetcher
 
 
 class OpenShard(NamedTuple):
@@ -26,10 +30,10 @@ class OpenShard(NamedTuple):
 
     name: str
     format: str
-    paths: tuple[Path, ...]
+    paths: tuple[AnyPath, ...]
     records: int
     sidecars: tuple[bytes, ...]
-    index_file: Path | None
+    index_file: AnyPath | None
     size: int
     details: dict[str, Any] | None = None
 
@@ -49,8 +53,9 @@ class Split(Sequence[Record]):
         self._remedy = remedy
         self._starts = list(accumulate((shard.records for shard in shards), initial=0))
         self._cache: Path | None = None
-        self._copies: dict[int, Sequence[Path]] = {}
+        self._copies: dict[int, Sequence[AnyPath]] = {}
         self._readers: dict[int, ShardReader] = {}
+        self._fetcher = Fetcher()
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -59,7 +64,10 @@ class Split(Sequence[Record]):
         return f"<Split {self.name!r}: {len(self):,} records in {len(self.shards):,} shards>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_readers": {}}
+        return self.__dict__ | {"_readers": {}, "_fetcher": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state | {"_fetcher": Fetcher()}
 
     @overload
     def __getitem__(self, position: SupportsIndex) -> Record: ...
@@ -75,10 +83,7 @@ class Split(Sequence[Record]):
         shard_number, number = self.find(position)
         shard = self.shards[shard_number]
         try:
-            if shard_number not in self._readers:
-                paths = self.local_paths(shard_number)
-                self._readers[shard_number] = get_format(shard.format).reader(paths, self.schema, shard.sidecars)
-            record = self._readers[shard_number].read(number, keys)
+            record = self._reader(shard_number).read(number, keys)
         except DamagedRecordError as error:
             where = locate(error.path or shard.paths[0], number, error.offset)
             raise DataError(f"{where}: {error}.", remedy=self._remedy) from None
@@ -86,6 +91,35 @@ class Split(Sequence[Record]):
             where = locate(error.filename or shard.paths[0], number, None)
             raise DataError(f"{where}: it cannot be read ({error.strerror}).", remedy=self._remedy) from None
         return record | shard.details if shard.details and keys is None else record
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether each read is a request."""
+        return self._cache is None and isinstance(self.shards[0].paths[0], RemotePath)
+
+    @contextmanager
+    def announcing(self) -> Iterator[Callable[[Iterable[int]], None]]:
+        """Gives a function that starts to fetch the records at some positions. Each must then be read, whole."""
+
+        def spans(position: int) -> list[Span]:
+            shard_number, number = self.find(position)
+            with suppress(DamagedRecordError, OSError):  # The read reports it, at its turn.
+                return self._reader(shard_number).spans(number)
+            return []
+
+        if not self.is_remote:
+            yield lambda _: None
+            return
+        with self._fetcher.announcing() as announce:
+            yield lambda positions: announce(span for position in positions for span in spans(position))
+
+    def _reader(self, shard_number: int) -> ShardReader:
+        if shard_number not in self._readers:
+            shard, paths = self.shards[shard_number], self.local_paths(shard_number)
+            self._readers[shard_number] = get_format(shard.format).reader(
+                paths, self.schema, shard.sidecars, self._fetcher
+            )
+        return self._readers[shard_number]
 
     def parts(self) -> list["Split"]:
         """Each shard as a split of its own, with no manifest: small enough to send to a worker."""
@@ -121,7 +155,7 @@ class Split(Sequence[Record]):
         shard = bisect_right(self._starts, number) - 1
         return shard, number - self._starts[shard]
 
-    def local_paths(self, shard_number: int) -> Sequence[Path]:
+    def local_paths(self, shard_number: int) -> Sequence[AnyPath]:
         """A shard's files or, with a cache, their copies."""
         paths, cache = self.shards[shard_number].paths, self._cache
         if cache is not None and shard_number not in self._copies:

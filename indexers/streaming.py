@@ -1,9 +1,9 @@
 """Any writer's record file from its start, compressed or not, with no index."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from dataprep.core.errors import DataError
+from dataprep.core.paths import AnyPath
 from dataprep.formats import tfrecord
 from dataprep.formats.base import REFETCH, DamagedRecordError, locate
 from dataprep.formats.compressed import inflated
@@ -15,7 +15,7 @@ from dataprep.formats.sniff import CompressedError, NotARecordFileError, sniff
 class RecordFile:
     """Every method raises DataError, naming the record, where the file is damaged."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: AnyPath) -> None:
         self.path, self.compressed = path, False
         self.container: FramedFormat = tfrecord.FORMAT
         try:

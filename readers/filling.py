@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep.core.threads import ahead, in_chunks, thread_pool
 from dataprep.readers.plan import Step
-from dataprep.readers.prefetch import ahead, in_chunks, thread_pool
 from dataprep.readers.reader import Batch, Batches, Shapes
 
 Slots = dict[str, NDArray[Any]]

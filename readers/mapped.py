@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep.core.errors import DataError
+from dataprep.core.errors import DataError, DataprepError, UsageError
+from dataprep.core.paths import AnyPath, on_disk
 from dataprep.indexers.scanning import REBUILD
 from dataprep.indexers.split import Split
 
@@ -24,12 +25,25 @@ class MappedShards:
         return MappedShards, (self._split, self._in_memory)
 
     def path(self, shard: int, field: str) -> str:
+        if self._split.is_remote:
+            raise UsageError(
+                "Crops are cut from whole shards, which must lie on a local disk.",
+                remedy="Give cache=FOLDER, and each shard is copied there once.",
+            )
+        return str(self._file(shard, field))
+
+    def _file(self, shard: int, field: str) -> AnyPath:
         assert self._split.schema is not None
-        return str(self._split.local_paths(shard)[self._split.schema.names.index(field)])
+        return self._split.local_paths(shard)[self._split.schema.names.index(field)]
 
     def _open(self, shard: int, field: str) -> NDArray[Any]:
         try:
-            return np.asarray(np.load(self.path(shard, field), None if self._in_memory else "r", allow_pickle=False))
+            if not self._in_memory:
+                return np.asarray(np.load(self.path(shard, field), "r", allow_pickle=False))
+            with on_disk(self._file(shard, field)) as path:
+                return np.asarray(np.load(path, allow_pickle=False))
+        except DataprepError:
+            raise
         except Exception as error:  # NumPy parses the header as Python, with all the errors of that.
             raise DataError(
                 f"{self._split.shards[shard].paths[0]}: its {field} cannot be read ({error}).", remedy=REBUILD

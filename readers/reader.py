@@ -14,8 +14,8 @@ from dataprep.core.engines import worker_count
 from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.extras import import_extra
 from dataprep.core.manifest import ClassEntry
+from dataprep.core.paths import StrPath
 from dataprep.core.statistics import Statistics
-from dataprep.core.storage import StrPath, local_path
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
 from dataprep.readers.launcher import find_place
@@ -34,6 +34,7 @@ class Reader(ABC):
 
     dataset_name: ClassVar[str]
     least_workers: ClassVar[int] = 1
+    _reads_whole_records: ClassVar[bool] = False  # In this process, and so they can be fetched ahead.
 
     def __init__(
         self,
@@ -216,11 +217,26 @@ class Reader(ABC):
     def _batches(self, plan: EpochPlan, on_host: bool) -> Batches:
         steps = self._steps(dataclasses.replace(plan))
         if not self._synthetic:
-            return self._load(steps, on_host)
+            return (self._load_announced if self._reads_whole_records else self._load)(steps, on_host)
         batch = self._synthetic_batch()
         if not on_host and self._output.gpu is not None:
             batch = self._output.convert(batch)
         return ((step, dict(batch)) for step in steps)
+
+    def _load_announced(self, steps: Iterator[Step], on_host: bool) -> Batches:
+        """A loader takes its steps a few ahead, so their records are on the way while it decodes."""
+        assert self._split
+
+        def announced(step: Step) -> Step:
+            announce(index for index in step.index.tolist() if not self._is_kept(index))
+            return step
+
+        with self._split.announcing() as announce, closing(self._load(map(announced, steps), on_host)) as batches:
+            yield from batches
+
+    def _is_kept(self, index: int) -> bool:
+        """Whether the record is in memory already."""
+        return False
 
     def _steps(self, plan: EpochPlan) -> Iterator[Step]:
         while True:
@@ -235,11 +251,9 @@ class Reader(ABC):
 
 
 def _open(path: StrPath, split: str, cache: StrPath | None) -> Split:
-    opened = open_split(path, split)
+    opened = open_split(path, split, cache=None if cache == "memory" else cache)
     if not opened:
         raise DataError(f"The split {split} of {path} has no records.")
-    if cache is not None and cache != "memory":
-        opened.cache_in(local_path(cache))
     return opened
 
 

@@ -4,7 +4,6 @@ import io
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,8 @@ from PIL import Image
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.ledger import read_ledger
 from dataprep.core.manifest import Manifest, is_safe_path, read_manifest
-from dataprep.core.storage import StrPath, local_path, write_atomically, writing_to
+from dataprep.core.paths import AnyPath, StrPath, as_path
+from dataprep.core.storage import write_atomically, writing_to
 from dataprep.core.text import abridged
 
 Array = NDArray[Any]
@@ -61,7 +61,7 @@ def stitch_tiles(path: StrPath, split: str, predictions: Iterable[Any]) -> Itera
 
 def write_predictions(
     path: StrPath, split: str, predictions: Iterable[Any], folder: StrPath, threshold: float = 0.5
-) -> list[Path]:
+) -> list[AnyPath]:
     """Stitch building scores, and write `folder/TILE.tif` for each tile as Inria's benchmark takes it.
 
     Each file has the tile's size and georeference, and is 255 where the mean score is at least
@@ -83,7 +83,7 @@ def write_predictions(
         mask, buffer = (scores.reshape(scores.shape[:2]) >= threshold) * np.uint8(255), io.BytesIO()
         tags = georeference_tags(tiles[name]["georeference"])
         tifffile.imwrite(buffer, mask, photometric="minisblack", compression="zlib", extratags=tags, metadata=None)
-        written.append(local_path(folder) / f"{name}.tif")
+        written.append(as_path(folder) / f"{name}.tif")
         with writing_to(written[-1].parent):
             write_atomically(written[-1], buffer.getvalue())
     return written

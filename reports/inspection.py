@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.manifest import ClassEntry, Fingerprints, Manifest, Tally, find_manifest, has_ledger
+from dataprep.core.paths import AnyPath, StrPath, as_path, for_each, relative_name
 from dataprep.core.schema import Field, Record
 from dataprep.core.splits import match_split
-from dataprep.core.storage import StrPath, local_path
 from dataprep.indexers.discovery import find_shards, group_by_split
-from dataprep.indexers.inference import infer_schema
+from dataprep.indexers.inference import Survey
 from dataprep.indexers.meaning import dataset_with
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.streaming import RecordFile
@@ -46,25 +45,29 @@ class Inspection:
 
 def inspect(path: StrPath) -> Inspection:
     """Describe our output, or any writer's TFRecord or OFRecord files, compressed or not. It verifies nothing."""
-    root = local_path(path)
+    root = as_path(path)
     if manifest := _manifest_of(root):
         return _from_manifest(manifest)
-    splits, classes, formats = {}, dict[int, ClassEntry](), set[str]()
+    splits, whole, formats = {}, Survey(), set[str]()
     for name, files in _record_files(root).items():
-        counts = {_name(file.path, root): file.count() for file in files}
+        numbers = for_each(root, RecordFile.count, files)
+        counts = {_name(file.path, root): number for file, number in zip(files, numbers, strict=True)}
         formats |= {file.container.name + " (compressed)" * file.compressed for file in files}
-        records = islice(chain.from_iterable(file.features() for file in files), SAMPLED_RECORDS)
+        survey = Survey()
+        for features in islice(chain.from_iterable(file.features() for file in files), SAMPLED_RECORDS):
+            survey.add(features)
+        whole.merge(survey)
         size = sum(file.path.stat().st_size for file in files)
-        splits[name] = SplitFacts(sum(counts.values()), size, counts, infer_schema(records, classes))
+        splits[name] = SplitFacts(sum(counts.values()), size, counts, survey.fields())
     dataset = dataset_with(each.name for split in splits.values() for each in split.schema)
-    return Inspection(dataset, " and ".join(sorted(formats)), splits, tuple(classes[key] for key in sorted(classes)))
+    return Inspection(dataset, " and ".join(sorted(formats)), splits, whole.classes())
 
 
 def find_record(path: StrPath, split: str | None, position: int) -> tuple[str, Record]:
     """Where a record of a split lies, and its values. The first split is the default."""
     from dataprep.formats.values import RecordShaper  # It imports NumPy, which a summary does without.
 
-    root = local_path(path)
+    root = as_path(path)
     manifest = _manifest_of(root)
     groups = {} if manifest else _record_files(root)
     names = list(manifest.splits if manifest else groups)
@@ -84,7 +87,7 @@ def find_record(path: StrPath, split: str | None, position: int) -> tuple[str, R
     raise UsageError(f"{name} has {total:,} records, counted from 0, so there is no record {position:,}.")
 
 
-def _manifest_of(root: Path) -> Manifest | None:
+def _manifest_of(root: AnyPath) -> Manifest | None:
     if not root.exists():
         raise DataError(f"{root} does not exist.", remedy="Give a folder of shards, or one shard.")
     manifest = find_manifest(root)
@@ -109,10 +112,10 @@ def _from_manifest(manifest: Manifest) -> Inspection:
     return Inspection(manifest.dataset, manifest.format, splits, *facts)
 
 
-def _record_files(root: Path) -> dict[str, list[RecordFile]]:
+def _record_files(root: AnyPath) -> dict[str, list[RecordFile]]:
     groups = group_by_split([root], root.parent) if root.is_file() else group_by_split(find_shards(root), root)
-    return {name: list(map(RecordFile, paths)) for name, paths in groups.items()}
+    return {name: for_each(root, RecordFile, paths) for name, paths in groups.items()}
 
 
-def _name(path: Path, root: Path) -> str:
-    return path.name if path == root else path.relative_to(root).as_posix()
+def _name(path: AnyPath, root: AnyPath) -> str:
+    return path.name if path == root else relative_name(path, root)

@@ -1,13 +1,12 @@
 """The preview operation."""
 
-from pathlib import Path
-
 from dataprep.core.errors import OutputError, require_whole
-from dataprep.core.storage import StrPath, local_path, read_range, write_atomically, writing_to
+from dataprep.core.paths import AnyPath, StrPath, as_path, read_range
+from dataprep.core.storage import write_atomically, writing_to
 from dataprep.indexers.opening import open_splits
 
 
-def preview(path: StrPath, out: StrPath = "preview.html", *, samples: int = 8) -> Path:
+def preview(path: StrPath, out: StrPath = "preview.html", *, samples: int = 8) -> AnyPath:
     """Write one self-contained HTML page: `samples` records of each split, histograms, and the repairs and skips.
 
     An earlier preview at `out` is replaced. Any other file there is left alone, with an OutputError.
@@ -15,7 +14,7 @@ def preview(path: StrPath, out: StrPath = "preview.html", *, samples: int = 8) -
     from dataprep.reports.page.document import render_page  # It imports NumPy and Pillow, which inspect does without.
 
     require_whole("samples", samples, 1)
-    root, target = local_path(path), local_path(out)
+    root, target = as_path(path), as_path(out)
     with writing_to(target.parent):
         if target.is_dir() or (target.is_file() and not _is_free(read_range(target, 0, 2048))):
             raise OutputError(f"{target} exists, and is not a preview.", remedy="Choose another file with --out.")

@@ -7,6 +7,7 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 pytest.register_assert_rewrite("tests.support")
+pytest_plugins = ["tests.support.references"]
 
 _FRAMEWORK_FIXTURES = {"tf", "dali", "torch"}
 

@@ -4,23 +4,22 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import Hasher, digest
 from dataprep.core.ledger import read_ledger
 from dataprep.core.manifest import Manifest
+from dataprep.core.paths import AnyPath, StrPath, as_path
 from dataprep.core.progress import Progress
 from dataprep.core.splits import match_split
-from dataprep.core.storage import StrPath, hash_file, local_path
-from dataprep.indexers.meaning import UNLABELLED, first_label, id_of, unprefixed
+from dataprep.core.storage import hash_file
+from dataprep.indexers.meaning import LABEL_KEYS, UNLABELLED, first_label, id_of, unprefixed
 from dataprep.indexers.opening import open_splits
 from dataprep.indexers.scanning import Scanner
 from dataprep.indexers.split import Split
 from dataprep.verifiers.files import verify_files
 
-_LABEL_KEYS = ("class/label", "object/bbox/label")
 _Records = dict[str, tuple[int, bytes]]  # Position and hash, by id.
 
 
@@ -49,7 +48,7 @@ def diff(a: StrPath, b: StrPath, *, workers: int | None = None, progress: Progre
 
     Records are matched by id, or by content if they have none. Raises DataError if either side is damaged.
     """
-    scanner, paths = Scanner("Verifying", workers, progress), (local_path(a), local_path(b))
+    scanner, paths = Scanner("Verifying", workers, progress), (as_path(a), as_path(b))
     for path in paths:
         # A manifest speaks for its shards only once they are known to match it. Repeats are for this to show.
         if faults := [str(each) for each in verify_files(path, scanner).faults if each.check != "duplicate"]:
@@ -107,7 +106,7 @@ def _notes(old: Manifest, new: Manifest) -> Iterator[str]:
             yield f"{name} was {before.get(name)}, and is {after.get(name)}."
 
 
-def _hashed(split: Split, path: Path, scanner: Scanner) -> _Records:
+def _hashed(split: Split, path: AnyPath, scanner: Scanner) -> _Records:
     tasks = [partial(_hash_records, part) for part in split.parts()]
     found = [pair for part in scanner.run(tasks, [shard.size for shard in split.shards], "Comparing") for pair in part]
     ids = [record_id for record_id, _ in found]
@@ -141,7 +140,7 @@ def _fields(split: Split, position: int) -> tuple[str | None, dict[str, bytes]]:
                 hasher.update(digest(part if isinstance(part, bytes) else part.encode()))
                 continue
             array = np.atleast_1d(part)
-            if key in _LABEL_KEYS and array.dtype.kind == "i":
+            if key in LABEL_KEYS and array.dtype.kind == "i":
                 array = np.where(array == UNLABELLED, array, array - base)
             array = array.astype(np.int64) if array.ndim == 1 and array.dtype.kind == "i" else array
             hasher.update(f"{array.dtype} {array.shape}".encode())

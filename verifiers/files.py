@@ -1,9 +1,8 @@
 """Verifying the bytes of whatever a path names: our output, a part of it, or another writer's shards."""
 
-from pathlib import Path
-
 from dataprep.core.errors import DataError
 from dataprep.core.manifest import MANIFEST_NAME, find_manifest, has_ledger
+from dataprep.core.paths import AnyPath, relative_name
 from dataprep.indexers.discovery import find_shards
 from dataprep.indexers.scanning import Scanner
 from dataprep.verifiers.findings import Finding, Report
@@ -11,8 +10,8 @@ from dataprep.verifiers.foreign import verify_foreign
 from dataprep.verifiers.own import verify_own, verify_part
 
 
-def verify_files(path: Path, scanner: Scanner) -> Report:
-    if report := _verify_as_part(path.absolute(), scanner):
+def verify_files(path: AnyPath, scanner: Scanner) -> Report:
+    if not has_ledger(path) and (report := _verify_as_part(path.absolute(), scanner)):
         return report
     if path.is_file():
         return verify_foreign(path.parent, [path], scanner, whole_folder=False)
@@ -39,14 +38,14 @@ def verify_files(path: Path, scanner: Scanner) -> Report:
     return report
 
 
-def _verify_as_part(path: Path, scanner: Scanner) -> Report | None:
+def _verify_as_part(path: AnyPath, scanner: Scanner) -> Report | None:
     """A shard or a split's folder inside one of our outputs is checked against that output's manifest."""
     for out in filter(has_ledger, path.parents[:2]):
         try:
             manifest = find_manifest(out)
         except DataError:
             continue
-        if manifest and (report := verify_part(out, manifest, path.relative_to(out).as_posix(), scanner)).splits:
+        if manifest and (report := verify_part(out, manifest, relative_name(path, out), scanner)).splits:
             return report
     return None
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
-from dataprep.core.storage import size_or_zero
+from dataprep.core.paths import (
+    AnyPath,
+    relative_name,
+    size_or_zero,
+)
 from dataprep.core.text import counted
 from dataprep.indexers.discovery import find_index, group_by_split, index_problem, numbering_gaps, orphaned_indexes
 from dataprep.indexers.scanning import ForeignScan, Scanner, scan_foreign
@@ -13,12 +16,12 @@ from dataprep.verifiers.findings import Finding, Report, SplitCount, scan_findin
 from dataprep.verifiers.shards import REINDEX
 
 
-def verify_foreign(root: Path, paths: list[Path], scanner: Scanner, whole_folder: bool) -> Report:
+def verify_foreign(root: AnyPath, paths: list[AnyPath], scanner: Scanner, whole_folder: bool) -> Report:
     sizes = {path: size_or_zero(path) for path in paths}
     results = scanner.run([partial(scan_foreign, path) for path in paths], list(sizes.values()))
     scans = dict(zip(paths, results, strict=True))
     indexes = {path: find_index(path, root) for path in paths}
-    names = {path: path.relative_to(root).as_posix() for path in paths}
+    names = {path: relative_name(path, root) for path in paths}
 
     report = Report()
     for split, members in group_by_split(paths, root).items():
@@ -29,9 +32,7 @@ def verify_foreign(root: Path, paths: list[Path], scanner: Scanner, whole_folder
         records = sum(len(scans[path].scan.ids) for path in members)
         report.splits[split] = SplitCount(len(members), records, sum(sizes[path] for path in members))
     for pattern, gap in numbering_gaps(paths) if whole_folder else ():
-        report.findings.append(
-            Finding("shard", pattern.relative_to(root).as_posix(), gap, "Fetch the whole set again.")
-        )
+        report.findings.append(Finding("shard", relative_name(pattern, root), gap, "Fetch the whole set again."))
 
     for name in orphaned_indexes(root) if whole_folder else ():
         report.findings.append(Finding("index", name, "its shard is gone", "Fetch the shard, or remove the index."))
@@ -49,7 +50,7 @@ def verify_foreign(root: Path, paths: list[Path], scanner: Scanner, whole_folder
     return report
 
 
-def _check_file(root: Path, name: str, result: ForeignScan, index: Path | None) -> Iterator[Finding]:
+def _check_file(root: AnyPath, name: str, result: ForeignScan, index: AnyPath | None) -> Iterator[Finding]:
     scan = result.scan
     yield from scan_findings(name, scan, result.remedy)
     if scan.complete and not scan.ids:
@@ -58,4 +59,4 @@ def _check_file(root: Path, name: str, result: ForeignScan, index: Path | None) 
         yield Finding("shard", name, problem, result.remedy, severity="error" if fatal else "warning")
     if index and scan.complete and (mismatch := index_problem(index.read_bytes(), scan.units.sizes)):
         remedy = f"If {name} was not cut short: {REINDEX[0].lower()}{REINDEX[1:]}"
-        yield Finding("index", index.relative_to(root).as_posix(), mismatch, remedy)
+        yield Finding("index", relative_name(index, root), mismatch, remedy)

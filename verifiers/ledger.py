@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from dataprep.core.errors import DataError
 from dataprep.core.ledger import add_to_tally, imbalances, read_entries
 from dataprep.core.manifest import Manifest, SplitEntry, Tally
+from dataprep.core.paths import AnyPath
 from dataprep.indexers.scanning import REBUILD
 from dataprep.verifiers.duplicates import duplicate_ids
 from dataprep.verifiers.findings import Finding
@@ -17,7 +17,9 @@ RECONVERT = "Convert again with --overwrite."
 _Listed = dict[str, list[tuple[str, str | None]]]
 
 
-def check_ledger(out: Path, manifest: Manifest, split: SplitEntry, results: Sequence[ShardResult]) -> Iterator[Finding]:
+def check_ledger(
+    out: AnyPath, manifest: Manifest, split: SplitEntry, results: Sequence[ShardResult]
+) -> Iterator[Finding]:
     path = out / split.ledger
     ids = {shard.files[0]: result.ids for shard, result in zip(split.shards, results, strict=True)}
     try:
@@ -42,7 +44,7 @@ def check_ledger(out: Path, manifest: Manifest, split: SplitEntry, results: Sequ
     yield from duplicate_ids(ids.items(), REBUILD)
 
 
-def _read(path: Path, split: SplitEntry) -> tuple[Tally, _Listed]:
+def _read(path: AnyPath, split: SplitEntry) -> tuple[Tally, _Listed]:
     tally = Tally()
     listed: _Listed = {shard.files[0]: [] for shard in split.shards}
     for line, entry in enumerate(read_entries(path), 1):

@@ -1,7 +1,6 @@
 """Verifying a folder that has a manifest."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from dataprep.core.hashing import UnorderedHash
 from dataprep.core.manifest import (
@@ -13,7 +12,11 @@ from dataprep.core.manifest import (
     compute_fingerprints,
     is_unfinished,
 )
-from dataprep.core.storage import is_clutter, walk_files
+from dataprep.core.paths import (
+    AnyPath,
+    is_clutter,
+    walk_files,
+)
 from dataprep.formats.registry import get_format
 from dataprep.indexers.discovery import would_be_read_as_shard
 from dataprep.indexers.scanning import REBUILD, Scanner, sums_with_sidecars
@@ -22,7 +25,7 @@ from dataprep.verifiers.ledger import RECONVERT, check_ledger
 from dataprep.verifiers.shards import ShardCheck, ShardResult, check_sidecar
 
 
-def verify_part(out: Path, manifest: Manifest, part: str, scanner: Scanner) -> Report:
+def verify_part(out: AnyPath, manifest: Manifest, part: str, scanner: Scanner) -> Report:
     """Only the shards that are, or lie under, the path `part`."""
     report = Report(unchecked=[f"The ledger, duplicates and the other shards. Verify {out} for those."])
     for name, split in manifest.splits.items():
@@ -35,7 +38,7 @@ def verify_part(out: Path, manifest: Manifest, part: str, scanner: Scanner) -> R
 
 
 def _check_shards(
-    out: Path, manifest: Manifest, shards: list[tuple[SplitEntry, ShardEntry]], scanner: Scanner
+    out: AnyPath, manifest: Manifest, shards: list[tuple[SplitEntry, ShardEntry]], scanner: Scanner
 ) -> tuple[list[ShardResult], list[int]]:
     tasks = [
         ShardCheck(out, manifest.format, shard, sums_with_sidecars(manifest, shard.files), split.schema)
@@ -45,7 +48,7 @@ def _check_shards(
     return scanner.run(tasks, sizes), sizes
 
 
-def verify_own(out: Path, manifest: Manifest, scanner: Scanner) -> Report:
+def verify_own(out: AnyPath, manifest: Manifest, scanner: Scanner) -> Report:
     every_shard = [(split, shard) for split in manifest.splits.values() for shard in split.shards]
     all_results, sizes = _check_shards(out, manifest, every_shard, scanner)
     report, start = Report(), 0
@@ -61,7 +64,7 @@ def verify_own(out: Path, manifest: Manifest, scanner: Scanner) -> Report:
     return report
 
 
-def _check_split(out: Path, manifest: Manifest, split_name: str, results: Sequence[ShardResult]) -> list[Finding]:
+def _check_split(out: AnyPath, manifest: Manifest, split_name: str, results: Sequence[ShardResult]) -> list[Finding]:
     split = manifest.splits[split_name]
     findings = [finding for result in results for finding in result.findings]
     findings += _misplaced(manifest, split, results)
@@ -85,7 +88,7 @@ def _misplaced(manifest: Manifest, split: SplitEntry, results: Sequence[ShardRes
                 yield Finding("shard", name, f"it holds the content of {owners[found]}", REBUILD)
 
 
-def _strays(out: Path, manifest: Manifest) -> Iterator[Finding]:
+def _strays(out: AnyPath, manifest: Manifest) -> Iterator[Finding]:
     for name in sorted(
         name for name, _ in walk_files(out, ignore=lambda name: name.startswith(".") or name == "lost+found")
     ):

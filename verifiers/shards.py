@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.core.manifest import ShardEntry
+from dataprep.core.paths import AnyPath
 from dataprep.core.schema import Schema
 from dataprep.core.storage import FileSum
 from dataprep.formats.base import Scan, record_checksums
@@ -29,7 +29,7 @@ class ShardResult(NamedTuple):
 class ShardCheck:
     """A task for a worker. `sums` is the manifest's entry for each of the shard's files and sidecars."""
 
-    out: Path
+    out: AnyPath
     format: str
     shard: ShardEntry
     sums: dict[str, FileSum]
@@ -57,7 +57,7 @@ class ShardCheck:
             yield from check_sidecar(self.out, sidecar, None if scan.faults else content, self.sums)
 
 
-def check_sidecar(out: Path, name: str, content: bytes | None, sums: dict[str, FileSum]) -> Iterator[Finding]:
+def check_sidecar(out: AnyPath, name: str, content: bytes | None, sums: dict[str, FileSum]) -> Iterator[Finding]:
     stored = read_if_intact(out, name, sums)
     if stored is None:
         problem = "it is stale, damaged or another shard's" if (out / name).exists() else "the file is missing"

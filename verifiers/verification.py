@@ -1,12 +1,14 @@
 """The verify operation. The further checks are imported when asked for, so that a plain one starts without NumPy."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from typing import Any
 
+from dataprep.core.engines import EngineChoice
 from dataprep.core.errors import DataError, UsageError, require_whole
+from dataprep.core.paths import StrPath, as_path
 from dataprep.core.progress import Progress
 from dataprep.core.splits import match_split
-from dataprep.core.storage import StrPath, local_path
 from dataprep.indexers.opening import open_splits
 from dataprep.indexers.scanning import Scanner
 from dataprep.verifiers.files import verify_files
@@ -28,6 +30,8 @@ def verify(
     expect: Mapping[str, int] | None = None,
     strict: bool = False,
     workers: int | None = None,
+    engine: str = "local",
+    ray_address: str | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Read every byte of a folder of shards, or of one shard, and report every fault.
@@ -42,36 +46,39 @@ def verify(
     limit, crop: the reader's keywords of those names.
     expect: the number of records by split.
     strict: warnings fail too.
+    engine, ray_address: as for `convert`.
     """
     _check_usage(locals())
-    path, scanner = local_path(out), Scanner("Verifying", workers, progress)
-    report = verify_files(path, scanner)
-    sound, report.strict = report.ok, strict
-    report.findings += _unexpected(report, expect or {})
-    if not (deep or against is not None or world_size):
+    choice, path = EngineChoice(engine, workers, ray_address), as_path(out)
+    with choice.open() if engine == "ray" else nullcontext() as cluster:
+        path, scanner = path.absolute() if cluster else path, Scanner("Verifying", workers, progress, cluster)
+        report = verify_files(path, scanner)
+        sound, report.strict = report.ok, strict
+        report.findings += _unexpected(report, expect or {})
+        if not (deep or against is not None or world_size):
+            return report
+        if not sound:
+            report.unchecked.append("Contents, source and epochs, since the files have faults. Mend those first.")
+            return report
+        try:
+            splits = open_splits(path)
+            if deep:
+                from dataprep.verifiers.deep.contents import check_contents
+
+                check_contents(splits, scanner, report)
+            if against is not None:
+                from dataprep.verifiers.source.comparison import compare_with_source
+
+                paths = {name: value for name, value in (("annotations", annotations), ("images", images)) if value}
+                compare_with_source(path, splits, as_path(against).absolute(), paths, scanner, report)
+            if world_size and batch_size:
+                from dataprep.verifiers.epochs.accounting import Job, check_epochs
+
+                check_epochs(path, splits, Job(world_size, batch_size, limit, crop), reader, scanner.progress, report)
+        except DataError as error:
+            problem = " ".join((error.message, *error.problems)).rstrip(".")
+            report.findings.append(Finding("content", ".", problem, error.remedy))
         return report
-    if not sound:
-        report.unchecked.append("Contents, source and epochs, since the files have faults. Mend those first.")
-        return report
-    try:
-        splits = open_splits(path)
-        if deep:
-            from dataprep.verifiers.deep.contents import check_contents
-
-            check_contents(splits, scanner, report)
-        if against is not None:
-            from dataprep.verifiers.source.comparison import compare_with_source
-
-            paths = {name: value for name, value in (("annotations", annotations), ("images", images)) if value}
-            compare_with_source(path, splits, local_path(against), paths, scanner, report)
-        if world_size and batch_size:
-            from dataprep.verifiers.epochs.accounting import Job, check_epochs
-
-            check_epochs(path, splits, Job(world_size, batch_size, limit, crop), reader, scanner.progress, report)
-    except DataError as error:
-        problem = " ".join((error.message, *error.problems)).rstrip(".")
-        report.findings.append(Finding("content", ".", problem, error.remedy))
-    return report
 
 
 def _check_usage(given: dict[str, Any]) -> None:

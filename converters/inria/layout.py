@@ -4,14 +4,18 @@ import logging
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.core.blobs import Blob
 from dataprep.core.errors import DataError, UsageError
+from dataprep.core.paths import (
+    ONE_PATH,
+    StrPath,
+    as_path,
+)
 from dataprep.core.pixels import is_image_name
+from dataprep.core.remote import RemotePath
 from dataprep.core.splits import refuse_unnamed_beside_train, split_in_name
-from dataprep.core.storage import StrPath
 from dataprep.core.text import abridged, counted, storable
 from dataprep.core.textfiles import read_whole, to_utf8
 from dataprep.core.tree import Tree, file_blob
@@ -101,10 +105,10 @@ def _held_names(val_tiles: ValTiles, names: Iterable[str]) -> set[str]:
         return set(filter(_CUSTOMARY.fullmatch, names))
     if val_tiles in ("cerebras", "none"):
         return set(_CEREBRAS.intersection(names)) if val_tiles == "cerebras" else set()
-    if isinstance(val_tiles, str | os.PathLike):
-        path = Path(val_tiles)
-        is_list = os.path.isfile(path) and not is_image_name(path.name)
-        text = to_utf8(read_whole(file_blob(path)), path.name).decode() if is_list else os.fspath(val_tiles)
+    if isinstance(val_tiles, ONE_PATH):
+        path = as_path(val_tiles)
+        is_list = (isinstance(path, RemotePath) or os.path.isfile(path)) and not is_image_name(path.name)
+        text = to_utf8(read_whole(file_blob(path)), path.name).decode() if is_list else str(val_tiles)
         val_tiles = re.split(r"[,;\t\r\n]", text)
     wanted = {_key(name) for given in val_tiles if (name := given.strip(' "'))}
     if unknown := sorted(wanted - set(names)):

@@ -4,7 +4,6 @@ It is stored as one strip per column of patches, which makes every patch a singl
 """
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -17,8 +16,12 @@ from dataprep.core.errors import BadItemError
 from dataprep.core.grids import window_starts
 from dataprep.core.hashing import hexdigest
 from dataprep.core.ledger import Note
+from dataprep.core.paths import (
+    AnyPath,
+    read_range,
+)
 from dataprep.core.statistics import Measurements
-from dataprep.core.storage import read_range
+from dataprep.core.storage import scratch_file
 from dataprep.core.text import storable
 
 
@@ -36,7 +39,7 @@ class PatchBuilder:
     form: RecordForm
     patch: int
     stride: int
-    scratch: Path = field(repr=False)
+    scratch: AnyPath = field(repr=False)
 
     def corners(self, tile: Tile) -> list[tuple[int, int]]:
         rows, columns = (window_starts(side, self.patch, self.stride) for side in tile.header[:2])
@@ -79,7 +82,7 @@ class PatchBuilder:
             notes.append(Note("padded", "the tile is smaller than a patch, and was padded with zeros"))
         for name, array in arrays.items():
             full = np.pad(array, [*padding, (0, 0)]) if padded else array
-            with self._path(tile, name).open("wb") as file:
+            with scratch_file(self._path(tile, name)) as file:
                 for x in window_starts(tile.header.width, self.patch, self.stride):
                     file.write(np.ascontiguousarray(full[:, x : x + self.patch]).data)
         return _Account(source_hash, None, notes, measure_tile(arrays))
@@ -94,7 +97,7 @@ class PatchBuilder:
     def _account(self, tile: Tile) -> _Account:
         return msgspec.msgpack.decode(self._path(tile, "account").read_bytes(), type=_Account)
 
-    def _path(self, tile: Tile, kind: str) -> Path:
+    def _path(self, tile: Tile, kind: str) -> AnyPath:
         return self.scratch / f"{hexdigest(storable(tile.image.name).encode())}.{kind}"
 
 

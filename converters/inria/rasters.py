@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dataprep.core.blobs import Blob
 from dataprep.core.decoding import decode_strictly
-from dataprep.core.errors import BadItemError
+from dataprep.core.errors import BadItemError, StorageError
 from dataprep.core.geotiff import read_georeference
 from dataprep.core.ledger import Note
 from dataprep.core.pixels import opened_image
@@ -122,7 +122,7 @@ def _first_page(file: BinaryIO) -> Iterator[tifffile.TiffPage]:
             if any(other.shape == page.shape and not getattr(other, "subfiletype", 0) for other in tiff.pages[1:2]):
                 raise BadItemError("several-pages", "the TIFF has several full-size pages; save its bands in one")
             yield page
-    except (BadItemError, MemoryError):
+    except (BadItemError, StorageError, MemoryError):
         raise
     except Exception as error:  # Each codec has its own types.
         raise BadItemError("damaged-image", f"the TIFF is cut short or damaged ({error})") from None

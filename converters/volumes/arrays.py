@@ -8,7 +8,6 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -18,6 +17,9 @@ from dataprep.converters.volumes.raw_array import read_box
 from dataprep.core.errors import BadItemError, DataprepError
 from dataprep.core.extras import import_extra
 from dataprep.core.hashing import hexdigest
+from dataprep.core.paths import AnyPath
+from dataprep.core.remote import RemotePath
+from dataprep.core.storage import scratch_file
 from dataprep.core.text import storable
 
 BoxReader = Callable[[Sequence[slice]], NDArray[Any]]
@@ -32,7 +34,7 @@ class StoredArray:
     `grain` is the extent per axis that it pays to read at once, such as a chunk's.
     """
 
-    path: str = field(repr=False)
+    path: AnyPath = field(repr=False)
     name: str
     key: str
     shape: tuple[int, ...]
@@ -54,16 +56,16 @@ class StoredArray:
     def details(self) -> dict[str, Any]:
         return {}
 
-    def unpack(self, scratch: Path) -> None:
+    def unpack(self, scratch: AnyPath) -> None:
         raise NotImplementedError
 
     @contextmanager
-    def reader(self, scratch: Path) -> Iterator[BoxReader]:
+    def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
         raise NotImplementedError
 
 
 @contextmanager
-def reading(title: str, path: str) -> Iterator[None]:
+def reading(title: str, path: AnyPath) -> Iterator[None]:
     """Around the containers' libraries, each of which has its own errors and puts paths in them."""
     try:
         with warnings.catch_warnings():
@@ -73,7 +75,7 @@ def reading(title: str, path: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = (error.strerror if isinstance(error, OSError) else None) or str(error)
-        cause = cause.replace(os.path.dirname(path) + os.sep, "")
+        cause = cause.replace(f"{path.parent}{os.sep}", "")
         raise BadItemError("damaged-file", f"{title} is cut short, damaged or unreadable ({cause})") from None
 
 
@@ -99,15 +101,15 @@ class FlatArray(StoredArray):
     def details(self) -> dict[str, Any]:
         return {"affine": self.affine} if self.affine else {}
 
-    def unpack(self, scratch: Path) -> None:
+    def unpack(self, scratch: AnyPath) -> None:
         """A fault of the source is left beside the copy, for `reader` to raise. One of the disk is raised here."""
         target = self._unpacked(scratch)
-        with target.open("wb") as copy:
+        with scratch_file(target) as copy:
             try:
                 for block in self._blocks():
                     copy.write(block)
             except BadItemError as error:
-                target.with_suffix(".fault").write_text(error.detail, "utf-8")
+                target.with_suffix(".fault").write_bytes(error.detail.encode())
 
     def _blocks(self) -> Iterator[bytes]:
         remaining = self.offset + math.prod(self.shape) * self.stored_dtype.itemsize
@@ -120,21 +122,19 @@ class FlatArray(StoredArray):
 
     @contextmanager
     def _open_packed(self) -> Iterator[IO[bytes] | gzip.GzipFile]:
-        if self.packing == "gzip":
-            with gzip.open(self.path) as stream:
+        with self.path.open("rb") as file:
+            packed = gzip.open(file) if self.packing == "gzip" else zipfile.ZipFile(file).open(f"{self.key}.npy")  # noqa: SIM115
+            with packed as stream:
                 yield stream
-        else:
-            with zipfile.ZipFile(self.path) as archive, archive.open(f"{self.key}.npy") as member:
-                yield member
 
-    def _unpacked(self, scratch: Path) -> Path:
+    def _unpacked(self, scratch: AnyPath) -> AnyPath:
         return scratch / f"{hexdigest(self.title.encode())}.values"
 
     @contextmanager
-    def reader(self, scratch: Path) -> Iterator[BoxReader]:
-        path = self._unpacked(scratch) if self.is_packed else Path(self.path)
+    def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
+        path = self._unpacked(scratch) if self.is_packed else self.path
         if self.is_packed and (fault := path.with_suffix(".fault")).exists():
-            raise BadItemError("damaged-file", fault.read_text("utf-8"))
+            raise BadItemError("damaged-file", fault.read_bytes().decode())
         order = slice(None, None, -1 if self.fortran else 1)
 
         def read(box: Sequence[slice]) -> NDArray[Any]:
@@ -149,7 +149,7 @@ class FlatArray(StoredArray):
 @dataclass(frozen=True)
 class Hdf5Array(StoredArray):
     @contextmanager
-    def reader(self, scratch: Path) -> Iterator[BoxReader]:
+    def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
         with open_hdf5(self.path, self.name) as file:
             dataset = file[self.key]
             yield lambda box: dataset[tuple(box)]
@@ -160,17 +160,22 @@ class ZarrArray(StoredArray):
     absent_chunks: int = 0
 
     @contextmanager
-    def reader(self, scratch: Path) -> Iterator[BoxReader]:
+    def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
         import zarr  # It takes longer to import than many volumes take to convert.
 
-        array = zarr.open_array(Path(self.path), path=self.key, mode="r")
+        from dataprep.converters.volumes.zarr_store import store_at
+
+        array = zarr.open_array(store_at(self.path), path=self.key, mode="r")
         with zarr.config.set({"async.concurrency": 2}):  # Each chunk in flight is held whole.
             yield lambda box: np.asarray(array[tuple(box)])
 
 
-def open_hdf5(path: str, name: str) -> Any:
+@contextmanager
+def open_hdf5(path: AnyPath, name: str) -> Iterator[Any]:
+    h5py = import_extra("h5py", "hdf5", f"Reading {name}")
     # Locking would fail on many network file systems, and guards nothing in a file that is only read.
-    return import_extra("h5py", "hdf5", f"Reading {name}").File(path, "r", locking=False)
+    with h5py.File(path.open() if isinstance(path, RemotePath) else path, "r", locking=False) as file:
+        yield file
 
 
 def flat_grain(shape: tuple[int, ...], fortran: bool) -> tuple[int, ...]:

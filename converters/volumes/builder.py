@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from dataprep.converters.source import Built, Sink
 from dataprep.converters.volumes.arrays import StoredArray, reading
 from dataprep.converters.volumes.blocks import Block, Oriented, aligned_ranges
 from dataprep.core.errors import BadItemError
-from dataprep.core.hashing import Hasher
+from dataprep.core.hashing import Hasher, hash_sequence
 from dataprep.core.ledger import Note
 from dataprep.core.measuring import measure
+from dataprep.core.paths import AnyPath
 from dataprep.core.statistics import Measurements, merge_into
 from dataprep.formats.npy import bytes_of
 
@@ -27,7 +27,7 @@ _LARGEST_STRIP_BYTES = 96 << 20  # Past this, large chunks are read more than on
 
 @dataclass(frozen=True)
 class VolumeBuilder:
-    scratch: Path = field(repr=False)
+    scratch: AnyPath = field(repr=False)
 
     def slab_hash(self, item: Block, start: int, stop: int) -> str:
         hasher = Hasher()
@@ -35,6 +35,9 @@ class VolumeBuilder:
             for _, _, values in self._strips(item, source, start, stop):
                 hasher.update(bytes_of(values))
         return hasher.hexdigest()
+
+    def source_hash(self, item: Block, slab_hashes: list[str]) -> str:
+        return hash_sequence(each.encode() for each in slab_hashes)
 
     def build_slab(self, item: Block, start: int, stop: int, sinks: dict[str, Sink]) -> Built:
         hasher, measurements, notes = Hasher(), Measurements(), list[Note]()
@@ -74,7 +77,7 @@ class VolumeBuilder:
 @dataclass(frozen=True)
 class UnpackStage:
     array: StoredArray
-    scratch: Path
+    scratch: AnyPath
     size: int
 
     def __call__(self, hash_only: bool) -> None:

@@ -1,10 +1,9 @@
 """The arrays that a file or store holds, from its headers alone."""
 
+import gzip
 import math
-import os
 import re
 import zipfile
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -21,19 +20,21 @@ from dataprep.converters.volumes.arrays import (
 from dataprep.core.errors import BadItemError
 from dataprep.core.extras import import_extra
 from dataprep.core.ledger import Note
+from dataprep.core.paths import AnyPath
+from dataprep.core.remote import RemotePath
 from dataprep.core.text import storable
 
 SUFFIX = re.compile(r"\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$", re.IGNORECASE)
 _ZARR_MARKERS = (".zarray", ".zgroup", "zarr.json")
 
 
-def is_zarr(folder: Path) -> bool:
+def is_zarr(folder: AnyPath) -> bool:
     return any((folder / marker).is_file() for marker in _ZARR_MARKERS)
 
 
-def list_arrays(path: str, name: str) -> list[StoredArray] | Note:
+def list_arrays(path: AnyPath, name: str) -> list[StoredArray] | Note:
     """In order of their keys, or why the file is unusable."""
-    suffix = "zarr" if os.path.isdir(path) else match[1].lower() if (match := SUFFIX.search(name)) else ""
+    suffix = "zarr" if path.is_dir() else match[1].lower() if (match := SUFFIX.search(name)) else ""
     lister = {"npy": _npy, "npz": _npz, "zarr": _zarr, "nii": _nifti, "nii.gz": _nifti}.get(suffix, _hdf5)
     try:
         with reading(storable(name), path):
@@ -42,7 +43,7 @@ def list_arrays(path: str, name: str) -> list[StoredArray] | Note:
         return Note(error.reason, error.detail)
 
 
-def _flat_npy(file: IO[bytes], size: int, path: str, name: str, key: str) -> FlatArray:
+def _flat_npy(file: IO[bytes], size: int, path: AnyPath, name: str, key: str) -> FlatArray:
     major, _ = np.lib.format.read_magic(file)
     # Version 3 differs from 2 only in the encoding of field names, which plain numbers do not have.
     read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
@@ -53,14 +54,14 @@ def _flat_npy(file: IO[bytes], size: int, path: str, name: str, key: str) -> Fla
     return FlatArray(path, name, key, shape, dtype, flat_grain(shape, fortran), dtype, file.tell(), fortran, packing)
 
 
-def _npy(path: str, name: str) -> list[StoredArray]:
-    with open(path, "rb") as file:
-        return [_flat_npy(file, os.path.getsize(path), path, name, "")]
+def _npy(path: AnyPath, name: str) -> list[StoredArray]:
+    with path.open("rb") as file:
+        return [_flat_npy(file, path.stat().st_size, path, name, "")]
 
 
-def _npz(path: str, name: str) -> list[StoredArray]:
+def _npz(path: AnyPath, name: str) -> list[StoredArray]:
     arrays: list[StoredArray] = []
-    with zipfile.ZipFile(path) as archive:
+    with path.open("rb") as whole, zipfile.ZipFile(whole) as archive:
         for member in archive.infolist():
             if member.filename.endswith(".npy"):
                 with archive.open(member) as file:
@@ -68,7 +69,7 @@ def _npz(path: str, name: str) -> list[StoredArray]:
     return arrays
 
 
-def _hdf5(path: str, name: str) -> list[StoredArray]:
+def _hdf5(path: AnyPath, name: str) -> list[StoredArray]:
     arrays: list[StoredArray] = []
 
     links: dict[str, Any] = {}
@@ -84,10 +85,12 @@ def _hdf5(path: str, name: str) -> list[StoredArray]:
     return arrays
 
 
-def _zarr(path: str, name: str) -> list[StoredArray]:
+def _zarr(path: AnyPath, name: str) -> list[StoredArray]:
     import zarr  # It takes longer to import than many volumes take to convert.
 
-    root = zarr.open(Path(path), mode="r")
+    from dataprep.converters.volumes.zarr_store import store_at
+
+    root = zarr.open(store_at(path), mode="r")
     nodes = [("", root)] if isinstance(root, zarr.Array) else root.members(max_depth=None)
     arrays: list[StoredArray] = []
     for key, node in nodes:
@@ -101,15 +104,22 @@ def _zarr(path: str, name: str) -> list[StoredArray]:
     return arrays
 
 
-def _nifti(path: str, name: str) -> list[StoredArray]:
-    image = import_extra("nibabel", "nifti", f"Reading {name}").load(path)
+def _nifti(path: AnyPath, name: str) -> list[StoredArray]:
+    nibabel = import_extra("nibabel", "nifti", f"Reading {name}")
+    packing = "gzip" if name.lower().endswith(".gz") else None
+    if isinstance(path, RemotePath):
+        stream = gzip.open(path.open()) if packing else path.open()  # noqa: SIM115
+        kind = nibabel.Nifti2Image if stream.read(7)[4:] == b"n+2" else nibabel.Nifti1Image
+        stream.seek(0)
+        image = kind.from_stream(stream)
+    else:
+        image = nibabel.load(path)
     proxy, shape = image.dataobj, tuple(map(int, image.shape))
     if len(shape) > 4:  # Vectors lie on the fifth axis, behind a time axis of length 1.
         shape = (*shape[:3], *(side for side in shape[3:] if side != 1))
     scale = None if (proxy.slope, proxy.inter) == (1, 0) else (float(proxy.slope), float(proxy.inter))
     dtype = np.dtype(np.float64) if scale else proxy.dtype
-    packing = "gzip" if name.lower().endswith(".gz") else None
-    if not packing and os.path.getsize(path) < proxy.offset + math.prod(shape) * proxy.dtype.itemsize:
+    if not packing and path.stat().st_size < proxy.offset + math.prod(shape) * proxy.dtype.itemsize:
         raise EOFError("it ends before its values do")
     layout = (proxy.dtype, int(proxy.offset), True, packing, scale, np.nan_to_num(image.affine).tolist())
     return [FlatArray(path, name, "", shape, dtype, flat_grain(shape, True), *layout)]

@@ -3,13 +3,15 @@
 import logging
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.converters.volumes.containers import SUFFIX, is_zarr
 from dataprep.core.errors import DataError
+from dataprep.core.paths import (
+    AnyPath,
+    is_clutter,
+)
 from dataprep.core.splits import refuse_unnamed_beside_train, split_in_name
-from dataprep.core.storage import is_clutter
 from dataprep.core.text import abridged, storable
 
 KNOWN_LAYOUTS = (
@@ -32,7 +34,7 @@ _DECATHLON = {
 class Entry(NamedTuple):
     """A file or a zarr store. `name` is relative to RAW."""
 
-    path: str
+    path: AnyPath
     name: str
 
 
@@ -44,14 +46,14 @@ class Pair(NamedTuple):
     label: Entry | None
 
 
-def find_pairs(raw: Path) -> dict[str, list[Pair]]:
+def find_pairs(raw: AnyPath) -> dict[str, list[Pair]]:
     if not raw.exists():
         raise DataError(f"{raw} does not exist.", remedy="Give a volume's file, or a folder of them.")
     if raw.is_file() or is_zarr(raw):
         name = raw.resolve().name if raw.name in ("", "..") else raw.name
         if raw.is_file() and not SUFFIX.search(name):
             return {}
-        return {"train": [Pair(storable(SUFFIX.sub("", name)), Entry(str(raw.absolute()), name), None)]}
+        return {"train": [Pair(storable(SUFFIX.sub("", name)), Entry(raw.absolute(), name), None)]}
     files: dict[str, dict[str, dict[str, Entry]]] = {}
     clashes, others, named = [], list[str](), dict[str, str | None]()
     for entry in _walk(raw.absolute(), "", frozenset(), others):
@@ -70,17 +72,17 @@ def find_pairs(raw: Path) -> dict[str, list[Pair]]:
     }
 
 
-def _walk(folder: Path, prefix: str, ancestors: frozenset[Path], others: list[str]) -> Iterator[Entry]:
+def _walk(folder: AnyPath, prefix: str, ancestors: frozenset[AnyPath], others: list[str]) -> Iterator[Entry]:
     """Not the common walk: a zarr store is one entry, and may hold millions of files."""
     try:
-        children = [] if folder.resolve() in ancestors else sorted(folder.iterdir())
+        children = [] if folder.resolve() in ancestors else list[AnyPath](folder.iterdir())
     except OSError as error:
         raise DataError(f"{folder} cannot be listed: {error.strerror}.", remedy="Fix its permissions.") from None
-    for child in children:
+    for child in sorted(children, key=lambda child: child.name):
         if is_clutter(child.name):
             continue
         if SUFFIX.search(child.name) or is_zarr(child):
-            yield Entry(str(child), prefix + child.name)
+            yield Entry(child, prefix + child.name)
         elif child.is_dir():
             yield from _walk(child, f"{prefix}{child.name}/", ancestors | {folder.resolve()}, others)
         elif not child.name.lower().endswith((".txt", ".md", ".json", ".csv", ".tsv", ".yaml", ".yml")):

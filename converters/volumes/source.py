@@ -82,7 +82,9 @@ class VolumeSource:
             try:
                 found[pair.name] = self._arrays_of(pair, contents)
             except BadItemError as error:
-                rejected.append(_rejection(pair.name, (pair.data or pair.label or Entry("", "")).name, error))
+                rejected.append(
+                    _rejection(pair.name, next(each.name for each in (pair.data, pair.label) if each), error)
+                )
         labels = [pair.label.name for pair in pairs if pair.label]
         labels += [arrays["label"].title for arrays in found.values() if "label" in arrays]
         for name in [name for name, arrays in found.items() if labels and "label" not in arrays]:

@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 
 from dataprep.core.errors import BadItemError
+from dataprep.core.threads import ahead, in_chunks, thread_pool
 from dataprep.readers.coco.mask_rcnn import Parser
 from dataprep.readers.coco.params import Params
 from dataprep.readers.coco.samples import Sample, SampleSource
 from dataprep.readers.draws import sample_rng
 from dataprep.readers.filling import Slots, filled_batches
 from dataprep.readers.plan import Step
-from dataprep.readers.prefetch import ahead, in_chunks, thread_pool
 from dataprep.readers.reader import Batch, Batches, Transform
 
 

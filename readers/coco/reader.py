@@ -8,7 +8,7 @@ import numpy as np
 
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import is_installed
-from dataprep.core.storage import StrPath
+from dataprep.core.paths import StrPath
 from dataprep.readers.coco.batching import Batcher
 from dataprep.readers.coco.mask_rcnn import FEATURES, Parser
 from dataprep.readers.coco.params import Params
@@ -30,6 +30,7 @@ class CocoReader(Reader):
     """
 
     dataset_name = "coco"
+    _reads_whole_records = True
 
     def __init__(
         self,
@@ -59,6 +60,9 @@ class CocoReader(Reader):
         self._source = self._split and SampleSource(
             self._split, self._masks, self._params.regenerate_source_id, self._keeps_in_memory
         )
+
+    def _is_kept(self, index: int) -> bool:
+        return bool(self._source and index in (self._source.kept or ()))
 
     def _shapes(self) -> Shapes:
         if self.mode == "plain":

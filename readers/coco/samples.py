@@ -100,16 +100,16 @@ class SampleSource:
         self._split, self._masks, self._regenerate_ids = split, masks, regenerate_ids
         self._prefix = "" if split.shards[0].format == "ofrecord" else "image/"
         self._keys = {self._prefix + key for key in _KEYS if masks or key != "object/mask"}
-        self._kept: dict[int, Record] | None = {} if keep else None
+        self.kept: dict[int, Record] | None = {} if keep else None
 
     def bad_record(self, index: int, problem: object) -> DataError:
         return DataError(f"{self._split.locate(index)}: {problem}.", remedy="Convert the raw data with dataprep.")
 
     def sample(self, index: int) -> Sample:
         """Raises BadItemError."""
-        stored = (self._kept or {}).get(index) or self._split.read(index, self._keys)
-        if self._kept is not None:
-            self._kept[index] = stored
+        stored = (self.kept or {}).get(index) or self._split.read(index, self._keys)
+        if self.kept is not None:
+            self.kept[index] = stored
         record = {key.removeprefix(self._prefix): value for key, value in stored.items()}
         if not isinstance(record.get("encoded"), bytes):
             raise BadItemError("no-image", f"it has no {self._prefix}encoded")

@@ -11,12 +11,12 @@ import cv2
 import numpy as np
 
 from dataprep.core.errors import BadItemError, UsageError
+from dataprep.core.threads import ahead, in_chunks, thread_pool
 from dataprep.readers.draws import sample_rng
 from dataprep.readers.imagenet.cpu_images import Normaliser, decode_whole, decode_window
 from dataprep.readers.imagenet.samples import Loaded, SampleLoader
 from dataprep.readers.imagenet.upload import Uploader
 from dataprep.readers.plan import Step
-from dataprep.readers.prefetch import ahead, in_chunks, thread_pool
 from dataprep.readers.reader import Batch, Batches, Transform
 
 _BATCHES_AHEAD = 2

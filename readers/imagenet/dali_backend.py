@@ -10,10 +10,10 @@ import numpy as np
 
 from dataprep.core.decoding import decode_strictly
 from dataprep.core.errors import BadItemError, DataprepError
+from dataprep.core.threads import ahead, thread_pool
 from dataprep.readers.dali import import_dali, output_of, running
 from dataprep.readers.imagenet.samples import Loaded, SampleLoader
 from dataprep.readers.plan import Step
-from dataprep.readers.prefetch import ahead, thread_pool
 from dataprep.readers.reader import Batches
 
 _BATCHES_AHEAD = 2

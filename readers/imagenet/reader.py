@@ -8,7 +8,7 @@ import msgspec
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import is_installed
 from dataprep.core.manifest import ClassEntry
-from dataprep.core.storage import StrPath
+from dataprep.core.paths import StrPath
 from dataprep.readers.dali import import_dali
 from dataprep.readers.imagenet.cpu_backend import CpuBackend
 from dataprep.readers.imagenet.dali_backend import DaliBackend
@@ -33,6 +33,7 @@ class ImageNetReader(Reader):
     """
 
     dataset_name = "imagenet"
+    _reads_whole_records = True
 
     def __init__(
         self,
@@ -73,6 +74,9 @@ class ImageNetReader(Reader):
     def classes(self) -> tuple[ClassEntry, ...]:
         first = self._loader.first_label if self._loader else 0
         return tuple(msgspec.structs.replace(entry, label=entry.label - first) for entry in super().classes)
+
+    def _is_kept(self, index: int) -> bool:
+        return bool(self._loader and index in (self._loader.kept or ()))
 
     def _shapes(self) -> Shapes:
         size = self._recipe.size

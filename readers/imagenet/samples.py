@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from dataprep.core import jpeg
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.pixels import Pixels
+from dataprep.core.threads import in_chunks
 from dataprep.indexers.split import Split
 from dataprep.readers.draws import Indexes
 from dataprep.readers.imagenet.recipes import Recipe, central_windows, random_windows
 from dataprep.readers.jpegs import plain_jpeg
 from dataprep.readers.plan import Step
-from dataprep.readers.prefetch import in_chunks
 
 # By format: the image's key, the label's, and the first label.
 _KEYS = {
@@ -54,7 +54,7 @@ class SampleLoader:
         self._split, self.recipe, self._training, self.seed = split, recipe, training, seed
         self._image_key, self._label_key, self.first_label = _KEYS[split.shards[0].format]
         self.decoded = split.shards[0].format == "npy"
-        self._kept: dict[int, Sample] | None = {} if keep else None
+        self.kept: dict[int, Sample] | None = {} if keep else None
 
     def load(self, step: Step, pool: Executor) -> Loaded:
         indexes = step.index.tolist()
@@ -71,11 +71,11 @@ class SampleLoader:
         )
 
     def _sample(self, index: int) -> Sample:
-        if self._kept is None:
+        if self.kept is None:
             return self._read(index)
-        if index not in self._kept:
-            self._kept[index] = self._read(index)
-        return self._kept[index]
+        if index not in self.kept:
+            self.kept[index] = self._read(index)
+        return self.kept[index]
 
     def _read(self, index: int) -> Sample:
         record = self._split.read(index, (self._image_key, self._label_key))

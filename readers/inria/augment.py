@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from dataprep.core.threads import in_chunks, thread_pool
 from dataprep.readers.draws import uniforms
 from dataprep.readers.plan import Step
-from dataprep.readers.prefetch import in_chunks, thread_pool
 
 Symmetry = tuple[bool, list[int]]  # Whether to transpose, after reversing these axes of C, H, W.
 

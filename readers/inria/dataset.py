@@ -1,13 +1,14 @@
 """Inria's records as a map-style dataset. It needs no framework, and PyTorch's DataLoader takes it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from dataprep.core.errors import UsageError, require_whole
+from dataprep.core.paths import StrPath
 from dataprep.core.schema import Record
-from dataprep.core.storage import StrPath
 from dataprep.indexers.meaning import patch_arrays, unprefixed
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
@@ -78,6 +79,13 @@ class InriaDataset:
             "offset": record["offset"] + corner,
         }
         return sample | {"mask": record["mask"][window][None].copy()} if self.has_masks else sample
+
+    def __getitems__(self, keys: Sequence[int | tuple[int, int]]) -> list[dict[str, Any]]:
+        """A batch, as DataLoader asks for one. From object storage its records are fetched side by side."""
+        indexes = (key[1] if isinstance(key, tuple) else key for key in keys)
+        with self._split.announcing() as announce:
+            announce(index for index in indexes if index not in self._kept and not self._maps)
+            return [self[key] for key in keys]
 
     def keep_in_memory(self, indexes: list[int]) -> None:
         """Read these now, so that forked workers share them."""

@@ -39,7 +39,7 @@ class StepDataset:
         """An error is returned, since DataLoader would bury its message in a traceback."""
         epoch, indexes = key
         try:
-            samples = [self.dataset[(epoch, index) if self.training else index] for index in indexes]
+            samples = self.dataset.__getitems__([(epoch, index) if self.training else index for index in indexes])
             if self.transform:
                 samples = [
                     self.transform(sample, sample_rng(self.seed, epoch, index))

@@ -9,7 +9,7 @@ import numpy as np
 from dataprep.core.errors import DataprepError, UsageError, require_choice, require_whole
 from dataprep.core.extras import import_extra
 from dataprep.core.hashing import hexdigest
-from dataprep.core.storage import StrPath
+from dataprep.core.paths import StrPath
 from dataprep.readers.inria.augment import NORMALISATIONS, Finisher
 from dataprep.readers.inria.dataset import InriaDataset
 from dataprep.readers.inria.loading import StepDataset, StepSampler

@@ -5,7 +5,7 @@ from typing import Any
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
 from dataprep.core.extras import is_installed
-from dataprep.core.storage import StrPath
+from dataprep.core.paths import StrPath
 from dataprep.readers.dali import import_dali
 from dataprep.readers.filling import filled_batches
 from dataprep.readers.mapped import MappedShards

@@ -1,11 +1,11 @@
 """The page as a whole. It has no script, and its policy lets it load nothing."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.ledger import read_ledger
 from dataprep.core.manifest import SplitEntry
+from dataprep.core.paths import AnyPath
 from dataprep.core.text import counted, format_size
 from dataprep.indexers.meaning import dataset_of, unprefixed
 from dataprep.indexers.split import Split
@@ -19,7 +19,7 @@ _EXAMPLES = 3
 _TITLES = {"coco": "COCO", "imagenet": "ImageNet", "inria": "Inria", "volumes": "Volumes"}
 
 
-def render_page(root: Path, splits: dict[str, Split], samples: int) -> str:
+def render_page(root: AnyPath, splits: dict[str, Split], samples: int) -> str:
     filled = [split for split in splits.values() if split]
     if not filled or (dataset := dataset_of(filled[0])) not in CARDS:
         raise DataError(f"{root} has no records that can be drawn.", remedy="Look at them with dataprep inspect.")
@@ -43,7 +43,7 @@ def render_page(root: Path, splits: dict[str, Split], samples: int) -> str:
     return "<!doctype html>\n" + tag("html", tag("head", head), tag("body", body), lang="en") + "\n"
 
 
-def _section(root: Path, split: Split, dataset: str, samples: int) -> Iterator[Markup]:
+def _section(root: AnyPath, split: Split, dataset: str, samples: int) -> Iterator[Markup]:
     manifest = split.manifest
     names = {entry.label: entry.name for entry in manifest.classes} if manifest else {}
     yield tag(
@@ -63,7 +63,7 @@ def _section(root: Path, split: Split, dataset: str, samples: int) -> Iterator[M
         yield _account(root, split.name, manifest.splits[split.name])
 
 
-def _account(root: Path, name: str, split: SplitEntry) -> Markup:
+def _account(root: AnyPath, name: str, split: SplitEntry) -> Markup:
     tally = split.tally
     sums = "; ".join(
         f"{counted(found, unit)} = {tally.written.get(unit, 0):,} written + {tally.skipped.get(unit, 0):,} skipped"

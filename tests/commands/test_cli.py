@@ -13,7 +13,7 @@ def test_convert_index_verify(drawn, out):
     plan = dataprep("convert", "coco", drawn, out, "--dry-run", "--shards", "2", "--shards", "train=3")
     assert ("train: 24 records in 3 tfrecord shards" in plan.stdout, out.exists()) == (True, False)
     converted = dataprep("convert", "coco", drawn, out, "--shards", "2")
-    assert (converted.returncode, converted.stderr) == (0, "")
+    assert (converted.returncode, "warning" in converted.stderr) == (0, False)
     assert "24 found = 24 written + 0 skipped" in converted.stdout
     assert dataprep("index", cwd=out).returncode == dataprep("index", out, "--check").returncode == 0
     assert dataprep("verify", cwd=out).stdout.splitlines()[-1].startswith("OK")

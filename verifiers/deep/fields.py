@@ -9,6 +9,8 @@ from dataprep.core.schema import Field, Record, Schema
 
 def schema_problems(record: Record, schema: Schema) -> Iterator[str]:
     for field in schema.fields:
+        if field.optional and isinstance(value := record.get(field.name, []), list) and not value:
+            continue
         if field.name not in record:
             yield f"it has no {field.name}"
         elif not _fits(record[field.name], field):

@@ -1,15 +1,16 @@
 """`--world-size`: every sample of two epochs, accounted for over all ranks."""
 
 import pickle
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from dataprep.core.engines import run_in_fresh_process
 from dataprep.core.errors import UsageError
+from dataprep.core.paths import AnyPath
 from dataprep.core.progress import Progress
 from dataprep.core.splits import canonical_split
 from dataprep.core.text import abridged, counted
@@ -34,7 +35,7 @@ class Job(NamedTuple):
 
 
 def check_epochs(
-    path: Path,
+    path: AnyPath,
     splits: dict[str, Split],
     job: Job,
     reader: bool | Callable[..., Any],
@@ -101,15 +102,18 @@ def _account(
 
 
 def _run_twice(
-    path: Path, split: Split, size: int, job: Job, reader: Any, progress: Progress, report: Report
+    path: AnyPath, split: Split, size: int, job: Job, reader: Any, progress: Progress, report: Report
 ) -> Iterator[Finding]:
     match, options = match_reader(split, {"crop": job.crop, "limit": job.limit, "batch_size": job.batch_size})
     trial = Trial(match.reader if reader is True else _importable(reader), path, split.name, job.world_size, options)
     progress.start(f"Reading {split.name}", 2, "runs")
-    first = run_in_fresh_process(trial, hash_seed=1)
-    progress.advance(1)
-    second = run_in_fresh_process(replace(trial, state=first.state), hash_seed=2)
-    progress.advance(1)
+    with tempfile.TemporaryDirectory(prefix="dataprep-") as cache:
+        if split.is_remote and "crop" in options:
+            options["cache"] = cache
+        first = run_in_fresh_process(trial, hash_seed=1)
+        progress.advance(1)
+        second = run_in_fresh_process(replace(trial, state=first.state), hash_seed=2)
+        progress.advance(1)
     for epoch, ranks in zip(EPOCHS, first.epochs, strict=True):
         yield from _account(split.name, epoch, "reader", size, ranks, report)
     for index, problem in sorted(first.impostors.items()):

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from dataprep.core.errors import BadItemError
 from dataprep.core.ledger import LedgerEntry
 from dataprep.core.manifest import Manifest
+from dataprep.core.paths import AnyPath
 from dataprep.core.schema import Record
 from dataprep.core.splits import canonical_split, split_in_name
 from dataprep.core.text import abridged, counted
@@ -24,7 +24,7 @@ Comparer = Callable[[Record, LedgerEntry, Any], Iterable[str]]
 class Audit(NamedTuple):
     """`ledgers` is by split. `paths` has COCO's `annotations` and `images`. An audit adds to `unchecked`."""
 
-    raw: Path
+    raw: AnyPath
     manifest: Manifest
     splits: dict[str, Split]
     ledgers: dict[str, list[LedgerEntry]]

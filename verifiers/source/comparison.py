@@ -3,7 +3,6 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from dataprep.converters.reproduction import Reproduction, reproduction
@@ -12,6 +11,7 @@ from dataprep.converters.software import software_versions
 from dataprep.core.engines import Engine
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.ledger import read_ledger
+from dataprep.core.paths import AnyPath
 from dataprep.core.splits import canonical_split
 from dataprep.indexers.scanning import Scanner
 from dataprep.indexers.split import Split
@@ -22,7 +22,7 @@ _CHANGED = "Give the RAW that was converted, or convert this one with --overwrit
 
 
 def compare_with_source(
-    out: Path, splits: dict[str, Split], raw: Path, paths: dict[str, Any], scanner: Scanner, report: Report
+    out: AnyPath, splits: dict[str, Split], raw: AnyPath, paths: dict[str, Any], scanner: Scanner, report: Report
 ) -> None:
     manifest = next(iter(splits.values())).manifest
     if manifest is None or "adopted" in manifest.options:
@@ -32,7 +32,7 @@ def compare_with_source(
     ledgers = {name: list(read_ledger(out, name)) for name in splits}
     audit = Audit(raw, manifest, splits, ledgers, paths, scanner, report.unchecked)
     own_route = importlib.import_module(f"dataprep.verifiers.source.{manifest.dataset}")
-    with _as_finding(audit, report), scanner.engine() as engine:
+    with _as_finding(audit, report), scanner.local_engine() as engine:
         _compare_with_rerun(audit, engine, report)
     if raw.exists():
         with _as_finding(audit, report):
@@ -63,7 +63,7 @@ def _changes(audit: Audit, again: Reproduction) -> Iterator[Finding]:
     if "resharded" not in audit.manifest.options:
         for change in differences(again.plan, audit.manifest):
             yield Finding("source", str(audit.raw), change, _CHANGED)
-    for split, hashes in again.source_hashes():
+    for split, hashes in again.source_hashes(audit.scanner.cluster):
         ledger = [entry for entry in audit.ledgers[split] if entry.source_hash or entry.id in hashes]
         for source in sorted({entry.source for entry in ledger if hashes.get(entry.id) != entry.source_hash}):
             yield Finding("source", source, "it, or the file of its labels, has changed or is gone", _CHANGED)

@@ -9,6 +9,7 @@ from typing import IO
 from dataprep.core.blobs import Blob, MemoryBlob, TarBlob
 from dataprep.core.errors import DataError
 from dataprep.core.extras import import_extra
+from dataprep.core.remote import RemotePath
 from dataprep.core.textfiles import read_whole, to_utf8
 from dataprep.core.tree import Tree, member_name
 
@@ -29,7 +30,7 @@ def with_tars_opened(tree: Tree) -> Iterator[Blob]:
             raise DataError(f"{name} cannot be read as a tar ({error}).") from None
 
 
-def _in_place(file: IO[bytes], path: str, name: str, start: int, depth: int = 0) -> Iterator[Blob]:
+def _in_place(file: IO[bytes], path: str | RemotePath, name: str, start: int, depth: int = 0) -> Iterator[Blob]:
     with tarfile.open(fileobj=file, mode="r:") as archive:
         for member in archive:
             if member.isdir() or not (inside := member_name(member.name)):

@@ -12,7 +12,11 @@ import numpy as np
 
 from dataprep.core.errors import DataprepError
 from dataprep.core.extras import import_extra
-from dataprep.core.storage import walk_files
+from dataprep.core.paths import (
+    AnyPath,
+    on_disk,
+    walk_files,
+)
 from dataprep.core.text import storable
 from dataprep.indexers.split import Split
 from dataprep.verifiers.findings import Finding
@@ -48,7 +52,7 @@ def check(audit: Audit) -> Iterator[Finding]:
         yield from findings
 
 
-def _containers(raw: Path) -> dict[str, str]:
+def _containers(raw: AnyPath) -> dict[str, str]:
     """Each file or store: its name as a ledger has it, and as it is."""
     matches = (_CONTAINER.fullmatch(name) for name, _ in walk_files(raw))
     return {storable(match[1]): match[1] for match in matches if match}
@@ -58,7 +62,7 @@ def _containers(raw: Path) -> dict[str, str]:
 class _VolumeTask:
     """`sources` has each field's file, key and axes. With `whole`, the blocks must cover the volume."""
 
-    paths: dict[str, Path]
+    paths: dict[str, AnyPath]
     sources: dict[str, dict[str, str]]
     blocks: list[Split]
     whole: bool
@@ -71,7 +75,9 @@ class _VolumeTask:
         for field, source in self.sources.items():
             try:
                 with ExitStack() as stack:
-                    findings += self._compare(field, _open(self.paths[field], source["key"], stack), source)
+                    findings += self._compare(
+                        field, _open(stack.enter_context(on_disk(self.paths[field])), source["key"], stack), source
+                    )
             except DataprepError:
                 raise
             except Exception as error:  # Each library has its own types.

@@ -1,3 +1,5 @@
+"""Fixtures that put a test through every case."""
+
 from typing import NamedTuple
 
 import pytest

@@ -39,3 +39,8 @@ def in_chunks(pool: Executor, make: Callable[[int], Made], count: int, chunk: in
         return [make(number) for number in range(start, min(count, start + chunk))]
 
     return [made for part in pool.map(run, range(0, count, chunk)) for made in part]
+
+
+def overlapped(make: Callable[[Given], Made], inputs: Iterable[Given], depth: int) -> Iterator[Made]:
+    """`map`, for work that waits on a network. With a `depth` of 0 it starts no thread."""
+    return ahead(make, inputs, depth) if depth else map(make, inputs)

@@ -1,0 +1,53 @@
+"""`dataprep reshard`."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+from dataprep.cli import options as shared
+from dataprep.cli.console import quoted, running, say, say_json
+
+
+def reshard(
+    out: Annotated[str, Argument(metavar="OUT", help="A folder of shards, from any writer. It is only read.")],
+    new: Annotated[str, Argument(metavar="NEW", help="A new or empty folder, or an earlier run's to resume.")],
+    format: Annotated[Literal["tfrecord", "ofrecord"] | None, Option(help="Change the container.")] = None,
+    subset: Annotated[
+        list[str] | None, Option(metavar="[SPLIT=]N", help="Keep N records, or a fraction such as 0.1. Repeatable.")
+    ] = None,
+    splits: shared.Splits = None,
+    shards: shared.Shards = None,
+    shard_size: shared.ShardSize = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Of the subset and the shuffle.  [default: OUT's]")] = None,
+    workers: shared.Workers = None,
+    engine: shared.Engine = "local",
+    ray_address: shared.RayAddress = None,
+    on_error: shared.OnError = "fail",
+    overwrite: shared.Overwrite = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Change the shard count or the container, take a subset, or adopt another writer's shards."""
+    options = {name: value for name, value in locals().items() if name not in ("out", "new", "as_json")}
+    options |= {"shards": shared.parse_counts(shards, "--shards"), "subset": _parse_subset(subset or [])}
+    with running("Interrupted. Run the same command again to resume.") as progress:
+        import msgspec
+
+        from dataprep import converters
+        from dataprep.reports import summarize
+
+        manifest = converters.reshard(out, new, progress=progress, **options)
+        if as_json:
+            return say_json(msgspec.to_builtins(manifest))
+        print(summarize(manifest))
+        return say(f"Check it with: dataprep verify {quoted(new)}")
+
+
+def _parse_subset(values: list[str]) -> dict[str, float]:
+    amounts = {}
+    for value in values:
+        split, _, amount = value.rpartition("=")
+        try:
+            amounts[split or "*"] = float(amount)
+        except ValueError:
+            raise BadParameter(f"{value!r} is not N or SPLIT=N.", param_hint="--subset") from None
+    return amounts

@@ -1,0 +1,54 @@
+"""The reshard operation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dataprep.converters.conversion import carry_out, usable_workspace
+from dataprep.converters.options import Options
+from dataprep.converters.plan import Plan, plan_splits
+from dataprep.converters.source import Request
+from dataprep.core.errors import UsageError
+from dataprep.core.manifest import Manifest, find_manifest
+from dataprep.core.paths import StrPath, as_path
+from dataprep.core.progress import Progress
+from dataprep.core.remote import RemotePath
+from dataprep.formats.registry import get_format
+
+
+def reshard(
+    out: StrPath,
+    new: StrPath,
+    *,
+    subset: float | Mapping[str, float] | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Manifest:
+    """Write the records of `out`, ours or another writer's, into the folder `new`, with no raw data.
+
+    subset: how many records to keep, or a fraction below 1, or a mapping from split to either. Inria's tiles and
+        volumes are kept whole, and counted in place of records.
+
+    The other options are those of `convert`, but for `check`. `format` may change between tfrecord and ofrecord.
+    `seed` decides the subset and the shuffle of train, and is by default that of `out`.
+    """
+    from dataprep.converters.shards.source import ShardSource  # It imports NumPy, which convert's parent may not need.
+
+    root, progress = as_path(out).absolute(), progress or Progress()
+    workspace, manifest = usable_workspace(out, new), find_manifest(root)
+    if options.get("seed") is None:
+        options["seed"] = manifest.options["seed"] if manifest else 0
+    common, unknown = Options.take_from(options)
+    if unknown or "check" in options:
+        raise UsageError(f"reshard has no option {', '.join(unknown) or 'check'}.")
+    with common.engine_choice.open() as engine:
+        source = ShardSource(root, manifest, common.format, subset, common.seed)
+        conventions = get_format(source.format).conventions
+        request = Request(root, common.wanted_splits, conventions, False, progress, engine, workspace.scratch)
+        try:
+            dataset, stored, listing = source.list_items(request)
+        finally:
+            progress.finish()
+        splits, remote = plan_splits(listing, common, conventions), isinstance(root, RemotePath)
+        plan = Plan(dataset, source.format, stored, listing.classes, splits, remote)
+        with workspace.locked():
+            return carry_out(plan, common, workspace, engine, progress)

@@ -1,0 +1,3 @@
+"""Finished shards as a source."""
+
+__all__: list[str] = []
