@@ -8,7 +8,6 @@ ONEFLOW := build/oneflow
 # OneFlow has no build for a later Python.
 PYTHON310 ?= $(shell for python in python3.10 $$(pyenv root 2>/dev/null)/versions/3.10*/bin/python; do \
 	$$python -c "" 2>/dev/null && echo $$python && break; done)
-BENCHMARKS ?= coco imagenet inria volumes imagenet_reader coco_reader inria_reader volume_reader
 INPUTS := pyproject.toml constraints.txt
 
 .PHONY: demo install test test-accuracy test-gpu test-oneflow check format view bench bytecode
@@ -41,7 +40,7 @@ format: $(VENV)/.all
 	$(BIN)/ruff format .
 
 bench: bytecode build/peers/.done
-	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(BENCH_OPTIONS) || exit; done
+	$(BIN)/python -m benchmarks $(BENCH)
 
 # As installing a wheel does. Tests and benchmarks start many processes.
 bytecode: $(VENV)/.all

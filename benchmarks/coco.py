@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, run, show_ratio
+from benchmarks.harness import DATAPREP, PEERS, Bench, run
 from dataprep.converters.demo import draw_dataset
 
 
@@ -49,13 +49,15 @@ def main(bench: Bench) -> None:
         "--num_shards=8",
         "--include_masks",
     )
-    garden, convert = bench.race(
+    garden, convert, alone = bench.race(
         {
             "Model Garden": bench.timer(sys.executable, PEERS / "garden_coco.py", *flags, fresh=theirs),
             "dataprep convert coco": bench.timer(DATAPREP, "convert", "coco", raw, ours, fresh=ours),
+            "the decode check alone": bench.timer(sys.executable, PEERS / "jpeg_floor.py", raw, self_timed=True),
         }
     ).values()
-    show_ratio("convert, times as fast as Model Garden", garden, convert)
+    bench.ratio("COCO with masks", "times as fast as Model Garden's converter", garden, convert)
+    bench.ratio("COCO with masks", "share of the rate of the JPEG check alone", alone, convert)
 
     counter = (sys.executable, PEERS / "tf_count.py")
     for folder in (ours, theirs):
@@ -68,9 +70,4 @@ def main(bench: Bench) -> None:
             "dataprep --help": bench.timer(DATAPREP, "--help"),
         }
     ).values()
-    show_ratio("verify, times as fast as TensorFlow's count", tensorflow, verify)
-
-
-if __name__ == "__main__":
-    with benchmark(__doc__) as bench:
-        main(bench)
+    bench.ratio("verify, COCO", "times as fast as TensorFlow's count, after its import", tensorflow, verify)

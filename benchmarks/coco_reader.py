@@ -3,7 +3,7 @@
 import sys
 
 from benchmarks.coco import make_raw
-from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, run, show_ratio
+from benchmarks.harness import DATAPREP, PEERS, Bench, run
 
 
 def main(bench: Bench) -> None:
@@ -14,9 +14,4 @@ def main(bench: Bench) -> None:
         name: bench.timer(sys.executable, PEERS / "mask_rcnn_batches.py", name, out, steps, self_timed=True)
         for name in ("Model Garden", "CocoReader")
     }
-    show_ratio("CocoReader, times as fast", *bench.race(timers).values())
-
-
-if __name__ == "__main__":
-    with benchmark(__doc__) as bench:
-        main(bench)
+    bench.ratio("CocoReader", "times as fast as Model Garden's parser", *bench.race(timers).values())

@@ -1,17 +1,13 @@
 """Timing whole processes against each other within one run."""
 
-import argparse
 import json
 import os
-import platform
 import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,12 +19,13 @@ Timer = Callable[[], float]
 
 
 class Bench(NamedTuple):
-    """`samples` is the folder of real samples, if there is one."""
+    """`samples` is the folder of real samples, if there is one. `rows` are the table's."""
 
     folder: Path
     samples: Path | None
     repeats: int
     scale: float
+    rows: list[tuple[str, str, str]]
 
     def timer(self, *command: object, fresh: Path | None = None, self_timed: bool = False) -> Timer:
         """`fresh` is emptied first. A self-timed command prints its own seconds last."""
@@ -38,6 +35,7 @@ class Bench(NamedTuple):
                 shutil.rmtree(fresh, ignore_errors=True)
                 fresh.mkdir(parents=True)
             os.sync()
+            _read_into_cache(self.folder)
             began = time.perf_counter()
             output = run(*command)
             return float(output.split()[-1]) if self_timed else time.perf_counter() - began
@@ -60,9 +58,13 @@ class Bench(NamedTuple):
             print(f"  {name:<48} {_spread(values)} s", flush=True)
         return seconds
 
+    def ratio(self, work: str, measure: str, numerators: list[float], denominators: list[float]) -> None:
+        """Each round gives its own ratio."""
+        self.rows.append((work, measure, _spread([a / b for a, b in zip(numerators, denominators, strict=True)])))
+
 
 def run(*command: object) -> str:
-    environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"}
+    environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2", "LITDATA_DISABLE_VERSION_CHECK": "1"}
     if command[0] == sys.executable:
         environment["PYTHONPATH"] = str(_PEER_PACKAGES)
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment)
@@ -71,24 +73,15 @@ def run(*command: object) -> str:
     return result.stdout
 
 
-def show_ratio(title: str, numerators: list[float], denominators: list[float]) -> None:
-    print(f"{title}: {_spread([a / b for a, b in zip(numerators, denominators, strict=True)])}", flush=True)
+def _read_into_cache(folder: Path) -> None:
+    """Some machines drop idle pages within minutes, which would hit whoever runs next."""
+    buffer = bytearray(1 << 20)
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("rb", buffering=0) as file:
+                while file.readinto(buffer):
+                    pass
 
 
 def _spread(values: list[float]) -> str:
     return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
-
-
-@contextmanager
-def benchmark(description: str | None) -> Iterator[Bench]:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--scale", type=float, default=1, help="fraction of the full data size")
-    parser.add_argument("--folder", help="where to put the data; by default the temporary folder")
-    arguments = parser.parse_args()
-    samples = Path(os.environ["DATAPREP_SAMPLES"]).resolve() if os.environ.get("DATAPREP_SAMPLES") else None
-    data = "real samples" if samples else "generated data"
-    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {data}.")
-    print(f"Median (least to most) of {arguments.repeats} rounds, warm cache.")
-    with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        yield Bench(Path(folder), samples, arguments.repeats, arguments.scale)

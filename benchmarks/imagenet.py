@@ -1,11 +1,11 @@
-"""ImageNet against a one-process TensorFlow script, webdataset's writer, and cat plus sync."""
+"""ImageNet against a one-process TensorFlow script, litdata, webdataset and cat; verify and index on its shards."""
 
 import itertools
 import shutil
 import sys
 from pathlib import Path
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, show_ratio
+from benchmarks.harness import DATAPREP, PEERS, Bench
 from dataprep.converters.demo import draw_dataset
 
 
@@ -29,7 +29,7 @@ def main(bench: Bench) -> None:
     raw, out = make_raw(bench, round(10_000 * bench.scale)), bench.folder / "out"
     ours = (DATAPREP, "convert", "imagenet", raw, out)
     copy = 'find "$0" -type f -exec cat {} + > "$1/all" && sync "$1/all"'
-    tensorflow, decode, alone, webdataset, cat, header = bench.race(
+    tensorflow, decode, alone, litdata, webdataset, cat, header = bench.race(
         {
             "TensorFlow, decoding each image": bench.timer(
                 sys.executable, PEERS / "tf_imagenet.py", raw, out, fresh=out
@@ -38,18 +38,44 @@ def main(bench: Bench) -> None:
             "the decode check alone, on all cores": bench.timer(
                 sys.executable, PEERS / "jpeg_floor.py", raw, self_timed=True
             ),
+            "litdata's optimize": bench.timer(sys.executable, PEERS / "litdata_imagenet.py", raw, out, fresh=out),
             "webdataset's ShardWriter": bench.timer(sys.executable, PEERS / "wds_imagenet.py", raw, out, fresh=out),
             "cat plus sync": bench.timer("sh", "-c", copy, raw, out, fresh=out),
             "dataprep convert imagenet --check header": bench.timer(*ours, "--check", "header", fresh=out),
         }
     ).values()
-    show_ratio("decode check, times as fast as TensorFlow", tensorflow, decode)
-    show_ratio("the check alone, times as fast as TensorFlow", tensorflow, alone)
-    show_ratio("decode check, share of the rate of the check alone", alone, decode)
-    show_ratio("header check, times as fast as webdataset", webdataset, header)
-    show_ratio("header check, times as long as cat plus sync", header, cat)
+    for work, measure, *seconds in (
+        ("ImageNet, decode check", "times as fast as a TensorFlow script", tensorflow, decode),
+        ("ImageNet, decode check", "share of the rate of the JPEG check alone", alone, decode),
+        ("The JPEG check alone", "times as fast as that TensorFlow script", tensorflow, alone),
+        ("ImageNet, header check", "times as fast as litdata", litdata, header),
+        ("ImageNet, header check", "times as fast as webdataset", webdataset, header),
+        ("ImageNet, header check", "times as long as cat plus sync", header, cat),
+    ):
+        bench.ratio(work, measure, *seconds)
+    shutil.rmtree(raw)
+    race_scans(bench, out)
 
 
-if __name__ == "__main__":
-    with benchmark(__doc__) as bench:
-        main(bench)
+def race_scans(bench: Bench, out: Path) -> None:
+    bare, indexes = bench.folder / "bare", bench.folder / "indexes"
+    bare.mkdir()
+    for shard in out.glob("train-*"):
+        (bare / shard.name).hardlink_to(shard)
+    # With -S, the script finds no TensorFlow to import.
+    each_shard = 'for shard in "$2"/*; do "$0" -S "$1" "$shard" "$3/${shard##*/}"; done'
+    tool = Path(sys.executable).with_name("tfrecord2idx")
+    tensorflow, verify, theirs, index, cat = bench.race(
+        {
+            "TensorFlow's count, after its import": bench.timer(
+                sys.executable, PEERS / "tf_count.py", out / "train-*", self_timed=True
+            ),
+            "dataprep verify, whole process": bench.timer(DATAPREP, "verify", out),
+            "tfrecord2idx": bench.timer("sh", "-c", each_shard, sys.executable, tool, bare, indexes, fresh=indexes),
+            "dataprep index": bench.timer(DATAPREP, "index", bare, "--out", indexes, fresh=indexes),
+            "cat": bench.timer("sh", "-c", 'cat "$0"/* > /dev/null', bare),
+        }
+    ).values()
+    bench.ratio("verify, ImageNet", "times as fast as TensorFlow's count, after its import", tensorflow, verify)
+    bench.ratio("verify, ImageNet", "times as long as cat", verify, cat)
+    bench.ratio("index, ImageNet", "times as fast as tfrecord2idx without TensorFlow", theirs, index)

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, Timer, benchmark, run, show_ratio
+from benchmarks.harness import DATAPREP, PEERS, Bench, Timer, run
 from benchmarks.imagenet import make_raw
 
 BATCH, WARMUP = 64, 8
@@ -25,10 +25,5 @@ def main(bench: Bench) -> None:
             "CPU backend": ours("cpu"),
         }
     ).values()
-    show_ratio("DALI backend, times as fast", by_hand, dali)
-    show_ratio("CPU backend, times as fast", by_hand, cpu)
-
-
-if __name__ == "__main__":
-    with benchmark(__doc__) as bench:
-        main(bench)
+    bench.ratio("ImageNetReader, DALI backend", "times as fast as DALI's fused CPU pipeline", by_hand, dali)
+    bench.ratio("ImageNetReader, CPU backend", "times as fast as DALI's fused CPU pipeline", by_hand, cpu)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, show_ratio
+from benchmarks.harness import DATAPREP, PEERS, Bench
 
 SIDE = 5000
 
@@ -43,9 +43,4 @@ def main(bench: Bench) -> None:
                 "dataprep convert inria": bench.timer(DATAPREP, "convert", "inria", raw, out, fresh=out),
             }
         ).values()
-        show_ratio("convert, times as long as Pillow and NumPy", ours, pillow)
-
-
-if __name__ == "__main__":
-    with benchmark(__doc__) as bench:
-        main(bench)
+        bench.ratio(f"Inria, {compression or 'plain'} TIFF", "times as long as Pillow and np.save", ours, pillow)

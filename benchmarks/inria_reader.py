@@ -3,7 +3,7 @@
 import os
 import sys
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, run, show_ratio
+from benchmarks.harness import DATAPREP, PEERS, Bench, run
 from benchmarks.inria import SIDE, make_raw
 
 TILES, BATCH = 8, 16
@@ -23,9 +23,4 @@ def main(bench: Bench) -> None:
             "InriaReader": bench.reader_timer(out, BATCH, steps, 8),
         }
     ).values()
-    show_ratio("InriaReader, times the pixels per second", pillow, patches)
-
-
-if __name__ == "__main__":
-    with benchmark(__doc__) as bench:
-        main(bench)
+    bench.ratio("InriaReader", "times as fast as a Pillow Dataset", pillow, patches)

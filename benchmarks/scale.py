@@ -1,11 +1,11 @@
-"""Memory and time at the real datasets' counts. It takes about half an hour and 15 GB of disk; one round only."""
+"""Memory and time at the real datasets' counts. One round takes about 45 minutes on two cores, and 15 GB of disk."""
 
 import shutil
 import sys
 from pathlib import Path
 
 from benchmarks.full_size import draw_coco, draw_imagenet_folders, draw_imagenet_tar
-from benchmarks.harness import DATAPREP, Bench, benchmark, run
+from benchmarks.harness import DATAPREP, Bench, run
 from benchmarks.memory import Usage, measure_usage
 
 _OPEN_AND_READ = """
@@ -59,7 +59,6 @@ def imagenet(bench: Bench) -> None:
     print(run(sys.executable, "-c", _OPEN_AND_READ, out), end="", flush=True)
 
 
-if __name__ == "__main__":
-    with benchmark(__doc__) as bench:
-        imagenet(bench)
-        coco(bench)
+def main(bench: Bench) -> None:
+    imagenet(bench)
+    coco(bench)

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, run, show_ratio
+from benchmarks.harness import DATAPREP, PEERS, Bench, run
 from benchmarks.volumes import make_raw
 
 BATCH, WARMUP = 8, 8
@@ -21,10 +21,5 @@ def main(bench: Bench) -> None:
             "DALI backend": bench.reader_timer(out, BATCH, steps, WARMUP, "--backend=dali"),
         }
     ).values()
-    show_ratio("CPU backend, times as fast", nersc, cpu)
-    show_ratio("DALI backend, times as fast", nersc, dali)
-
-
-if __name__ == "__main__":
-    with benchmark(__doc__) as bench:
-        main(bench)
+    bench.ratio("VolumeReader, CPU backend", "times as fast as NERSC's DALI graph on the CPU", nersc, cpu)
+    bench.ratio("VolumeReader, DALI backend", "times as fast as NERSC's DALI graph on the CPU", nersc, dali)

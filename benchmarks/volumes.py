@@ -12,8 +12,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, benchmark, show_ratio
-from benchmarks.memory import peak_megabytes
+from benchmarks.harness import DATAPREP, PEERS, Bench
+from benchmarks.memory import measure_usage
 
 
 def make_raw(bench: Bench) -> Path:
@@ -40,13 +40,8 @@ def main(bench: Bench) -> None:
     for name, command in commands.items():
         shutil.rmtree(out)
         out.mkdir()
-        peaks.append(peak_megabytes(*command))
+        peaks.append(measure_usage(*command).megabytes)
         print(f"  {name:<48} {sum(peaks[-1]):,.0f} MB in all, {max(peaks[-1]):,.0f} MB in the largest process")
     if len(commands) > 1:
-        show_ratio("convert, times as fast as NumPy", seconds[1], seconds[0])
-        print(f"convert, share of NumPy's memory: {sum(peaks[0]) / sum(peaks[1]):.3f}")
-
-
-if __name__ == "__main__":
-    with benchmark(__doc__) as bench:
-        main(bench)
+        bench.ratio("Volumes", "times as fast as NumPy", seconds[1], seconds[0])
+        bench.rows.append(("Volumes", "share of NumPy's memory", f"{sum(peaks[0]) / sum(peaks[1]):.3f}"))

@@ -8,7 +8,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import Any
 
 import typer
@@ -102,6 +102,11 @@ def running(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
     except KeyboardInterrupt:
         print(on_interrupt, file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+def chatter_to_stderr() -> AbstractContextManager[object]:
+    """Ray prints its notices where our results go."""
+    return redirect_stdout(sys.stderr)
 
 
 def say(*lines: str) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option, Typer
 
 from dataprep.cli import options as shared
-from dataprep.cli.console import quoted, running, say, say_json
+from dataprep.cli.console import chatter_to_stderr, quoted, running, say, say_json
 from dataprep.core.text import counted, format_size
 
 if TYPE_CHECKING:
@@ -159,7 +159,8 @@ def _run(dataset: str, raw: str, out: str, dry_run: bool, as_json: bool, **optio
         if dry_run:
             plan = plan_conversion(dataset, raw, out, progress=progress, **options)
             return say_json(msgspec.to_builtins(plan)) if as_json else _show_plan(plan)
-        manifest = convert(dataset, raw, out, progress=progress, **options)
+        with chatter_to_stderr():
+            manifest = convert(dataset, raw, out, progress=progress, **options)
         if as_json:
             return say_json(msgspec.to_builtins(manifest))
         print(summarize(manifest))

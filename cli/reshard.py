@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 from dataprep.cli import options as shared
-from dataprep.cli.console import quoted, running, say, say_json
+from dataprep.cli.console import chatter_to_stderr, quoted, running, say, say_json
 
 
 def reshard(
@@ -35,7 +35,8 @@ def reshard(
         from dataprep import converters
         from dataprep.reports import summarize
 
-        manifest = converters.reshard(out, new, progress=progress, **options)
+        with chatter_to_stderr():
+            manifest = converters.reshard(out, new, progress=progress, **options)
         if as_json:
             return say_json(msgspec.to_builtins(manifest))
         print(summarize(manifest))

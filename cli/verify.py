@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from dataprep.cli import options as shared
-from dataprep.cli.console import running, say, say_json
+from dataprep.cli.console import chatter_to_stderr, running, say, say_json
 from dataprep.core.text import counted, format_size
 
 if TYPE_CHECKING:
@@ -48,7 +48,8 @@ def verify(
     with running() as progress:
         from dataprep import verifiers
 
-        report = verifiers.verify(out, progress=progress, **options)
+        with chatter_to_stderr():
+            report = verifiers.verify(out, progress=progress, **options)
         if as_json:
             say_json({"ok": report.ok, **dataclasses.asdict(report)})
         else:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from dataprep.core.errors import OutputError, StorageError
 from dataprep.core.paths import AnyPath
 from dataprep.core.remote import RemotePath
@@ -32,6 +30,8 @@ def _taken(work: AnyPath) -> OutputError:
 @contextmanager
 def _locked(work: Path) -> Iterator[Callable[[], None]]:
     """The operating system drops the lock with the process, so none goes stale."""
+    from filelock import FileLock, Timeout  # Workers import this module too, and start faster without it.
+
     lock = FileLock(work / LOCK_NAME)
     work.mkdir(parents=True, exist_ok=True)
     try:

@@ -90,11 +90,12 @@ class LocalEngine:
 
     multiprocessing does not fit a library call: fork is unsafe once the caller has loaded a
     framework and copies the parsed annotations into every worker, while spawn reruns the caller's
-    script unless it has a `__main__` guard.
+    script unless it has a `__main__` guard. With `joins_in`, this process is one of the workers, which suits tasks
+    that are half done before another has started.
     """
 
-    def __init__(self, workers: int, preload: Sequence[str] = ()) -> None:
-        self._limit = workers
+    def __init__(self, workers: int, preload: Sequence[str] = (), joins_in: bool = False) -> None:
+        self._limit, self._joins_in = workers, joins_in
         self._preload = preload
         self._workers: list[_Worker] = []
 
@@ -112,15 +113,15 @@ class LocalEngine:
             for position, task in enumerate(tasks):
                 yield position, task()
             return
-        self._grow(count)
-        idle: SimpleQueue[_Worker] = SimpleQueue()
-        for worker in self._workers:
+        self._grow(count - self._joins_in)
+        idle: SimpleQueue[_Worker | None] = SimpleQueue()
+        for worker in [None] * self._joins_in + self._workers:
             idle.put(worker)
 
         def call(task: Callable[[], Result]) -> Any:
             worker = idle.get()
             try:
-                return worker.call(task)
+                return worker.call(task) if worker else task()
             finally:
                 idle.put(worker)
 

@@ -17,7 +17,7 @@ from dataprep.core.paths import AnyPath
 from dataprep.core.remote import RemotePath
 
 _BLOCK = 1 << 20
-_WRITEBACK_BYTES = 8 << 20
+_WRITEBACK_BYTES = 4 << 20
 
 
 class FileSum(msgspec.Struct, frozen=True, omit_defaults=True):

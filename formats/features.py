@@ -8,6 +8,7 @@ differently from release to release, and clash with the versions that the framew
     list     = field 1, once per bytes value, or one packed run of numbers
 """
 
+import re
 import struct
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
@@ -21,6 +22,9 @@ _FIXED_SIZES = {_FIXED64: 8, _FIXED32: 4}
 _FLOAT_CODES = {"float32": ("f", _FIXED32), "float64": ("d", _FIXED64)}
 _ONE_BYTE = [bytes([number]) for number in range(128)]
 _SHORT_BYTES = 128
+_HEAD_BYTES = 400
+_WRAPPER = re.compile(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]")
+_SHORT_ENTRY = re.compile(rb"\n([\x00-\x7f])\n([\x00-\x7f])")
 _MASK64 = (1 << 64) - 1
 
 
@@ -61,10 +65,10 @@ class FeatureCodec:
     def _entry(self, name: str, dtype: str, values: Sequence[Any]) -> list[bytes]:
         """In pieces, so that an image is copied only once, when the whole record is joined."""
         body = _encode_list(dtype, values)
-        size, key = sum(map(len, body)), name.encode()
+        size, key = sum(map(len, body)), _key_bytes(name)
         list_head = self._tags[dtype] + _varint(size)
-        head = b"\n%b%b\x12%b%b" % (_varint(len(key)), key, _varint(len(list_head) + size), list_head)
-        return [b"\n%b%b" % (_varint(len(head) + size), head), *body]
+        head = key + _varint(len(list_head) + size) + list_head
+        return [b"\n" + _varint(len(head) + size) + head, *body]
 
     def decode(self, payload: bytes | memoryview, keys: Collection[str] | None = None) -> dict[str, Feature]:
         """All features, or those in `keys`. The last of a repeated key wins."""
@@ -80,13 +84,27 @@ class FeatureCodec:
 
     def first_values(self, payload: bytes | memoryview, keys: Sequence[str]) -> list[Any]:
         """The first value of each key, or None. Stops reading once it has seen them all."""
-        found: dict[str, Any] = {}
-        for key, start, end in self._entries(payload):
+        found = self._leading_texts(payload, keys)
+        for key, start, end in self._entries(payload) if len(found) < len(keys) else ():
             if key in keys:
                 found[key] = next(iter(self._decode_feature(payload, start, end).values), None)
                 if len(found) == len(keys):
                     break
         return [found.get(key) for key in keys]
+
+    def _leading_texts(self, payload: bytes | memoryview, keys: Sequence[str]) -> dict[str, Any]:
+        """Our records start with their ids, each one short text. Taking those directly halves the cost of verify."""
+        head, found = bytes(payload[:_HEAD_BYTES]), dict[str, Any]()
+        at = match.end() if self._wrapped and (match := _WRAPPER.match(head)) else 0
+        while len(found) < len(keys) and (match := _SHORT_ENTRY.match(head, at)):
+            key_end, at = at + 4 + match[2][0], at + 2 + match[1][0]
+            key, size = head[match.end() : key_end].decode("latin-1"), at - key_end - 6
+            if key not in keys or size < 0 or at > len(head):
+                break
+            if head[key_end : key_end + 6] != bytes((0x12, size + 4, 0x0A, size + 2, 0x0A, size)):
+                break
+            found[key] = head[at - size : at]
+        return found
 
     def _entries(self, data: bytes | memoryview) -> Iterator[tuple[str, int, int]]:
         whole = (0, len(data))
@@ -111,12 +129,20 @@ class FeatureCodec:
 def _varint(number: int) -> bytes:
     if number < 128:
         return _ONE_BYTE[number]
+    if number < 16384:
+        return bytes((number & 127 | 128, number >> 7))
     groups = bytearray()
     while number >= 128:
         groups.append(number & 127 | 128)
         number >>= 7
     groups.append(number)
     return bytes(groups)
+
+
+@lru_cache(1024)
+def _key_bytes(name: str) -> bytes:
+    """An entry's key, and the tag of the feature after it."""
+    return b"\n%b%b\x12" % (_varint(len(name.encode())), name.encode())
 
 
 def _encode_list(dtype: str, values: Sequence[Any]) -> list[bytes]:
@@ -126,6 +152,8 @@ def _encode_list(dtype: str, values: Sequence[Any]) -> list[bytes]:
         return []
     if dtype in _FLOAT_CODES:
         run = struct.pack(f"<{len(values)}{_FLOAT_CODES[dtype][0]}", *values)
+    elif type(values) is list and type(values[0]) is int and 0 <= min(values) <= max(values) < 128:
+        run = bytes(values)
     else:
         run = b"".join([_varint(int(value) & _MASK64) for value in values])
     return [b"\n%b%b" % (_varint(len(run)), run)]

@@ -176,10 +176,15 @@ class FramedFormat(ABC):
 
 
 def join_id(values: list[object]) -> str | None:
-    if not any(isinstance(value, bytes) and value for value in values):
-        return None  # A label alone tells no records apart.
-    parts = [value.decode(errors="backslashreplace") if isinstance(value, bytes) else value for value in values]
-    return "/".join(str(part) for part in parts if part not in (None, ""))
+    parts, has_text = [], False
+    for value in values:
+        if isinstance(value, bytes):
+            if value:
+                parts.append(value.decode(errors="backslashreplace"))
+                has_text = True
+        elif value is not None:
+            parts.append(str(value))
+    return "/".join(parts) if has_text else None  # A label alone tells no records apart.
 
 
 class _Writer:

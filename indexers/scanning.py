@@ -20,8 +20,8 @@ from dataprep.formats.sniff import NotARecordFileError, sniff
 
 REBUILD = "Run the same convert command again to rebuild this shard."
 
-_SMALL_SCAN_BYTES = 512 << 20  # One process reads this much before a second one has started.
-_DECODE_COST = 30
+# Below these, starting a process takes longer than it saves.
+_SMALL_SCAN_BYTES, _SMALL_DECODE_BYTES = 384 << 20, 16 << 20
 # COCO's id, and ImageNet's in either dialect. A record's id is made of those that it has.
 CUSTOMARY_IDS = (
     *("image/source_id", "image/class/label", "image/filename"),
@@ -44,8 +44,8 @@ class Scanner:
     def run(
         self, tasks: Sequence[Callable[[], Result]], sizes: Sequence[int], stage: str = "", decodes: bool = False
     ) -> list[Result]:
-        parallel = self._chosen_by_user or sum(sizes) * (_DECODE_COST if decodes else 1) >= _SMALL_SCAN_BYTES
-        with LocalEngine(self._workers if parallel else 1) as local:
+        parallel = self._chosen_by_user or sum(sizes) >= (_SMALL_DECODE_BYTES if decodes else _SMALL_SCAN_BYTES)
+        with LocalEngine(self._workers if parallel else 1, joins_in=not decodes) as local:
             return run_stage(self.cluster or local, tasks, sizes, self.progress, stage or self._stage, "bytes")
 
 
@@ -57,10 +57,12 @@ class ForeignScan(NamedTuple):
     remedy: str = REFETCH
 
 
-def scan_foreign(path: AnyPath) -> ForeignScan:
+def scan_foreign(path: AnyPath, with_ids: bool = True) -> ForeignScan:
     try:
         container = sniff(path)
-        return ForeignScan(container.name, container.scan(path, Schema((), CUSTOMARY_IDS)))
+        # Parsing a payload is also the only check that a format without checksums allows.
+        ids = CUSTOMARY_IDS if with_ids or not container.has_checksums else ()
+        return ForeignScan(container.name, container.scan(path, Schema((), ids)))
     except NotARecordFileError as error:
         return ForeignScan(None, Scan(faults=[Fault(error.message)]), error.remedy)
     except OSError as error:

@@ -108,7 +108,9 @@ def _notes(old: Manifest, new: Manifest) -> Iterator[str]:
 
 def _hashed(split: Split, path: AnyPath, scanner: Scanner) -> _Records:
     tasks = [partial(_hash_records, part) for part in split.parts()]
-    found = [pair for part in scanner.run(tasks, [shard.size for shard in split.shards], "Comparing") for pair in part]
+    found = [
+        pair for part in scanner.run(tasks, [shard.size for shard in split.shards], "Comparing", True) for pair in part
+    ]
     ids = [record_id for record_id, _ in found]
     if split.shards[0].format == "npy":
         ids = [entry.id for entry in read_ledger(path, split.name) if entry.status != "skipped"]

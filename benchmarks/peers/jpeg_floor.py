@@ -13,7 +13,7 @@ def check(path):
 
 
 if __name__ == "__main__":
-    paths = sorted(Path(sys.argv[1]).rglob("*.JPEG"))
+    paths = sorted(path for path in Path(sys.argv[1]).rglob("*") if path.suffix in (".JPEG", ".jpg"))
     with multiprocessing.Pool() as pool:
         began = time.perf_counter()
         pool.map(check, paths, chunksize=100)

@@ -91,10 +91,11 @@ def masks_to_png(strings: Sequence[bytes], height: int, width: int) -> list[byte
     # whose place the end-of-block code takes.
     borders = np.arange(len(strings) + 1) * size
     flips = row_major_edges(decode_counts(strings), height, width)
-    edges = np.sort(np.concatenate((flips, borders, borders[1:])))
-    ends = np.searchsorted(edges, borders[1:], side="right") - 2
+    edges = np.concatenate((flips, borders, borders[1:]))
+    edges.sort(kind="stable")  # It merges sorted runs.
+    ends = edges.searchsorted(borders[1:], side="right") - 2
     firsts = np.concatenate(([0], ends[:-1] + 1))
-    stream, byte_ends = _deflate(np.diff(edges), firsts, ends)
+    stream, byte_ends = _deflate(edges[1:] - edges[:-1], firsts, ends)
     checksums = _adler32(edges, firsts, size)
 
     head = b"\x89PNG\r\n\x1a\n" + _chunk(b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0))
@@ -106,7 +107,8 @@ def masks_to_png(strings: Sequence[bytes], height: int, width: int) -> list[byte
 
 def _deflate(lengths: Ints, firsts: Ints, ends: Ints) -> tuple[bytes, list[int]]:
     """All masks' codes, and the byte at which each mask's end."""
-    long_copies, rest = np.divmod(lengths - 1, _LONGEST)
+    long_copies = (lengths - 1) // _LONGEST
+    rest = lengths - 1 - long_copies * _LONGEST
     rest[1::2] += _LONGEST
     present = lengths > 0
     bits, widths = _START_BITS[rest] * present, (_START_WIDTHS[rest] + 2 * long_copies) * present
@@ -124,7 +126,7 @@ def _adler32(edges: Ints, firsts: Ints, size: int) -> list[int]:
     """Adler-32 counts the ones, and adds up their distances from the end."""
     starts, stops = edges[1::2], edges[2::2]
     lengths = stops - starts
-    distances = lengths * (2 * (size - starts % size) - lengths + 1) // 2
+    distances = lengths * (2 * (size - (starts - starts // size * size)) - lengths + 1) // 2
     low = (1 + np.add.reduceat(lengths, firsts // 2)) % _ADLER_MODULUS
     high = (size + np.add.reduceat(distances, firsts // 2)) % _ADLER_MODULUS
     checksums: list[int] = (high << 16 | low).tolist()

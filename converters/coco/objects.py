@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,6 +12,7 @@ from dataprep.converters.coco.values import Key, flag, is_absent, meaning, numbe
 from dataprep.core.errors import BadItemError
 from dataprep.core.ledger import Note
 
+_PLAIN_BOX = msgspec.json.Decoder(tuple[float, float, float, float])
 _FLOAT32_MAX = 3.4e38
 _ROUNDING = 1e-6  # x + w can pass the edge by a float's last digit. That is no repair worth naming.
 _DROPPED = "box-dropped"
@@ -57,7 +58,8 @@ class ObjectCleaner:
                 problems.append(f"annotation {annotation.id}: {error}")
         if problems:
             raise BadItemError("bad-annotation", "; ".join(problems))
-        uses = Counter(meaning(annotation.id) for annotation in annotations)
+        ids = [meaning(annotation.id) for annotation in annotations]
+        uses = Counter(ids) if len(set(ids)) < len(ids) else {}
         if repeated := [key for key, count in uses.items() if count > 1 and key is not None]:
             self._touched["repeated-annotation-id"] = list(repeated)
         return objects
@@ -79,15 +81,16 @@ class ObjectCleaner:
 
     def _clean(self, annotation: Annotation) -> CleanObject | None:
         repairs: list[str] = []
-        bbox = msgspec.json.decode(annotation.bbox)
+        bbox = _decode_box(annotation.bbox)
+        has_box = type(bbox) is tuple or not is_absent(bbox)
         mask = None
-        if self._masks or is_absent(bbox) or is_absent(annotation.area):
+        if self._masks or not has_box or is_absent(annotation.area):
             mask = rasterise(annotation.segmentation, self._height, self._width)
             if self._masks and mask.repair:
                 repairs.append(mask.repair)
-        if not is_absent(bbox) and annotation.bbox_mode is not None:
-            bbox = _from_detectron(bbox, annotation.bbox_mode)
-        if mask and is_absent(bbox):
+        if has_box and annotation.bbox_mode is not None:
+            bbox = _from_detectron(list(bbox) if type(bbox) is tuple else bbox, annotation.bbox_mode)
+        if mask and not has_box:
             if mask.repair == "no-segmentation":
                 raise ValueError("it has neither a bbox nor a segmentation")
             bbox = mask.box()
@@ -111,7 +114,7 @@ class ObjectCleaner:
         return CleanObject(meaning(annotation.category_id), box, area, crowd or 0, mask, self._keypoints(annotation))
 
     def _clipped(self, bbox: object, repairs: list[str]) -> tuple[float, float, float, float] | None:
-        values = numbers(bbox)
+        values = bbox if type(bbox) is tuple else numbers(bbox)
         if values is None or len(values) != 4:
             raise ValueError(f"bbox {bbox!r} is not four numbers")
         x, y, w, h = values
@@ -135,6 +138,14 @@ class ObjectCleaner:
     def _note(self, reasons: list[str], annotation: Annotation) -> None:
         for reason in reasons:
             self._touched.setdefault(reason, []).append(meaning(annotation.id))
+
+
+def _decode_box(raw: msgspec.Raw) -> Any:
+    """A tuple if it is four plain numbers, which need no further check."""
+    try:
+        return _PLAIN_BOX.decode(raw)
+    except msgspec.ValidationError:
+        return msgspec.json.decode(raw)
 
 
 def _from_detectron(bbox: object, mode: object) -> object:

@@ -1,6 +1,7 @@
 """COCO's run lengths: column by column, starting with a run of zeros."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,15 @@ def decode_counts(strings: Sequence[bytes]) -> list[Ints]:
     is the sign. From the fourth on, a count is stored as its difference from the one two places back.
     """
     groups = np.frombuffer(b"".join(strings), np.uint8).astype(np.int64) - 48
-    lasts = np.flatnonzero(groups & 0x20 == 0)
-    widths = np.diff(lasts, prepend=-1)
-    firsts = lasts - widths + 1
-    shifts = 5 * (np.arange(len(groups)) - np.repeat(firsts, widths))
-    values = np.add.reduceat((groups & 0x1F) << shifts, firsts) - ((groups[lasts] >> 4 & 1) << 5 * widths)
-    ends = np.searchsorted(lasts, np.cumsum([len(string) for string in strings])).tolist()
+    lasts = (groups < 0x20).nonzero()[0]
+    values = (groups[lasts] ^ 0x10) - 0x10
+    # Most counts are one group. The others take in their lower groups, one round for each.
+    longer, before = np.arange(len(lasts)), lasts - 1
+    while len(going_on := (groups[before] >= 0x20).nonzero()[0]):
+        longer, before = longer[going_on], before[going_on]
+        values[longer] = values[longer] << 5 | groups[before] & 0x1F
+        before -= 1
+    ends = lasts.searchsorted(list(accumulate(map(len, strings)))).tolist()
     masks = [values[start:end] for start, end in zip([0, *ends], ends, strict=False)]
     for counts in masks:
         for alternate in (counts[1::2], counts[2::2]):
@@ -39,9 +43,13 @@ def row_major_edges(masks: Sequence[Ints], height: int, width: int) -> Ints:
     )
     # A pixel differs from its left neighbour where the mask differs from itself moved one column right.
     # The flips of both, merged, bound exactly those stretches, which are as short as the outline.
-    bounds = np.sort(np.concatenate((flips, flips + height)))
+    bounds = np.concatenate((flips, flips + height))
+    bounds.sort()
     starts, lengths = bounds[::2], bounds[1::2] - bounds[::2]
-    positions = np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
-    columns, rows = np.divmod(positions, height)
-    numbers, columns = np.divmod(columns, stride)
-    return np.sort((numbers * height + rows) * stride + columns + 1)
+    positions = (starts - (lengths.cumsum() - lengths)).repeat(lengths)
+    positions += np.arange(len(positions))
+    columns = positions // height  # NumPy divides by one number far faster than it takes a remainder.
+    numbers = columns // stride
+    edges: Ints = (positions + (numbers - columns) * height - numbers) * stride + columns + 1
+    edges.sort()
+    return edges

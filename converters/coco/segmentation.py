@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import msgspec
 from pycocotools import mask as coco_mask
@@ -10,9 +10,10 @@ from pycocotools import mask as coco_mask
 from dataprep.converters.coco.runs import decode_counts
 from dataprep.converters.coco.values import is_absent, meaning, numbers
 
-_PLAIN_POLYGONS = msgspec.json.Decoder(list[list[float]])
-_COUNTS_TEXT = re.compile(r"([P-o]{0,6}[0-O])+")
 _FARTHEST = 1e6  # pycocotools allocates for every step along an outline.
+_Polygon = Annotated[list[Annotated[float, msgspec.Meta(ge=-_FARTHEST, le=_FARTHEST)]], msgspec.Meta(min_length=6)]
+_PLAIN_POLYGONS = msgspec.json.Decoder(list[_Polygon])
+_COUNTS_TEXT = re.compile(r"([P-o]{0,6}[0-O])+")
 
 
 class BadSegmentationError(Exception):
@@ -35,8 +36,8 @@ class Mask(NamedTuple):
 def rasterise(raw: msgspec.Raw, height: int, width: int) -> Mask:
     try:
         polygons = _PLAIN_POLYGONS.decode(raw)
-        if polygons and all(len(polygon) >= 6 and len(polygon) % 2 == 0 for polygon in polygons):
-            return Mask(_unite(_fill(polygons, height, width)))
+        if polygons and not any(len(polygon) % 2 for polygon in polygons):
+            return Mask(_unite(coco_mask.frPyObjects(cast(Any, polygons), height, width)))
     except msgspec.ValidationError:
         pass
     segmentation = msgspec.json.decode(raw)

@@ -5,6 +5,7 @@ import re
 
 Key = int | str
 
+_CONTAINERS = (list, dict)
 _WHOLE = re.compile(r"\s*([+-]?[0-9]{1,100})(\.0*)?\s*")
 
 
@@ -28,6 +29,8 @@ def spelling(value: object) -> str:
 
 def number(value: object) -> float | None:
     """A finite number, or None."""
+    if type(value) is float:
+        return value if math.isfinite(value) else None
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
@@ -47,8 +50,8 @@ def numbers(values: object) -> list[float] | None:
 
 def flag(value: object) -> int | None:
     """0 or 1, or None."""
-    if isinstance(value, bool):
-        return int(value)
+    if isinstance(value, int):
+        return int(value) if value in (0, 1) else None
     if isinstance(value, str) and value.strip().lower() in ("true", "false"):
         return int(value.strip().lower() == "true")
     result = number(value)
@@ -57,6 +60,6 @@ def flag(value: object) -> int | None:
 
 def is_absent(value: object) -> bool:
     """Nothing, or a container of nothing."""
-    if isinstance(value, list | dict):
+    if isinstance(value, _CONTAINERS):
         return all(map(is_absent, value.values() if isinstance(value, dict) else value))
     return value is None or value == ""

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +20,8 @@ pytestmark = pytest.mark.xdist_group("ray")
 ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_AUTH_MODE": "disabled",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": "dummy-token",
     "PYTHONPATH": str(Path(__file__).parents[2]),
 }
 
@@ -43,10 +45,10 @@ watch({str(tmp_path)!r})
 class Bar(Progress):
     def start(self, stage, total, unit): self.left = total if stage == "Converting" else None
     def advance(self, amount):
-        if self.left: self.left -= amount; print(self.left)
+        if self.left: self.left -= amount; print(f"left={{self.left}}")
 convert("coco", {str(drawn)!r}, {str(out)!r}, shards=4, engine="ray", ray_address={address!r}, progress=Bar())
 """
-    left = run_script("-c", script, **ENVIRONMENT).split()
+    left = re.findall(r"left=(\d+)", run_script("-c", script, **ENVIRONMENT))
     assert (len(left), left[-1]) == (8, "0")
     assert (len(list(tmp_path.glob("node-*"))), (tmp_path / "killed").exists()) == (2, True)
     convert("coco", drawn, tmp_path / "local", workers=1, shards=4)
@@ -95,7 +97,10 @@ class Look(Progress):
 convert("coco", {str(drawn)!r}, {str(out)!r}, shards=2, engine="ray", workers=1, progress=Look())
 assert not ray.is_initialized()
 """
-    hosts = {ipaddress.ip_address(host.removeprefix("::ffff:")) for host in run_script("-c", script).split()}
+    hosts = {
+        ipaddress.ip_address(host.removeprefix("::ffff:"))
+        for host in run_script("-c", script, RAY_AUTH_TOKEN="dummy-token").split()
+    }
     assert hosts
     assert all(host.is_loopback for host in hosts)
 

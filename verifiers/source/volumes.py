@@ -48,7 +48,7 @@ def check(audit: Audit) -> Iterator[Finding]:
         (name for name in found.keys() - used if not any(each in name for each in partners)), "volumes"
     )
     sizes = [sum(part.shards[0].size for part in task.blocks) for task in tasks]
-    for findings in audit.scanner.run(tasks, sizes, "Comparing"):
+    for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True):
         yield from findings
 
 
