@@ -5,12 +5,15 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := cli verifiers reports converters readers indexers formats core
 EXTRAS := tensorflow,dali,torch,ray,s3,hdf5,nifti,devkit
 ONEFLOW := build/oneflow
-# OneFlow has no build for a later Python.
-PYTHON310 ?= $(shell for python in python3.10 $$(pyenv root 2>/dev/null)/versions/3.10*/bin/python; do \
+find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versions/$(1).*/bin/python; do \
 	$$python -c "" 2>/dev/null && echo $$python && break; done)
+# OneFlow has no build for a later Python than 3.10.
+PYTHON310 ?= $(call find_python,3.10)
+PYTHON311 ?= $(call find_python,3.11)
+PYTHON313 ?= $(call find_python,3.13)
 INPUTS := pyproject.toml constraints.txt
 
-.PHONY: demo install test test-accuracy test-gpu test-oneflow check format view bench bytecode
+.PHONY: demo install test test-accuracy test-gpu test-oneflow test-storage test-wheel check format view bench bytecode
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
@@ -18,7 +21,13 @@ demo: $(VENV)/.core
 install: $(VENV)/.all
 
 test: bytecode
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(TESTS)
+
+test-storage: bytecode
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rs tests/storage
+
+test-wheel: $(VENV)/.all
+	PYTHON311=$(PYTHON311) PYTHON313=$(PYTHON313) $(BIN)/pytest --numprocesses 2 -rs tests/wheel
 
 test-accuracy: $(VENV)/.all
 	$(BIN)/pytest tests/accuracy
