@@ -92,11 +92,13 @@ def make_plan(
         listing = source.list_items(
             Request(raw, options.wanted_splits, conventions, options.check == "decode", progress, engine, scratch)
         )
+        progress.start("Planning", None, "items")
+        splits = plan_splits(listing, options, conventions)
     finally:
         progress.finish()
     stored = {"seed": options.seed, "check": options.check, **source.stored_options()}
     remote = isinstance(raw, RemotePath) or isinstance(scratch, RemotePath)
-    return Plan(dataset, format_name, stored, listing.classes, plan_splits(listing, options, conventions), remote)
+    return Plan(dataset, format_name, stored, listing.classes, splits, remote)
 
 
 def carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:

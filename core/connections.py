@@ -25,6 +25,10 @@ _LONGEST_PAUSE = 5
 _SECRET_NAME = re.compile("secret|key|token|password|credential", re.IGNORECASE)
 
 
+class RefusedError(StorageError):
+    """The server has answered, and asking again would get the same answer."""
+
+
 @cache
 def file_system(root: str, process: int) -> Any:
     """One for each `process`, since a connection does not survive a fork."""
@@ -60,7 +64,7 @@ def request(action: Callable[[], Answer], where: object) -> Answer:
         except Exception as error:  # Each client has its own types.
             cause, refused = _scrubbed(error), _is_refusal(error)
         if refused:
-            raise StorageError(f"{where} was refused: {cause}.", remedy="Check the URL, credentials and permissions.")
+            raise RefusedError(f"{where} was refused: {cause}.", remedy="Check the URL, credentials and permissions.")
         if (waited := time.monotonic() - began) >= _patience():
             raise StorageError(
                 f"{where} could not be reached in {waited:.0f} s of trying: {cause}.",
@@ -87,7 +91,6 @@ def _patience() -> float:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Asking again would get the same answer."""
     return (
         isinstance(error, PermissionError | IsADirectoryError | NotImplementedError | TypeError | ValueError)
         or getattr(error, "errno", None) == errno.EINVAL

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self
 
-from dataprep.core.connections import Answer, file_system, request
+from dataprep.core.connections import Answer, RefusedError, file_system, request
 from dataprep.core.errors import StorageError, UsageError
 from dataprep.core.read_ahead import RangeFile
 from dataprep.core.text import redacted
@@ -128,8 +128,8 @@ class RemotePath:
         """Up to `size` bytes, in one request."""
         try:
             data = bytes(self._ask("cat_file", start=offset, end=offset + size)) if size else b""
-        except StorageError as error:
-            if "refused" in error.message and offset >= self.stat().st_size:  # Servers refuse an empty range.
+        except RefusedError:
+            if offset >= self.stat().st_size:  # Servers refuse an empty range.
                 return b""
             raise
         if len(data) > size:

@@ -25,13 +25,14 @@ class Conventions(NamedTuple):
 
     `dialect` names whose keys and label bases apply. `arrays` asks for decoded pixels in place of
     encoded files. `rgb_only` says that grayscale JPEGs are misread. `neighbouring_files` says that
-    a rank gets a run of shards, and not every so-manyeth.
+    a rank gets a run of shards, and not every so-manyeth. `first_label` is that of ImageNet's first class.
     """
 
     dialect: str
     arrays: bool = False
     rgb_only: bool = False
     neighbouring_files: bool = False
+    first_label: int = 0
 
 
 class Units(msgspec.Struct):

@@ -13,7 +13,7 @@ def _masked(crc: int) -> bytes:
 
 class TFRecord(FramedFormat):
     name = "tfrecord"
-    conventions = Conventions("tensorflow")
+    conventions = Conventions("tensorflow", first_label=1)  # 0 is for a background class that no image has.
     codec = FeatureCodec({"bytes": 1, "float32": 2, "int64": 3}, wrapped=True)
     header_size = 12
     footer_size = 4

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from dataprep.core.schema import Record
+from dataprep.formats.registry import get_format
 from dataprep.indexers.split import Split
 
 CORNERS = tuple(f"object/bbox/{corner}" for corner in ("xmin", "ymin", "xmax", "ymax"))
@@ -30,8 +31,8 @@ def dataset_of(split: Split) -> str:
 
 
 def first_label(format_name: str) -> int:
-    """Of ImageNet. TensorFlow's records keep 0 for a background class that no image has."""
-    return int(format_name == "tfrecord")
+    """Of ImageNet."""
+    return get_format(format_name).conventions.first_label
 
 
 def label_of(record: Record) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.paths import StrPath
+from dataprep.core.splits import canonical_split
 from dataprep.indexers.cache import cached_copy
 from dataprep.indexers.opening import open_split
 from dataprep.readers.launcher import find_place
@@ -39,7 +40,7 @@ def dali_reader_arguments(
     indexes = [shard.index_file for shard in opened.shards]
     if cache is not None:
         indexes = [cached_copy(index, Path(f"{path}.idx")) for index, path in zip(indexes, paths, strict=True) if index]
-    training = split.lower() in ("train", "training") if training is None else training
+    training = canonical_split(split) == "train" if training is None else training
     return {
         "path": list(map(str, paths)),
         "index_path": list(map(str, indexes)),

@@ -15,6 +15,7 @@ from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.extras import import_extra
 from dataprep.core.manifest import ClassEntry
 from dataprep.core.paths import StrPath
+from dataprep.core.splits import canonical_split
 from dataprep.core.statistics import Statistics
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
@@ -67,7 +68,7 @@ class Reader(ABC):
         if self._split and (manifest := self._split.manifest) and manifest.dataset != self.dataset_name:
             raise UsageError(f"{path} holds {manifest.dataset}, which {type(self).__name__} does not read.")
         self._keeps_in_memory = cache == "memory"
-        self.training = split.lower() in ("train", "training") if training is None else training
+        self.training = canonical_split(split) == "train" if training is None else training
         self.dtype = _dtype_name(dtype)
         self._repeat, self._synthetic, self._transform = repeat, synthetic, transform
 

@@ -46,13 +46,8 @@ class ImageNetItem(msgspec.Struct, gc=False):
         return msgspec.json.encode((self.source, self.file_name, self.entry, self.position, self.boxes is not None))
 
 
-def first_label(conventions: Conventions) -> int:
-    """TensorFlow's ImageNet records keep 0 for a background class that no image has."""
-    return int(conventions.dialect == "tensorflow")
-
-
 def _label_meaning(conventions: Conventions) -> str:
-    return f"from {first_label(conventions)}; -1 if unlabelled"
+    return f"from {conventions.first_label}; -1 if unlabelled"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataprep.converters.imagenet.boxes import BoxFiles
-from dataprep.converters.imagenet.builder import UNLABELLED, ArrayBuilder, EncodedBuilder, ImageNetItem, first_label
+from dataprep.converters.imagenet.builder import UNLABELLED, ArrayBuilder, EncodedBuilder, ImageNetItem
 from dataprep.converters.imagenet.classes import ClassTables
 from dataprep.converters.imagenet.labelling import Labelled, label_split
 from dataprep.converters.imagenet.layout import KNOWN_LAYOUTS, Folder, find_folders, split_of_path
@@ -69,7 +69,7 @@ class ImageNetSource:
         tables = ClassTables(tree)
         labelled = _label_all(folders, chosen, tree, tables)
         found = {synset for split in labelled.values() for synset in split.images if synset}
-        classes = tables.classes(found, first_label(conventions))
+        classes = tables.classes(found, conventions.first_label)
 
         policy = ImagePolicy(
             request.decode, self.exif == "apply", conventions.rgb_only, self.max_side, self.quality or _DEFAULT_QUALITY

@@ -10,19 +10,19 @@ from dataprep.core import jpeg
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.pixels import Pixels
 from dataprep.core.threads import in_chunks
+from dataprep.indexers.meaning import UNLABELLED, first_label
 from dataprep.indexers.split import Split
 from dataprep.readers.draws import Indexes
 from dataprep.readers.imagenet.recipes import Recipe, central_windows, random_windows
 from dataprep.readers.jpegs import plain_jpeg
 from dataprep.readers.plan import Step
 
-# By format: the image's key, the label's, and the first label.
+# By format: the image's key and the label's.
 _KEYS = {
-    "tfrecord": ("image/encoded", "image/class/label", 1),
-    "ofrecord": ("encoded", "class/label", 0),
-    "npy": ("image", "label", 0),
+    "tfrecord": ("image/encoded", "image/class/label"),
+    "ofrecord": ("encoded", "class/label"),
+    "npy": ("image", "label"),
 }
-_UNLABELLED = -1
 _READS_PER_TASK = 32
 
 
@@ -52,7 +52,8 @@ class Loaded(NamedTuple):
 class SampleLoader:
     def __init__(self, split: Split, recipe: Recipe, training: bool, seed: int, keep: bool) -> None:
         self._split, self.recipe, self._training, self.seed = split, recipe, training, seed
-        self._image_key, self._label_key, self.first_label = _KEYS[split.shards[0].format]
+        self._image_key, self._label_key = _KEYS[split.shards[0].format]
+        self.first_label = first_label(split.shards[0].format)
         self.decoded = split.shards[0].format == "npy"
         self.kept: dict[int, Sample] | None = {} if keep else None
 
@@ -82,9 +83,9 @@ class SampleLoader:
         image, label = record.get(self._image_key), record.get(self._label_key)
         if not isinstance(image, bytes | np.ndarray) or not isinstance(label, int):
             raise self.bad_record(index, f"it does not have one {self._image_key} and one {self._label_key}")
-        if label != _UNLABELLED and label < self.first_label:
+        if label != UNLABELLED and label < self.first_label:
             raise self.bad_record(index, f"its label is {label}, and this format's labels start at {self.first_label}")
-        label -= 0 if label == _UNLABELLED else self.first_label
+        label -= 0 if label == UNLABELLED else self.first_label
         if isinstance(image, np.ndarray):
             return Sample(image, None, image.shape[0], image.shape[1], label)
         try:

@@ -27,9 +27,12 @@ def run(*command, cwd, fails=False):
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    """Built from a copy, so that nothing left in build/ can get into it."""
+    """Built from a copy, so that nothing left in build/ can get into it. The copy is the git repository too."""
     folder = tmp_path_factory.mktemp("wheel")
     shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__"))
+    git = ("git", "-c", "user.name=test", "-c", "user.email=test@localhost")
+    for step in (("init",), ("add", "."), ("commit", "--message=copy")):
+        run(*git, *step, cwd=folder / "source")
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", folder / "source", cwd=folder)
     return next(folder.glob("*.whl"))
 
@@ -41,7 +44,7 @@ def test_install_then_convert_index_and_verify(source, python, wheel, samples, t
         pytest.skip(f"{python} is not set")
     run(os.environ[python], "-m", "venv", "venv", cwd=tmp_path)
     pip, dataprep, interpreter = (tmp_path / "venv/bin" / name for name in ("pip", "dataprep", "python"))
-    run(pip, "install", wheel if source == "wheel" else f"git+{ROOT.as_uri()}", cwd=tmp_path)
+    run(pip, "install", wheel if source == "wheel" else f"git+{(wheel.parent / 'source').as_uri()}", cwd=tmp_path)
 
     for dataset, raw, reader in (
         ("coco", "coco", "CocoReader"),
