@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := cli verifiers reports converters readers indexers formats core
 EXTRAS := tensorflow,dali,torch,ray,s3,hdf5,nifti,devkit
 ONEFLOW := build/oneflow

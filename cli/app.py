@@ -1,8 +1,9 @@
 """The command tree."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from dataprep.cli import convert
 from dataprep.cli.bench import bench
@@ -14,7 +15,14 @@ from dataprep.cli.preview import preview
 from dataprep.cli.reshard import reshard
 from dataprep.cli.verify import verify
 
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(self.commands, key=lambda name: name != "convert")  # Typer puts groups last.
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,  # Plain help starts faster, and never reads a file name as markup.
@@ -22,8 +30,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(convert.app, name="convert")
-for command in (index, verify, inspect, preview, diff, reshard, bench, demo):
-    app.command()(command)
+for command, summary in (
+    (verify, "Prove that a dataset is whole."),
+    (inspect, "Show what a dataset holds."),
+    (preview, "Write an HTML page of samples and histograms."),
+    (diff, "Compare two datasets."),
+    (index, "Write DALI indexes for anyone's shards."),
+    (reshard, "Change shard count or container; subset; adopt."),
+    (bench, "Time a dataset's reader."),
+    (demo, "Try all this on a small drawn dataset."),
+):
+    app.command(short_help=summary)(command)
 
 
 def _show_version(wanted: bool) -> None:

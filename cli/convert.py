@@ -4,6 +4,7 @@ import time
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option, Typer
+from typer.core import TyperGroup
 
 from dataprep.cli import options as shared
 from dataprep.cli.console import chatter_to_stderr, quoted, running, say, say_json
@@ -12,7 +13,15 @@ from dataprep.core.text import counted, format_size
 if TYPE_CHECKING:
     from dataprep.converters import PlanSummary
 
-app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Convert a raw dataset into shards.")
+
+class _Datasets(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] not in self.commands and not args[0].startswith("-"):
+            ctx.fail(f"Name the dataset first: {', '.join(self.commands)}.")
+        return super().resolve_command(ctx, args)
+
+
+app = Typer(cls=_Datasets, no_args_is_help=True, rich_markup_mode=None, help="Convert a raw dataset into shards.")
 
 
 @app.command()

@@ -8,7 +8,7 @@ from dataprep.cli.console import running, say
 
 
 def preview(
-    path: Annotated[str, Argument(metavar="[OUT]", help="A folder of shards.")] = ".",
+    path: Annotated[str, Argument(metavar="[SHARDS]", help="A folder of shards.")] = ".",
     out: Annotated[str, Option(metavar="FILE", help="The page to write.")] = "preview.html",
     samples: Annotated[int, Option(metavar="N", help="Records to draw from each split.")] = 8,
 ) -> None:

@@ -48,7 +48,9 @@ def _parse_subset(values: list[str]) -> dict[str, float]:
     for value in values:
         split, _, amount = value.rpartition("=")
         try:
-            amounts[split or "*"] = float(amount)
+            amounts[split or "*"] = int(amount) if amount.isdecimal() else float(amount)
         except ValueError:
-            raise BadParameter(f"{value!r} is not N or SPLIT=N.", param_hint="--subset") from None
+            raise BadParameter(
+                f"{value!r} is not a count or a fraction, as in 100, 0.1 or train=100.", param_hint="--subset"
+            ) from None
     return amounts

@@ -29,10 +29,13 @@ def verify(
     world_size: Annotated[int | None, Option(metavar="N", help="Account for two epochs on so many ranks.")] = None,
     batch_size: Annotated[int | None, Option(metavar="N", help="Of one rank.")] = None,
     reader: Annotated[
-        bool, Option("--reader", help="Also run the real reader twice, and resume it. That reads four epochs.")
+        bool, Option("--reader", help="Also run the real reader twice, and resume it. That reads 4.5 epochs.")
     ] = False,
     limit: Annotated[int | None, Option(metavar="N", help="Shorten those epochs to N samples.")] = None,
-    crop: Annotated[int | None, Option(metavar="N", help="The reader's crop, for Inria and volumes.")] = None,
+    crop: Annotated[
+        int | None,
+        Option(metavar="N", help="The reader's crop, for Inria and volumes.  [default: 512 and 64, or less]"),
+    ] = None,
     expect: Annotated[
         list[str] | None, Option(metavar="SPLIT=N", help="Fail unless the split has N records. Repeatable.")
     ] = None,

@@ -12,7 +12,7 @@ from dataprep.converters.source import Request
 from dataprep.converters.workspace import Workspace
 from dataprep.converters.write_loop import make_jobs, staged_sources, write_shards
 from dataprep.core.engines import Engine, LocalEngine, worker_count
-from dataprep.core.errors import require_choice
+from dataprep.core.errors import DataError, require_choice
 from dataprep.core.manifest import Manifest
 from dataprep.core.paths import AnyPath, StrPath, as_path
 from dataprep.core.progress import Progress
@@ -71,6 +71,9 @@ def usable_workspace(raw: StrPath, out: StrPath) -> Workspace:
     """Checked before the listing, which can take minutes, and again under the lock."""
     workspace = Workspace(as_path(out))
     workspace.refuse_overlap(as_path(raw))
+    if not as_path(raw).exists():
+        swapped = " The output comes second: are the two swapped?" * workspace.out.exists()
+        raise DataError(f"{raw} does not exist.", remedy=f"Give the folder that holds the data.{swapped}")
     workspace.refuse_strangers()
     return workspace
 

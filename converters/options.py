@@ -59,7 +59,7 @@ class Options:
         if not isinstance(self.shard_size, str):
             return DEFAULT_SHARD_BYTES if self.shard_size is None else self.shard_size
         size = parse_size(self.shard_size)
-        if size is None:
+        if size is None or self.shard_size.strip()[-1].isdigit():
             raise UsageError(f"shard_size must be a size such as 128MB or 1GiB, not {self.shard_size!r}.")
         return size
 

@@ -120,7 +120,9 @@ def _refuse_unusable(listing: Listing, options: Options) -> None:
         raise DataError(
             f"Nothing can be written for {', '.join(empty)}.",
             rejected,
-            "Choose the other splits with --split.",
+            "Give the dataset's top folder, with its label files"
+            + ", or choose other splits with --split" * (len(empty) < len(listing.splits))
+            + ".",
         )
     if rejected and options.on_error == "fail":
         raise DataError(f"Found {counted(len(rejected), 'problems')}; nothing was written:", rejected, SKIP_REMEDY)

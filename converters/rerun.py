@@ -37,11 +37,14 @@ class _Written(NamedTuple):
 
 def differences(plan: Plan, old: Manifest) -> Iterator[str]:
     """How the plan differs from a finished output, as far as can be told without reading images."""
+    if old.dataset != plan.dataset:
+        yield f"it holds {old.dataset}, and this is {plan.dataset}"
+        return
     if old.splits.keys() != plan.splits.keys():
         yield f"it has {', '.join(old.splits)}, and this one would have {', '.join(plan.splits)}"
         return
-    before = {"dataset": old.dataset, "format": old.format, **old.options}
-    now = {"dataset": plan.dataset, "format": plan.format, **plan.stored_options}
+    before = {"format": old.format, **old.options}
+    now = {"format": plan.format, **plan.stored_options}
     if changed := [name for name in before | now if before.get(name) != now.get(name)]:
         yield from (f"{name} was {before.get(name)}, and is now {now.get(name)}" for name in changed)
         return

@@ -25,7 +25,7 @@ def reshard(
 ) -> Manifest:
     """Write the records of `out`, ours or another writer's, into the folder `new`, with no raw data.
 
-    subset: how many records to keep, or a fraction below 1, or a mapping from split to either. Inria's tiles and
+    subset: how many records to keep, or a fraction as a float, or a mapping from split to either. Inria's tiles and
         volumes are kept whole, and counted in place of records.
 
     The other options are those of `convert`, but for `check`. `format` may change between tfrecord and ofrecord.

@@ -56,8 +56,8 @@ class Workspace:
         out, raw = self.out.resolve(), raw.resolve()
         if is_within(out, raw) or is_within(raw, out):
             raise UsageError(
-                f"The output {out} and the raw data {raw} overlap, and raw data is never written to.",
-                remedy="Choose an output folder beside the raw data.",
+                f"The output {out} and the input {raw} overlap, and an input is never written to.",
+                remedy="Choose a new folder beside it.",
             )
 
     def finished(self) -> Manifest | None:

@@ -35,7 +35,7 @@ def file_system(root: str, process: int) -> Any:
     import fsspec  # Local work starts faster without it.
 
     protocol, options = root.partition("://")[0], dict[str, Any]()
-    if protocol in ("s3", "s3a"):
+    if protocol == "s3":
         import_extra("s3fs", "s3", "An s3:// URL")
         given = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
         options["config_kwargs"] = {"max_pool_connections": REQUESTS_AT_ONCE} | given
@@ -46,7 +46,7 @@ def file_system(root: str, process: int) -> Any:
         raise MissingExtraError(f"A {protocol}:// URL needs another package: {error}") from None
     except ValueError as error:
         raise UsageError(f"{root} cannot be opened: {_scrubbed(error)}.") from None
-    if protocol in ("s3", "s3a"):
+    if protocol == "s3":
         system.retries = 1  # They would multiply with botocore's and ours.
     return system
 
@@ -57,12 +57,13 @@ def request(action: Callable[[], Answer], where: object) -> Answer:
     while True:
         try:
             return action()
-        except (FileNotFoundError, NotADirectoryError):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(where)) from None
         except (DataprepError, MemoryError):
             raise
         except Exception as error:  # Each client has its own types.
-            cause, refused = _scrubbed(error), _is_refusal(error)
+            failure = _real_failure(error, where)
+            if isinstance(failure, FileNotFoundError | NotADirectoryError):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(where)) from None
+            cause, refused = _scrubbed(failure), _is_refusal(failure)
         if refused:
             raise RefusedError(f"{where} was refused: {cause}.", remedy="Check the URL, credentials and permissions.")
         if (waited := time.monotonic() - began) >= _patience():
@@ -90,7 +91,15 @@ def _patience() -> float:
         raise UsageError(f"{_RETRY_SECONDS} must be a number of seconds.") from None
 
 
-def _is_refusal(error: Exception) -> bool:
+def _real_failure(error: Exception, where: object) -> BaseException:
+    """fsspec's HTTP client reports every failure as an absent file."""
+    hidden = error.__cause__ if isinstance(error, FileNotFoundError) and str(where).startswith("http") else None
+    if hidden is None or getattr(hidden, "status", None) in (404, 410):
+        return error
+    return hidden
+
+
+def _is_refusal(error: BaseException) -> bool:
     return (
         isinstance(error, PermissionError | IsADirectoryError | NotImplementedError | TypeError | ValueError)
         or getattr(error, "errno", None) == errno.EINVAL
@@ -99,7 +108,7 @@ def _is_refusal(error: Exception) -> bool:
     )
 
 
-def _scrubbed(error: Exception) -> str:
+def _scrubbed(error: BaseException) -> str:
     text = redacted(str(error)) or type(error).__name__
     for secret in sorted(_secrets(), key=len, reverse=True):
         text = text.replace(secret, "***")

@@ -13,8 +13,9 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != module.partition(".")[0]:
             raise
+        editable = "" if "-packages" in __file__ else "-e "  # Or pip would replace the checkout with a copy.
         raise MissingExtraError(
-            f"{purpose} needs the {extra} extra. In dataprep's checkout, run: pip install '.[{extra}]'"
+            f"{purpose} needs the {extra} extra. In dataprep's checkout, run: pip install {editable}'.[{extra}]'"
         ) from None
 
 

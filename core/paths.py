@@ -66,6 +66,11 @@ def size_or_zero(path: AnyPath) -> int:
         return 0
 
 
+def version_of(path: AnyPath) -> str:
+    """Text that changes when the file is replaced or edited."""
+    return path.stat().version if isinstance(path, RemotePath) else str(path.stat().st_mtime_ns)
+
+
 def is_clutter(name: str) -> bool:
     """Whether a file or folder is hidden, or left by an operating system, an editor or a GIS tool."""
     lower = name.lower()
@@ -107,7 +112,7 @@ def _walk_remote(root: RemotePath, ignore: Callable[[str], bool]) -> Iterator[tu
         deeper = []
         listings = overlapped(lambda prefix: (root / prefix).entries(), prefixes, 8 * (len(prefixes) > 1))
         for prefix, entries in zip(prefixes, listings, strict=True):
-            for name, size, is_dir in entries:
+            for name, size, is_dir, _ in entries:
                 if ignore(name) or name in ("", ".", ".."):
                     continue
                 if is_dir:

@@ -16,18 +16,21 @@ from dataprep.core.errors import StorageError, UsageError
 from dataprep.core.read_ahead import RangeFile
 from dataprep.core.text import redacted
 
-_OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oss")
+_OBJECT_STORES = ("s3", "gs", "abfs", "abfss", "oss")
+_ALIASES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "ssh": "sftp"}
+_VERSION_KEYS = ("ETag", "etag", "mtime", "Last-Modified", "modify", "created")
 _PART_BYTES = 16 << 20
 _S3_PARTS = range(5 << 20, 5 << 30)
 _MOST_PARTS = 10_000
 
 
 class Entry(NamedTuple):
-    """One line of a listing."""
+    """One line of a listing. `version` changes when the file does."""
 
     name: str
     st_size: int
     is_dir: bool
+    version: str
 
 
 @dataclass(frozen=True, order=True, repr=False)
@@ -43,11 +46,12 @@ class RemotePath:
         protocol, _, rest = url.partition("://")
         if "::" in protocol or "://" in rest.partition("?")[0]:
             raise UsageError("Chained URLs are not supported. Archives are read in place, and readers take cache=.")
+        protocol = _ALIASES.get(protocol.lower(), protocol.lower())  # One spelling, so that overlaps show.
         rest, mark, query = rest.partition("?") if protocol.startswith("http") else (rest, "", "")
-        if redacted(url).partition("://")[2] != rest and protocol in ("s3", "s3a"):
+        if redacted(url).partition("://")[2] != rest and protocol == "s3":
             raise UsageError(f"{url} has keys in it.", remedy="Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
-        host, _, key = rest.partition("/")
-        return cls(f"{protocol}://{host}", PurePosixPath("/", key.lstrip("/")), mark + query)
+        host, _, key = (rest.lstrip("/") if protocol in (*_OBJECT_STORES, "memory") else rest).partition("/")
+        return cls(f"{protocol}://{host}", PurePosixPath("/"), mark + query) / key.lstrip("/")
 
     def __str__(self) -> str:
         return redacted(self.root) + str(self.key).rstrip("/")
@@ -147,14 +151,14 @@ class RemotePath:
     def upload(self, file: Path) -> None:
         """In parts if it is large. On an object store it appears whole or not at all."""
         part = max(_PART_BYTES, -(-file.stat().st_size // _MOST_PARTS))
-        options = {"chunksize": part, "max_concurrency": 4} if self.protocol.startswith("s3") else {}
+        options = {"chunksize": part, "max_concurrency": 4} if self.protocol == "s3" else {}
         self._call(lambda system, path: system.put_file(str(file), path, **options))
 
     def join(self, parts: Sequence["RemotePath"]) -> None:
         """Become the parts, one after another: on the server where S3 allows that, else through a temporary file."""
         sizes = [part.stat().st_size for part in parts]
         fits = all(size in _S3_PARTS for size in sizes[:-1]) and sizes[-1] < _S3_PARTS.stop
-        if self.protocol.startswith("s3") and fits and len(parts) <= _MOST_PARTS:
+        if self.protocol == "s3" and fits and len(parts) <= _MOST_PARTS:
             self._ask("merge", [part._inner() for part in parts])
             return
         with tempfile.NamedTemporaryFile(prefix="dataprep-") as whole:
@@ -210,4 +214,5 @@ def _entry(info: dict[str, Any]) -> Entry:
     name = info["name"].partition("?")[0] if "://" in info["name"] else info["name"]
     # Consoles mark a folder with an empty object whose key ends in a slash.
     is_dir = info["type"] == "directory" or name.endswith("/")
-    return Entry(name.rstrip("/").rpartition("/")[2], info.get("size") or 0, is_dir)
+    version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
+    return Entry(name.rstrip("/").rpartition("/")[2], info.get("size") or 0, is_dir, version)

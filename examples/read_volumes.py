@@ -1,10 +1,11 @@
-"""Random, turned crops of volumes: python examples/read_volumes.py out/ 64"""
+"""Random, turned crops of volumes: python examples/read_volumes.py out/ [CROP]"""
 
 import sys
 
 from dataprep.readers import VolumeReader
 
-reader = VolumeReader(sys.argv[1], "train", batch_size=4, crop=int(sys.argv[2]), samples=10)
+crop = int(sys.argv[2]) if sys.argv[2:] else 16
+reader = VolumeReader(sys.argv[1], "train", batch_size=4, crop=crop, samples=10)
 for epoch in range(2):
     reader.set_epoch(epoch)
     crops = 0

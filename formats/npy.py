@@ -67,7 +67,7 @@ class Npy:
         }
 
     def usage_hint(self, split: str, shards: int) -> str:
-        return f"DALI: file_root=OUT, file_list=OUT/{INDEX_FOLDER}/{split}/FIELD.txt"
+        return f"DALI: give this folder as file_root, and a list from {INDEX_FOLDER}/{split}/ as file_list"
 
     def reader(
         self, paths: Sequence[AnyPath], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch

@@ -77,12 +77,23 @@ def find_shards(folder: AnyPath) -> list[AnyPath]:
     except OSError as error:
         raise DataError(f"{error.filename} cannot be listed: {error.strerror}.") from None
     shards = select_shards(paths)
+    if outputs := sorted(
+        {shard.absolute().parent.parent for shard in shards if shard.suffix == ".npy"} - {folder.absolute()}, key=str
+    ):
+        raise DataError(f"The npy files in {folder} belong to {abridged(outputs)}.", remedy="Give that whole output.")
     if not shards:
         raise DataError(
             f"{folder} holds no TFRecord or OFRecord files.",
             remedy="Give a folder that dataprep convert wrote, or one that holds shards.",
         )
     return shards
+
+
+def passed_over(folder: AnyPath, shards: Iterable[AnyPath]) -> list[str]:
+    """Files of no known kind. One may be a shard whose start is damaged."""
+    names = {shard.name for shard in shards}  # An index may have its shard's name.
+    files = (name for name, _ in walk_files(folder) if not name.lower().endswith(_NEVER_SHARDS))
+    return sorted(name for name in files if name.rpartition("/")[2] not in names)
 
 
 def group_by_split(shards: Iterable[AnyPath], root: AnyPath) -> dict[str, list[AnyPath]]:

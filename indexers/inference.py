@@ -28,7 +28,7 @@ class Survey:
             self.labels.update(label for label in labels if isinstance(label, int) and label != UNLABELLED)
             for label, text in zip(labels, texts or synsets, strict=False):
                 if label in self.labels and label not in self.named:
-                    self.named[label] = ClassEntry(label, text_of(text), text_of((synsets or [label])[0]))
+                    self.named[label] = ClassEntry(label, text_of(text or label), text_of((synsets or [label])[0]))
 
     def merge(self, other: "Survey") -> None:
         self.records += other.records

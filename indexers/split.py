@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, SupportsIndex, overload
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence
 from dataprep.core.manifest import Manifest
-from dataprep.core.paths import AnyPath
+from dataprep.core.paths import AnyPath, for_each, version_of
 from dataprep.core.remote import RemotePath
 from dataprep.core.schema import Record, Schema
 from dataprep.formats.base import DamagedRecordError, ShardReader, Span, locate
@@ -143,7 +143,11 @@ class Split(Sequence[Record]):
 
     def cache_in(self, folder: Path) -> None:
         """From now on copy each shard to `folder` when it is first needed, and read it there."""
-        self._cache, self._copies, self._readers = folder.absolute() / self.fingerprint, {}, {}
+        key, paths = self.fingerprint, [shard.paths[0] for shard in self.shards]
+        if self.manifest is None and paths:  # Names and sizes alone would take one dataset for another.
+            versions = for_each(paths[0], lambda path: f"{path} {version_of(path)}", paths)
+            key = hash_sequence(map(os.fsencode, [key, *versions]))
+        self._cache, self._copies, self._readers = folder.absolute() / key, {}, {}
         self._remedy = f"Remove the cached copies in {self._cache}. If that does not help: {self._remedy}"
 
     def find(self, position: SupportsIndex) -> tuple[int, int]:

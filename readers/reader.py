@@ -1,6 +1,8 @@
 """What all readers share: the keywords, the plan, the position in it and its saved state."""
 
 import dataclasses
+import difflib
+import inspect
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -28,6 +30,8 @@ Batch = dict[str, Any]
 Batches = Generator[tuple[Step, Batch], None, None]
 Shapes = dict[str, tuple[tuple[int, ...], str]]
 Transform = Callable[[dict[str, Any], np.random.Generator], dict[str, Any]]
+
+_READER_NAMES = {"coco": "CocoReader", "imagenet": "ImageNetReader", "inria": "InriaReader", "volumes": "VolumeReader"}
 
 
 class Reader(ABC):
@@ -59,14 +63,22 @@ class Reader(ABC):
         replicate: bool = False,
         transform: Transform | None = None,
         output: str | None = None,
+        **unknown: object,
     ) -> None:
+        for name in unknown:
+            known = [each for kind in (type(self), Reader) for each in inspect.signature(kind).parameters]
+            close = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, known, 1))
+            raise UsageError(f"{type(self).__name__} has no keyword {name}.{close}")
         if path is None and not (synthetic and limit):
             raise UsageError("With no path, give synthetic=True and a limit, which is then the size of an epoch.")
         if limit is not None:
             limit = require_whole("limit", limit, 1)
         self._split = None if path is None else _open(path, split, cache)
         if self._split and (manifest := self._split.manifest) and manifest.dataset != self.dataset_name:
-            raise UsageError(f"{path} holds {manifest.dataset}, which {type(self).__name__} does not read.")
+            raise UsageError(
+                f"{path} holds {manifest.dataset}, which {type(self).__name__} does not read.",
+                remedy=f"Use {_READER_NAMES.get(manifest.dataset, 'open_split')}.",
+            )
         self._keeps_in_memory = cache == "memory"
         self.training = canonical_split(split) == "train" if training is None else training
         self.dtype = _dtype_name(dtype)

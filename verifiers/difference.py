@@ -51,8 +51,9 @@ def diff(a: StrPath, b: StrPath, *, workers: int | None = None, progress: Progre
     scanner, paths = Scanner("Verifying", workers, progress), (as_path(a), as_path(b))
     for path in paths:
         # A manifest speaks for its shards only once they are known to match it. Repeats are for this to show.
-        if faults := [str(each) for each in verify_files(path, scanner).faults if each.check != "duplicate"]:
-            raise DataError(f"{path} cannot be compared until it is mended:", faults)
+        report = verify_files(path, scanner)
+        if faults := [str(each) for each in report.faults if each.check != "duplicate"]:
+            raise DataError(f"{path} cannot be compared{' until it is mended' * bool(report.splits)}:", faults)
     old, new = sides = [open_splits(path) for path in paths]
     manifests = [next(iter(side.values())).manifest for side in sides]
     if manifests[0] == manifests[1] and (manifests[0] or _same_files(old, new, scanner)):
@@ -72,6 +73,10 @@ def diff(a: StrPath, b: StrPath, *, workers: int | None = None, progress: Progre
             _hashed(split, path, scanner) if split else {} for split, path in zip((before, after), paths, strict=True)
         ]
         result.changes += _changes(name or twin or "", before, after, *known)
+    if len({side[next(iter(side))].shards[0].format for side in sides}) > 1 and any(
+        "encoded" in change.fields for change in result.changes
+    ):
+        result.notes.append("For OFRecord, grayscale images are encoded again; its ledger names them.")
     result.same_content = same_classes and not result.changes
     return result
 
@@ -102,7 +107,7 @@ def _notes(old: Manifest, new: Manifest) -> Iterator[str]:
         {"dataset": each.dataset, "format": each.format, **each.options, **each.software} for each in (old, new)
     )
     for name in before | after:
-        if before.get(name) != after.get(name):
+        if before.get(name) != after.get(name) and name not in ("resharded", "adopted"):
             yield f"{name} was {before.get(name)}, and is {after.get(name)}."
 
 

@@ -26,7 +26,8 @@ class Finding:
     severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
-        return printable(f"{locate(self.file, self.record, self.offset)}: {self.problem}. {self.remedy}")
+        where = "" if self.file == "." else f"{locate(self.file, self.record, self.offset)}: "
+        return printable(f"{where}{self.problem}. {self.remedy}")
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,22 @@
 from collections.abc import Iterator
 from functools import partial
 
+from dataprep.core.manifest import has_ledger
 from dataprep.core.paths import (
     AnyPath,
+    for_each,
     relative_name,
     size_or_zero,
 )
-from dataprep.core.text import counted
-from dataprep.indexers.discovery import find_index, group_by_split, index_problem, numbering_gaps, orphaned_indexes
+from dataprep.core.text import abridged, counted
+from dataprep.indexers.discovery import (
+    find_index,
+    group_by_split,
+    index_problem,
+    numbering_gaps,
+    orphaned_indexes,
+    passed_over,
+)
 from dataprep.indexers.scanning import ForeignScan, Scanner, scan_foreign
 from dataprep.verifiers.duplicates import duplicate_ids
 from dataprep.verifiers.findings import Finding, Report, SplitCount, scan_findings
@@ -17,10 +26,10 @@ from dataprep.verifiers.shards import REINDEX
 
 
 def verify_foreign(root: AnyPath, paths: list[AnyPath], scanner: Scanner, whole_folder: bool) -> Report:
-    sizes = {path: size_or_zero(path) for path in paths}
+    sizes = dict(zip(paths, for_each(root, size_or_zero, paths), strict=True))
     results = scanner.run([partial(scan_foreign, path) for path in paths], list(sizes.values()))
     scans = dict(zip(paths, results, strict=True))
-    indexes = {path: find_index(path, root) for path in paths}
+    indexes = dict(zip(paths, for_each(root, partial(find_index, root=root), paths), strict=True))
     names = {path: relative_name(path, root) for path in paths}
 
     report = Report()
@@ -41,6 +50,8 @@ def verify_foreign(root: AnyPath, paths: list[AnyPath], scanner: Scanner, whole_
         "File hashes, expected counts and the ledger, since there is no manifest: "
         "a record lost whole, or a file cut between two records, would go unnoticed."
     )
+    if whole_folder and not has_ledger(root) and (others := passed_over(root, paths)):
+        report.unchecked.append(f"{counted(len(others), 'files')} that do not start as shards do: {abridged(others)}.")
     if any(result.format == "ofrecord" for result in results):
         report.unchecked.append("The bytes inside OFRecord values, since that format has no checksums.")
     if unindexed := sum(index is None for index in indexes.values()):

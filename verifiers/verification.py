@@ -58,7 +58,8 @@ def verify(
         if not (deep or against is not None or world_size):
             return report
         if not sound:
-            report.unchecked.append("Contents, source and epochs, since the files have faults. Mend those first.")
+            if report.splits:
+                report.unchecked.append("Contents, source and epochs, since the files have faults. Mend those first.")
             return report
         try:
             splits = open_splits(path)

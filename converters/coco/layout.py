@@ -17,6 +17,7 @@ from dataprep.core.textfiles import read_whole
 from dataprep.core.tree import Tree
 
 KNOWN_LAYOUTS = (
+    "Give the dataset's top folder. "
     "Known layouts: the official folders or zips (annotations/instances_train2017.json with train2017/); "
     "exports of Roboflow, CVAT, Datumaro, Label Studio and FiftyOne; LVIS; one JSON with a folder of images. "
     "For any other, give --annotations and --images."

@@ -1,6 +1,7 @@
 """The class table: which classes there are, their names, and the devkit's own ids."""
 
 import io
+import logging
 from collections.abc import Collection
 from functools import cached_property
 
@@ -13,6 +14,8 @@ from dataprep.core.text import abridged
 from dataprep.core.textfiles import read_whole
 from dataprep.core.tree import Tree
 
+OFFICIAL_CLASSES = 1000
+_log = logging.getLogger("dataprep")
 _CLASS_LISTS = r"LOC_synset_mapping|synset_words|imagenet_lsvrc_2015_synsets|synsets|wnids"
 _NAMES_ONLY = r"imagenet_metadata|words"  # These name far more synsets than any one dataset has.
 
@@ -53,6 +56,16 @@ class ClassTables:
             raise DataError(
                 f"{source} does not list these classes: {abridged(unlisted)}.",
                 remedy="Correct the list or the data. Without a list, classes are numbered in sorted order.",
+            )
+        if not listed and 1 < len(found) != OFFICIAL_CLASSES and all(map(WNID.fullmatch, found)):
+            _log.warning(
+                "With no class list, these %d synsets are numbered among themselves, and not as in ILSVRC2012. "
+                "For the official labels, give a RAW that holds LOC_synset_mapping.txt or the devkit too.",
+                len(found),
+            )
+        if {"images", "gt"} <= set(found) or {"images", "labels"} <= set(found):
+            _log.warning(
+                "The folders %s are taken as classes. Is this another kind of dataset?", abridged(sorted(found))
             )
         unnamed = not any(listed.values()) and any(map(WNID.fullmatch, found))
         names = _read_names(self._names[0], found) if unnamed and self._names else listed

@@ -13,6 +13,7 @@ from dataprep.core.text import abridged, counted
 from dataprep.core.tree import Tree
 
 KNOWN_LAYOUTS = (
+    "Give the dataset's top folder. "
     "Known layouts: the official tars with the devkit; Kaggle's ILSVRC/Data/CLS-LOC with its CSVs; "
     "train/CLASS/ and val/CLASS/, or class folders alone; a flat validation/ with synset_labels.txt. "
     "Compressed tars of images must be unpacked first."

@@ -9,7 +9,7 @@ from typing import Any
 
 from dataprep.converters.imagenet.boxes import BoxFiles
 from dataprep.converters.imagenet.builder import UNLABELLED, ArrayBuilder, EncodedBuilder, ImageNetItem
-from dataprep.converters.imagenet.classes import ClassTables
+from dataprep.converters.imagenet.classes import OFFICIAL_CLASSES, ClassTables
 from dataprep.converters.imagenet.labelling import Labelled, label_split
 from dataprep.converters.imagenet.layout import KNOWN_LAYOUTS, Folder, find_folders, split_of_path
 from dataprep.converters.imagenet.tables import WNID
@@ -25,7 +25,6 @@ from dataprep.core.tree import Tree, list_tree
 
 _log = logging.getLogger("dataprep")
 _OFFICIAL_RECORDS = {"train": 1_281_167, "validation": OFFICIAL_COUNT}
-_OFFICIAL_CLASSES = 1000
 _LABEL_ARCHIVE = re.compile(r"(?i).*(devkit|bbox|annotation)[^/]*\.(tar\.gz|tgz)")
 _DEFAULT_QUALITY = 90
 _BYTES_PER_RECORD = 450
@@ -167,10 +166,10 @@ def _check_classes_are_trained(split: str, others: set[str], trained: Collection
 
 def _official_counts(name: str, split: Labelled, found: Collection[str]) -> dict[str, Any]:
     """Nearly 1,000 synsets mean ILSVRC2012, whole or with something missing."""
-    nearly_all = 0.9 * _OFFICIAL_CLASSES <= len(found) <= _OFFICIAL_CLASSES and all(map(WNID.fullmatch, found))
+    nearly_all = 0.9 * OFFICIAL_CLASSES <= len(found) <= OFFICIAL_CLASSES and all(map(WNID.fullmatch, found))
     if not nearly_all or name not in _OFFICIAL_RECORDS:
         return {}
-    official = {"name": "ILSVRC2012", "records": _OFFICIAL_RECORDS[name], "classes": _OFFICIAL_CLASSES}
+    official = {"name": "ILSVRC2012", "records": _OFFICIAL_RECORDS[name], "classes": OFFICIAL_CLASSES}
     return {"official": official | {"classes_found": sum(bool(names) for names in split.images.values())}}
 
 

@@ -13,7 +13,7 @@ Row = TypeVar("Row")
 
 WNID = re.compile(r"n\d{8}", re.IGNORECASE)
 _CELL_BREAK = re.compile(r"[,;\t|]")
-_PADDING = ' "\u00a0\u200b\ufeff\x1a'
+_PADDING = ' "\u00a0\u200b\ufeff\x1a\x00'
 _MOST_HEADER_LINES = 4
 
 

@@ -34,8 +34,10 @@ def read_labels(tree: Tree, tables: ClassTables, stems: Sequence[str], known: Co
         return word if word in known else word.lower() if WNID.fullmatch(word) else None
 
     def named_row(cells: list[str]) -> tuple[str, str] | None:
-        words = words_of(cells)
-        return (stem_of(words[0]), found) if len(words) > 1 and (found := synset(words[1])) else None
+        for words in (words_of(cells), words_of(cells[::-1])):  # A spreadsheet's columns may be in either order.
+            if len(words) > 1 and (found := synset(words[1])):
+                return stem_of(words[0]), found
+        return None
 
     sources = []
     for blob in files_named(tree, "LOC_val_solution|val_annotations"):

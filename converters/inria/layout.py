@@ -23,6 +23,7 @@ from dataprep.core.tree import Tree, file_blob
 ValTiles = StrPath | Iterable[str] | None
 
 KNOWN_LAYOUTS = (
+    "Give the dataset's top folder. "
     "Known layouts: train/images/ with train/gt/, and likewise val/ and test/, in a folder or a zip; "
     "or images/ and gt/ alone. The 7z parts of the download must be unpacked to their zip first."
 )

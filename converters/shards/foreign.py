@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +13,7 @@ from dataprep.converters.source import Request, SplitListing
 from dataprep.core.engines import run_stage
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hexdigest
-from dataprep.core.ledger import LEDGER_VERSION, LedgerEntry, encode_entries
+from dataprep.core.ledger import LEDGER_VERSION, LedgerEntry, Note, encode_entries, skipped_entry
 from dataprep.core.manifest import is_safe_path
 from dataprep.core.paths import AnyPath, for_each, size_or_zero
 from dataprep.core.schema import Field, Schema
@@ -53,17 +54,29 @@ def list_foreign(split: str, files: dict[str, RecordFile], request: Request) -> 
         plain = request.scratch / hexdigest(name.encode()) if file.compressed else file.path
         stages += [_Inflation(file.path, plain, size)] * file.compressed
         tasks.append(partial(_survey_file, file, name, plain))
-    items, survey = list[StoredItem](), Survey()
-    for found, part in run_stage(request.engine, tasks, sizes, request.progress, f"Reading {split}", "bytes"):
+    items, survey, rejected = list[StoredItem](), Survey(), []
+    results = run_stage(request.engine, tasks, sizes, request.progress, f"Reading {split}", "bytes")
+    for name, (found, part) in zip(map(storable, files), results, strict=True):
         items += found
         survey.merge(part)
-    if repeats := len(items) - len({item.id for item in items}):
-        _log.warning("%s of %s have the id of an earlier one. All are kept.", counted(repeats, "records"), split)
+        if not found:
+            rejected.append(skipped_entry(name, name, {}, Note("empty-shard", "it holds no record, and may be cut")))
+    _tell_apart(items, split)
     fields = tuple(map(_as_read, survey.fields()))
     if mixed := [field.name for field in fields if " or " in field.dtype]:
         raise DataError(f"These keys of {split} have more than one type: {abridged(mixed)}.", remedy=REFETCH)
     schema = Schema(fields, tuple(key for key in CUSTOMARY_IDS if key in {field.name for field in fields}))
-    return SplitListing(split, schema, RecordCopier(None), items, {"records": len(items)}, stages=stages), survey
+    return SplitListing(split, schema, RecordCopier(None), items, {"records": len(items)}, rejected, {}, stages), survey
+
+
+def _tell_apart(items: list[StoredItem], split: str) -> None:
+    """The shuffle and subsets go by id."""
+    uses = Counter[str]()
+    for item in items:
+        uses[item.id] += 1
+        item.id += f" (copy {uses[item.id]})" * (uses[item.id] > 1)
+    if repeats := len(items) - len(uses):
+        _log.warning("%s of %s have the id of an earlier one. All are kept.", counted(repeats, "records"), split)
 
 
 def _as_read(field: Field) -> Field:

@@ -1,5 +1,6 @@
 """A folder of shards as the listing of a conversion."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -13,11 +14,13 @@ from dataprep.core.errors import DataError, UsageError
 from dataprep.core.manifest import MANIFEST_NAME, Manifest, has_ledger
 from dataprep.core.paths import AnyPath, for_each, relative_name
 from dataprep.core.splits import match_split
-from dataprep.indexers.discovery import find_shards, group_by_split, numbering_gaps
+from dataprep.core.text import abridged
+from dataprep.indexers.discovery import find_shards, group_by_split, numbering_gaps, passed_over
 from dataprep.indexers.inference import Survey
 from dataprep.indexers.meaning import dataset_with
 from dataprep.indexers.streaming import RecordFile
 
+_log = logging.getLogger("dataprep")
 _RECORD_FORMATS = ("tfrecord", "ofrecord")
 
 
@@ -40,7 +43,8 @@ class ShardSource:
         can_change = self._old_format in _RECORD_FORMATS and not (manifest and manifest.dataset == "inria")
         if self.format != self._old_format and not (can_change and self.format in _RECORD_FORMATS):
             raise UsageError(
-                f"{root} cannot go from {self._old_format} to {self.format}.", remedy="Convert the raw data to that."
+                f"{root} cannot go from {self._old_format} to {self.format}.",
+                remedy=f"Run dataprep convert on the raw data, with --format {self.format}.",
             )
 
     def list_items(self, request: Request) -> tuple[str, dict[str, Any], Listing]:
@@ -88,6 +92,8 @@ def _record_files(root: AnyPath) -> dict[str, dict[str, RecordFile]]:
     paths = find_shards(root)
     if gaps := [f"{pattern}: {gap}" for pattern, gap in numbering_gaps(paths)]:
         raise DataError(f"{root} is incomplete:", gaps, "Fetch the whole set again.")
+    if others := passed_over(root, paths):
+        _log.warning("Not taken, as they do not start as shards do: %s. Check that none is damaged.", abridged(others))
     return {
         split: {relative_name(file.path, root): file for file in for_each(root, RecordFile, members)}
         for split, members in group_by_split(paths, root).items()

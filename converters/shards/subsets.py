@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from numbers import Real
+from numbers import Integral, Real
 from typing import cast
 
 from xxhash import xxh3_64_intdigest
@@ -20,9 +20,11 @@ def parse_subset(subset: float | Mapping[str, float] | None) -> dict[str, float]
     """By split, with `*` for those not named."""
     amounts = {} if subset is None else dict(subset) if isinstance(subset, Mapping) else {"*": subset}
     for amount in amounts.values():
-        if not isinstance(amount, Real) or not (0 < float(amount) < 1 or (float(amount) >= 1 and amount % 1 == 0)):
-            raise UsageError(f"subset must be a count, or a fraction between 0 and 1, not {amount!r}.")
-    return {split: float(amount) if amount < 1 else int(amount) for split, amount in amounts.items()}
+        if not isinstance(amount, Real) or not (
+            amount >= 1 if isinstance(amount, Integral) else 0 < float(amount) <= 1
+        ):
+            raise UsageError(f"subset must be a count such as 100, or a fraction such as 0.1, not {amount!r}.")
+    return {split: int(each) if isinstance(each, Integral) else float(each) for split, each in amounts.items()}
 
 
 def take_subset(split: SplitListing, amounts: dict[str, float], seed: int, by_source: bool) -> None:
@@ -38,9 +40,9 @@ def take_subset(split: SplitListing, amounts: dict[str, float], seed: int, by_so
             f"{split.name} has {len(ranked):,} to choose from, too few for a subset of {amount:,}.",
             remedy="Give one for each split, as in --subset train=1000 --subset val=100.",
         )
-    chosen = set(ranked[: max(1, round(amount * len(ranked))) if amount < 1 else int(amount)])
+    chosen = set(ranked[: max(1, round(amount * len(ranked))) if isinstance(amount, float) else amount])
     split.items = [item for item, key in zip(items, keys, strict=True) if key in chosen]
     shared_units = cache(dict[str, int])  # There may be a million entries.
     for item in (item for item, key in zip(items, keys, strict=True) if key not in chosen):
         entry, units = item.entry, shared_units(tuple(item.contents().items()))
-        split.left_out.append(skipped_entry(entry.id, entry.source, units, _LEFT_OUT, entry.source_hash))
+        split.left_out.append(skipped_entry(item.id, entry.source, units, _LEFT_OUT, entry.source_hash))

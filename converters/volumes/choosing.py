@@ -121,7 +121,9 @@ def parse_dtypes(option: DtypeOption) -> dict[str, str]:
 
 def dtype_for(field: str, arrays: Sequence[StoredArray], given: dict[str, str]) -> str:
     """A type given for no field in particular leaves whole-number labels as they are, if they agree."""
-    by_type = {"uint8" if array.dtype == np.bool_ else array.dtype.name: array for array in arrays}
+    by_type: dict[str, list[str]] = {}
+    for array in arrays:
+        by_type.setdefault("uint8" if array.dtype == np.bool_ else array.dtype.name, []).append(array.title)
     usable = len(by_type) == 1 and min(by_type) in _DALI_DTYPES
     keep = field == "label" and usable and "int" in min(by_type)
     if chosen := given.get(field) or (None if keep else given.get("*")):
@@ -129,7 +131,7 @@ def dtype_for(field: str, arrays: Sequence[StoredArray], given: dict[str, str]) 
     if not usable:
         raise DataError(
             f"The {field} is not of one type that DALI reads:",
-            [f"{array.title} is {name}" for name, array in by_type.items()],
+            [f"{abridged(titles)} {'is' if len(titles) == 1 else 'are'} {name}" for name, titles in by_type.items()],
             "Cast it with --dtype, for example --dtype float32.",
         )
     return min(by_type)

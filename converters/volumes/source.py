@@ -183,8 +183,13 @@ def _schema(split: str, volumes: list[dict[str, Oriented]]) -> Schema:
     for name, first in volumes[0].items():
         channels = sorted({volume[name].shape[3] for volume in volumes})
         if len(channels) > 1:
+            groups = (
+                f"{count} in {abridged(each[name].array.title for each in volumes if each[name].shape[3] == count)}"
+                for count in channels
+            )
             _log.warning(
-                "The %s of %s has %s channels, so its volumes cannot share a batch.", name, split, abridged(channels)
+                "The channels of %s's %s differ (%s), so VolumeReader cannot batch them. Convert each kind on its own.",
+                *(split, name, "; ".join(groups)),
             )
         fields.append(
             Field(name, first.dtype, (None, None, None, channels[0] if len(channels) == 1 else None), "D, H, W, C")

@@ -40,7 +40,10 @@ def volume_fields(schema: Schema, dtype: str, vectors: Vectors) -> list[VolumeFi
     for field in schema.fields:
         channels, given = field.shape[-1], np.array(vectors.get(field.name, ()), np.int64)
         if channels is None:
-            raise UsageError(f"The volumes differ in their {field.name}'s channels, so they cannot share a batch.")
+            raise UsageError(
+                f"The volumes differ in their {field.name}'s channels, so they cannot share a batch.",
+                remedy="Convert each kind into a folder of its own; convert's warning names them.",
+            )
         own = field.dtype if field.name == "label" and "int" in field.dtype else dtype
         if given.size and (
             given.shape[-1] != 3 or "int" in own or len(set(given.flat) & set(range(channels))) != given.size

@@ -72,6 +72,7 @@ class VolumeReader(Reader):
         if not (self._split and self._split.manifest):
             raise UsageError("VolumeReader needs the output of dataprep convert volumes, even for synthetic batches.")
         split = self._split.manifest.splits[self._split.name]
+        volume_fields(split.schema, self.dtype, {})  # No choice of crop would mend mixed channels, so they come first.
         self._crops = CropPlan(split, self._edge, self._pad, self._tile, self.training, self._seed)
         return self._samples or self._crops.natural_size
 

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from dataprep.converters import convert
+from tests.support import imagenet, tiles
 from tests.support.coco import PICTURES, document, write_raw
 from tests.support.files import dataprep, flip_bit, put, snapshot
 
@@ -76,3 +78,23 @@ def test_demo(tmp_path):
 def test_help_loads_nothing_heavy():
     script = "import sys; import dataprep.cli; print(*{'numpy', 'PIL', 'rich', 'tqdm'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("convert raw/coco new", "Name the dataset first: coco, imagenet"),
+        ("convert coco new raw/coco", "are the two swapped?"),
+        ("convert coco raw/coco new --shard-size 128", "a size such as 128MB"),
+        ("convert imagenet raw/imagenet shards/inria", "it holds inria, and this is imagenet"),
+        ("convert imagenet raw/imagenet/train new --dry-run", "not as in ILSVRC2012"),
+        ("verify shards", "Give that whole output"),
+        ("verify shards/inria --against nowhere", "there is no such folder"),
+    ],
+)
+def test_natural_slips_are_explained(arguments, words, drawn, tmp_path):
+    imagenet.flat(tmp_path / "raw/imagenet")
+    (tmp_path / "raw/coco").symlink_to(drawn)
+    convert("inria", tiles.draw(tmp_path / "raw/inria"), tmp_path / "shards/inria", workers=1, patch=32, shards=1)
+    result = dataprep(*arguments.split(), cwd=tmp_path)
+    assert words in result.stdout + result.stderr

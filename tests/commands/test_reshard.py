@@ -1,11 +1,14 @@
 """Changing the container, and adopting other writers' shards."""
 
 import gzip
+import os
 
 import pytest
 
 from dataprep.converters import convert, reshard
-from dataprep.core import DataError, UsageError
+from dataprep.core import DataError, Field, Schema, UsageError
+from dataprep.core.hashing import crc32c
+from dataprep.formats.tfrecord import FORMAT
 from dataprep.readers import CocoReader, ImageNetReader, open_split
 from dataprep.verifiers import diff, verify
 from tests.support import imagenet, stock
@@ -112,3 +115,33 @@ def test_real_upstream_shards(folder, samples, out):
     assert diff(samples / folder, out).same_content
     reader = CocoReader(out, next(iter(manifest.splits)), batch_size=1, mode="plain", output="numpy")
     assert next(iter(reader))["images"][0].shape[0] == 3
+
+
+def plain_shard(labels, source_id=b"0"):
+    schema = Schema((Field("image/source_id", "bytes"), Field("n", "int64")))
+    payloads = [FORMAT.codec.encode(schema, {"image/source_id": source_id, "n": label}) for label in labels]
+    return b"".join(FORMAT.header(len(each)) + each + FORMAT.footer(crc32c(each)) for each in payloads)
+
+
+@pytest.mark.parametrize(("subset", "kept"), [("5", 5), ("0.25", 5), ("1", 1), ("1.0", 20)])
+def test_subsets_and_the_shuffle_do_not_rely_on_ids(subset, kept, tmp_path, out):
+    put(tmp_path / "old/train.tfrecord", plain_shard(range(20)))
+    assert "have the id of an earlier one" in dataprep("reshard", tmp_path / "old", out, "--subset", subset).stderr
+    numbers = [int(record["n"][0]) for record in open_split(out)]
+    assert (len(set(numbers)), numbers == list(range(20))) == (kept, False)
+
+
+def test_an_empty_or_unrecognisable_shard_is_named(tmp_path, out, caplog):
+    for name, data in (("aa", plain_shard([1], b"a")), ("ab", b"\1" + plain_shard([2], b"b")[1:]), ("0.tfrecord", b"")):
+        put(tmp_path / f"old/train-{name}", data)
+    with pytest.raises(DataError, match=r"train-0\.tfrecord: it holds no record"):
+        reshard(tmp_path / "old", out, workers=1)
+    assert reshard(tmp_path / "old", out, workers=1, on_error="skip").splits["train"].tally.skips == {"empty-shard": 1}
+    assert "train-ab" in caplog.text
+    assert any("train-ab" in sentence for sentence in verify(tmp_path / "old").unchecked)
+
+
+def test_a_cache_does_not_take_one_writers_shards_for_anothers(tmp_path):
+    for number, (folder, label) in enumerate((("a", 1), ("b", 7), ("b", 9))):
+        os.utime(put(tmp_path / folder / "train.tfrecord", plain_shard([label])), (number // 2, number // 2))
+        assert open_split(tmp_path / folder, cache=tmp_path / "cache")[0]["n"] == [label]

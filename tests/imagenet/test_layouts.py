@@ -9,7 +9,9 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.core import DataError, MissingExtraError
+from dataprep.readers import open_split
 from dataprep.reports import summarize
+from dataprep.verifiers import verify
 from tests.support import imagenet
 from tests.support.coco import records
 from tests.support.files import cut, flip_bit, move, put, snapshot, zip_folder
@@ -247,3 +249,11 @@ def test_boxes_of_namesakes_in_subfolders_and_a_class_list_with_spaces(raw):
         zip(column(raw, "train", "image/filename"), column(raw, "train", "image/object/bbox/xmin"), strict=True)
     )
     assert found == {b"day1/1.jpg": [0.25], b"day2/1.jpg": [0.5], b"day3/1.jpg": [], b"1.jpg": []}
+
+
+def test_kaggles_columns_in_the_other_order(tmp_path, out):
+    rows = [",".join(line.split(",")[::-1]) for line in imagenet.SOLUTION.splitlines()]
+    put(imagenet.kaggle(tmp_path / "raw") / "LOC_val_solution.csv", "\n".join(rows))
+    convert("imagenet", tmp_path / "raw", out, workers=1)
+    assert [record["image/class/synset"].decode() for record in open_split(out, "val")] == imagenet.VAL_SYNSETS
+    assert verify(out, against=tmp_path / "raw").ok

@@ -10,7 +10,6 @@ from dataprep.core.errors import DataError
 from dataprep.core.hashing import Hasher, digest
 from dataprep.core.schema import Record
 from dataprep.core.splits import canonical_split
-from dataprep.core.text import counted
 from dataprep.formats.base import locate
 from dataprep.formats.npy import bytes_of
 from dataprep.indexers.meaning import dataset_of, label_of, patch_arrays, unprefixed
@@ -87,8 +86,7 @@ def check_contents(splits: dict[str, Split], scanner: Scanner, report: Report) -
     known = [name for name in splits if tasks[name][0].rules.dataset != "other"]
     findings = [finding for split in contents.values() for shard in split for finding in shard.findings]
     if known:
-        records = counted(sum(len(splits[name]) for name in known), "records")
-        report.add(findings, f"All {records} decode at their declared size, with labels that line up and are in range.")
+        report.add(findings, "Every record decodes at its declared size, and any labels line up and are in range.")
     else:
         report.findings += findings
     if unknown := [name for name in splits if name not in known]:

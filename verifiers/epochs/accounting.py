@@ -59,7 +59,9 @@ def check_epochs(
             by_reader += _run_twice(path, split, size, job, reader, progress, report)
     progress.finish()
     ranks_text = counted(job.world_size, "ranks")
-    report.add(by_plan, f"In each of two epochs, the plan gives every sample once to {ranks_text} in step.")
+    crops = sorted({crop for split in splits.values() if (crop := job.crop or fitting_crop(split))})
+    sample = f"sample (with crop={abridged(crops)})" if crops else "sample"
+    report.add(by_plan, f"In each of two epochs, the plan gives every {sample} once to {ranks_text} in step.")
     if reader:
         report.add(by_reader, "So does the real reader, with the same batches in two processes and after a resume.")
     if job.limit and any(len(split) > job.limit for split in splits.values()):

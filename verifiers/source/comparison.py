@@ -2,14 +2,13 @@
 
 import importlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from dataprep.converters.reproduction import Reproduction, reproduction
 from dataprep.converters.rerun import differences
 from dataprep.converters.software import software_versions
 from dataprep.core.engines import Engine
-from dataprep.core.errors import DataError, UsageError
+from dataprep.core.errors import DataError, DataprepError, UsageError
 from dataprep.core.ledger import read_ledger
 from dataprep.core.paths import AnyPath
 from dataprep.core.splits import canonical_split
@@ -31,22 +30,25 @@ def compare_with_source(
         raise UsageError("--annotations and --images are for COCO.")
     ledgers = {name: list(read_ledger(out, name)) for name in splits}
     audit = Audit(raw, manifest, splits, ledgers, paths, scanner, report.unchecked)
+    if not raw.exists():
+        report.findings.append(Finding("source", str(raw), "there is no such folder", "Check the path."))
+        return
     own_route = importlib.import_module(f"dataprep.verifiers.source.{manifest.dataset}")
-    with _as_finding(audit, report), scanner.local_engine() as engine:
-        _compare_with_rerun(audit, engine, report)
-    if raw.exists():
-        with _as_finding(audit, report):
-            report.add(own_route.check(audit), f"{own_route.CLAIM} is in the shards, or in the ledger as skipped.")
-
-
-@contextmanager
-def _as_finding(audit: Audit, report: Report) -> Iterator[None]:
     try:
-        yield
+        try:
+            with scanner.local_engine() as engine:
+                _compare_with_rerun(audit, engine, report)
+        except UsageError as error:  # The options no longer fit, as when a volume is gone. The audit says which.
+            report.findings.append(_misfit(audit, error))
+        report.add(own_route.check(audit), f"{own_route.CLAIM} is in the shards, or in the ledger as skipped.")
     except (DataError, UsageError) as error:
-        hint = " If convert had --annotations or --images, give them here too." * (audit.manifest.dataset == "coco")
-        problem = " ".join(("it does not give this conversion:", error.message, *error.problems[:20]))
-        report.findings.append(Finding("source", str(audit.raw), problem.rstrip("."), _CHANGED + hint))
+        report.findings.append(_misfit(audit, error))
+
+
+def _misfit(audit: Audit, error: DataprepError) -> Finding:
+    hint = " If convert had --annotations or --images, give them here too." * (audit.manifest.dataset == "coco")
+    problem = " ".join(("it does not give this conversion:", error.message, *error.problems[:20]))
+    return Finding("source", str(audit.raw), problem.rstrip("."), _CHANGED + hint)
 
 
 def _compare_with_rerun(audit: Audit, engine: Engine, report: Report) -> None:

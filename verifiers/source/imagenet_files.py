@@ -72,6 +72,7 @@ def validation_synsets(files: dict[str, Blob], stems: list[str], synsets: set[st
 
     known = {synset.lower(): synset for synset in synsets}
     if named := rows("LOC_val_solution|val_annotations"):
+        named = [[row[-1], row[0]] if row[0].lower() in known else row for row in named]
         return {re.sub(r"\.[A-Za-z]+$", "", row[0]): known.get(row[1].lower(), "") for row in named if len(row) > 1}
     lines = [known[text] for row in rows("synset_labels") if (text := " ".join(row).lower()) in known]
     if not lines:
