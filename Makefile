@@ -13,7 +13,7 @@ PYTHON311 ?= $(call find_python,3.11)
 PYTHON313 ?= $(call find_python,3.13)
 INPUTS := pyproject.toml constraints.txt
 
-.PHONY: demo install test test-accuracy test-gpu test-oneflow test-storage test-wheel check format view bench bytecode
+.PHONY: demo install test test-accuracy test-gpu test-oneflow test-storage test-ray test-wheel check format view bench bytecode
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
@@ -25,6 +25,9 @@ test: bytecode
 
 test-storage: bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rs tests/storage
+
+test-ray: bytecode
+	$(BIN)/pytest tests/cluster
 
 test-wheel: $(VENV)/.all
 	PYTHON311=$(PYTHON311) PYTHON313=$(PYTHON313) $(BIN)/pytest --numprocesses 2 -rs tests/wheel

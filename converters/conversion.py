@@ -40,6 +40,7 @@ def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | No
     Each dataset's own options are on its page of the manual. Warnings go to the `dataprep` logger.
     """
     common, own = Options.take_from(options)
+    make_source(dataset, own)  # Wrong usage is reported before anything is looked at.
     workspace, progress = usable_workspace(raw, out), progress or Progress()
     with common.engine_choice.open(preload=[source_module(dataset)]) as engine:
         plan = make_plan(dataset, as_path(raw), common, own, progress, engine, workspace.scratch)

@@ -198,7 +198,7 @@ def test_images_with_no_label_and_labels_with_no_image(raw):
 def test_the_devkit_asks_for_its_extra(raw, monkeypatch):
     imagenet.official(raw)
     monkeypatch.setitem(sys.modules, "scipy.io", None)
-    with pytest.raises(MissingExtraError, match=r"pip install '\.\[devkit\]'"):
+    with pytest.raises(MissingExtraError, match=r"pip install -e '\.\[devkit\]'"):
         run(raw)
 
 

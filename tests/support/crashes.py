@@ -94,7 +94,7 @@ class Saboteur(Progress):
             return
         self.armed = False
         workers = children()
-        print(*workers, flush=True)
+        print(*workers, file=sys.__stdout__, flush=True)
         if self.mode == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         elif self.mode == "interrupt":

@@ -16,7 +16,6 @@ from dataprep.core.engines import LocalEngine
 from tests.support.cases import CASES
 from tests.support.files import cut, dataprep, run_script, snapshot
 
-pytestmark = pytest.mark.xdist_group("ray")
 ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
