@@ -13,7 +13,7 @@ PYTHON311 ?= $(call find_python,3.11)
 PYTHON313 ?= $(call find_python,3.13)
 INPUTS := pyproject.toml constraints.txt
 
-.PHONY: demo install test test-accuracy test-gpu test-oneflow test-storage test-ray test-wheel check format view bench bytecode
+.PHONY: demo install test test-accuracy test-gpu test-oneflow test-slow test-storage test-ray test-wheel check format view bench bytecode
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
@@ -21,7 +21,10 @@ demo: $(VENV)/.core
 install: $(VENV)/.all
 
 test: bytecode
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(TESTS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow" $(TESTS)
+
+test-slow: bytecode
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow
 
 test-storage: bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rs tests/storage

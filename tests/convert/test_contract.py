@@ -68,6 +68,7 @@ def test_a_dry_run_predicts_and_writes_nothing(reference, out):
 
 
 @pytest.mark.parametrize("overwrite", [False, True], ids=["fresh", "overwrite"])
+@pytest.mark.slow
 def test_kill_at_any_step_resumes_to_the_same_bytes(reference, out, overwrite):
     stride = 1 if reference.name == "coco-tfrecord" else 13
     arguments = [reference.name, reference.raw, out, stride, *([reference.out] if overwrite else [])]

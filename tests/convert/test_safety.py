@@ -44,6 +44,7 @@ def is_running(pid):
 @pytest.mark.parametrize(
     ("mode", "code", "words"), [("kill", -9, ""), ("interrupt", 130, "to resume"), ("worker", 1, "worker process")]
 )
+@pytest.mark.slow
 def test_a_disturbed_run_resumes(mode, code, words, long_job, out):
     raw, expected = long_job
     process = sabotaged(mode, raw, out)
@@ -74,6 +75,7 @@ def test_a_second_conversion_is_refused(long_job, out):
 
 
 @pytest.mark.parametrize("limit", [9_000, 60_000], ids=["in a shard", "in the ledger"])
+@pytest.mark.slow
 def test_a_disk_that_refuses_more(limit, long_job, out):
     raw, expected = long_job
     script = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({limit},) * 2); from dataprep.cli import main; main()"

@@ -240,6 +240,7 @@ def test_the_arguments_for_dalis_own_reader(dali, torch, shards):
         dali_reader_arguments(shards["ofrecord"], "train")
 
 
+@pytest.mark.slow
 def test_two_torchrun_ranks_finish_an_uneven_epoch_and_one_resumes(torch, shards, tmp_path, monkeypatch):
     # Ranks meet through files, so that nothing listens beyond the loopback interface.
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
@@ -269,6 +270,7 @@ def test_two_torchrun_ranks_finish_an_uneven_epoch_and_one_resumes(torch, shards
 
 
 @pytest.mark.parametrize("flags", [["--backend=cpu"], ["--synthetic"]])
+@pytest.mark.slow
 def test_the_bench_command(flags, shards):
     timing = json.loads(
         dataprep("bench", shards["npy"], "--steps=5", "--warmup=1", "--batch-size=8", "--json", *flags).stdout

@@ -99,6 +99,7 @@ class ReaderContract:
         assert digest(reader) == digest(recipe.open("validation"))
         assert list(by_index(reader)) == sorted(by_index(reader))
 
+    @pytest.mark.slow
     def test_two_fresh_processes_agree(self, recipe):
         script = (
             "import pickle, sys; from tests.support.reader_contract import digest; "

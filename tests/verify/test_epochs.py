@@ -46,6 +46,7 @@ def test_a_reader_that_no_other_process_can_import(nine):
 
 
 @pytest.mark.parametrize("name", ["coco-ofrecord", "imagenet-npy", "inria-npy", "volumes-npy"])
+@pytest.mark.slow
 def test_the_matching_reader_from_the_command_line(name, tmp_path, out):
     CASES[name].draw(tmp_path / "raw")
     CASES[name].convert(tmp_path / "raw", out, splits="train")
