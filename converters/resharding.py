@@ -31,7 +31,7 @@ def reshard(
     The other options are those of `convert`, but for `check`. `format` may change between tfrecord and ofrecord.
     `seed` decides the subset and the shuffle of train, and is by default that of `out`.
     """
-    from dataprep.converters.shards.source import ShardSource  # It imports NumPy, which convert's parent may not need.
+    from dataprep.converters.shards.source import ShardSource  # Converting starts faster without it.
 
     root, progress = as_path(out).absolute(), progress or Progress()
     workspace, manifest = usable_workspace(out, new), find_manifest(root)

@@ -235,8 +235,8 @@ class _Reader:
 
     def _read(self, number: int, keys: Collection[str] | None) -> Record:
         container = self._container
-        size = self._offsets[number + 1] - self._offsets[number]
-        frame = self._fetch(self._path, self._offsets[number], size)
+        [(path, offset, size)] = self.spans(number)
+        frame = self._fetch(path, offset, size)
         length = size - container.header_size - container.footer_size
         if len(frame) < size or length < 0:
             raise DamagedRecordError("the file is cut short, or the index is not this file's")
