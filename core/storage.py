@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from dataprep.core.paths import AnyPath
 from dataprep.core.remote import RemotePath
 
 _BLOCK = 1 << 20
-_WRITEBACK_BYTES = 4 << 20
+_EARLY_SYNC_BYTES = 4 << 20
 
 
 class FileSum(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -86,6 +87,8 @@ class NewFile:
 
     def __init__(self, path: AnyPath, shared: bool = False) -> None:
         self._path = path
+        self._syncer, self._unsynced = ThreadPoolExecutor(1, "dataprep"), 0
+        self._early_sync: Future[None] | None = None
         if isinstance(path, RemotePath):
             self.file: IO[bytes] = tempfile.NamedTemporaryFile(prefix="dataprep-")  # noqa: SIM115
         elif shared:
@@ -98,13 +101,21 @@ class NewFile:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._syncer.shutdown()
         self.file.close()
 
-    def start_writeback(self, offset: int, length: int) -> None:
-        """Let the disk work while the CPU does, so that the final fsync has little left to wait for."""
-        if sys.platform == "linux" and isinstance(self._path, Path):
-            # On pages that are still dirty, this advice starts the write and evicts nothing.
-            os.posix_fadvise(self.file.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
+    def sync_early(self, written: int) -> None:
+        """Call after writes, to let the disk work while the CPU does. `store` then has little left to wait for."""
+        self._unsynced += written
+        is_idle = self._early_sync is None or self._early_sync.done()
+        if self._unsynced >= _EARLY_SYNC_BYTES and is_idle and isinstance(self._path, Path):
+            self._await_early_sync()
+            self._early_sync, self._unsynced = self._syncer.submit(os.fsync, self.file.fileno()), 0
+
+    def _await_early_sync(self) -> None:
+        """A failed write is reported to one fsync only, so no result may go unread."""
+        if self._early_sync:
+            self._early_sync.result()
 
     def store(self) -> None:
         self.file.flush()
@@ -112,6 +123,7 @@ class NewFile:
             self._path.upload(Path(self.file.name))
         else:
             os.fsync(self.file.fileno())
+            self._await_early_sync()
 
 
 class SyncedFile(NewFile):
@@ -120,16 +132,13 @@ class SyncedFile(NewFile):
     def __init__(self, path: AnyPath) -> None:
         super().__init__(path)
         self._hasher: Hasher | None = Hasher()
-        self._handed_to_disk = 0
         self.size = 0
 
     def write(self, data: Buffer) -> None:
         assert self._hasher is not None
         self._hasher.update(data)
-        self.size += self.file.write(data)
-        if self.size - self._handed_to_disk >= _WRITEBACK_BYTES:
-            self.start_writeback(self._handed_to_disk, self.size - self._handed_to_disk)
-            self._handed_to_disk = self.size
+        self.size += (written := self.file.write(data))
+        self.sync_early(written)
 
     def replace_start(self, data: bytes) -> None:
         """Correct a header after the last write. The file is then read once more, for its hash."""

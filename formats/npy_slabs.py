@@ -47,15 +47,13 @@ class SlabWriter(NewFile):
 
     def write(self, first_plane: int, strip: NDArray[Any]) -> None:
         """`strip` is contiguous, and holds the next rows of the planes from `first_plane` on."""
-        row_bytes = self._header.row_bytes
         for plane, rows in enumerate(strip, first_plane):
             data, own = bytes_of(rows), plane - self._start
             self.file.seek(self._slab.offset(plane) + self._written[own])
             self._written[own] += self.file.write(data)
             self._crcs[own] = crc32c(data, self._crcs[own])
             self._hashers[own].update(data)
-        if self._written[first_plane - self._start] == row_bytes:
-            self.start_writeback(self._slab.offset(first_plane), len(strip) * row_bytes)
+        self.sync_early(strip.nbytes)
 
     def finish(self) -> Units:
         if set(self._written) != {self._header.row_bytes}:
