@@ -86,7 +86,8 @@ class FramedFormat(ABC):
         crcs = decode_checksums(sidecars[1]) if len(sidecars) > 1 else None
         return _Reader(self, paths[0], schema, decode_index(sidecars[0]), crcs, fetch)
 
-    def scan(self, path: AnyPath, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
+    def scan(self, path: AnyPath, schema: Schema, sizes: Sequence[int] | None = None, hashed: bool = True) -> Scan:
+        """Unless `hashed`, every checksum is still tested, but the scan has no `sum` and its digests are empty."""
         scan, hasher, offset = Scan(), Hasher(), 0
         with path.open("rb", buffering=0) as file:
             end = path.stat().st_size
@@ -101,14 +102,16 @@ class FramedFormat(ABC):
                     if known is None:
                         return scan
                     length = known
-                hasher.update(header)
                 # One read per record: it brings the next record's header along.
                 block = memoryview(read_fully(file, length + self.footer_size + self.header_size))
-                body, header = block[: length + self.footer_size], bytes(block[length + self.footer_size :])
-                hasher.update(body)
-                self._scan_payload(body[:length], body[length:], schema.id_fields, scan, offset)
-                offset += scan.units.sizes[-1]
-        scan.sum = FileSum(end, hasher.hexdigest())
+                body = block[: length + self.footer_size]
+                crc = self._scan_payload(body[:length], body[length:], schema.id_fields, scan, offset)
+                if hashed:
+                    hasher.update(header)
+                    hasher.update(body)
+                scan.units.add(self.header_size + len(body), crc, digest(body[:length]) if hashed else b"")
+                header, offset = bytes(block[len(body) :]), offset + scan.units.sizes[-1]
+        scan.sum = FileSum(end, hasher.hexdigest()) if hashed else None
         return scan
 
     def record_sizes(self, path: AnyPath) -> list[int]:
@@ -160,7 +163,8 @@ class FramedFormat(ABC):
 
     def _scan_payload(
         self, payload: memoryview, footer: memoryview, id_fields: Sequence[str], scan: Scan, offset: int
-    ) -> None:
+    ) -> int:
+        """Notes its id and any fault, and returns its CRC."""
         crc, record_id = crc32c(payload), None
         try:
             if footer != self.footer(crc):
@@ -172,7 +176,7 @@ class FramedFormat(ABC):
             if str(error) == BAD_PAYLOAD or not self.has_checksums:
                 scan.faults.append(Fault(str(error), len(scan.ids), offset))
         scan.ids.append(record_id)
-        scan.units.add(self.header_size + len(payload) + self.footer_size, crc, digest(payload))
+        return crc
 
 
 def join_id(values: list[object]) -> str | None:

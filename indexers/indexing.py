@@ -45,7 +45,7 @@ class _IndexTask:
             scan, remedy = scan_own(self.root, self.name, *self.own), REBUILD
             sidecars = get_format(self.own[0]).sidecars(self.name, scan.units)
         else:
-            _, scan, remedy = scan_foreign(self.root / self.name, with_ids=False)
+            _, scan, remedy = scan_foreign(self.root / self.name, for_index=True)
             sidecars = {index_path(self.name): encode_index(scan.units.sizes)}
         return _Indexed({} if scan.faults else sidecars, describe_faults(self.root / self.name, scan, remedy))
 

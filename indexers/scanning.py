@@ -57,12 +57,12 @@ class ForeignScan(NamedTuple):
     remedy: str = REFETCH
 
 
-def scan_foreign(path: AnyPath, with_ids: bool = True) -> ForeignScan:
+def scan_foreign(path: AnyPath, for_index: bool = False) -> ForeignScan:
     try:
         container = sniff(path)
         # Parsing a payload is also the only check that a format without checksums allows.
-        ids = CUSTOMARY_IDS if with_ids or not container.has_checksums else ()
-        return ForeignScan(container.name, container.scan(path, Schema((), ids)))
+        ids = CUSTOMARY_IDS if not (for_index and container.has_checksums) else ()
+        return ForeignScan(container.name, container.scan(path, Schema((), ids), hashed=not for_index))
     except NotARecordFileError as error:
         return ForeignScan(None, Scan(faults=[Fault(error.message)]), error.remedy)
     except OSError as error:
