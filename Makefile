@@ -11,9 +11,9 @@ find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versio
 PYTHON310 ?= $(call find_python,3.10)
 PYTHON311 ?= $(call find_python,3.11)
 PYTHON313 ?= $(call find_python,3.13)
-INPUTS := pyproject.toml constraints.txt
+INPUTS := pyproject.toml setup.py constraints.txt $(wildcard core/*.[ch])
 
-.PHONY: demo install test test-accuracy test-gpu test-oneflow test-slow test-storage test-ray test-wheel check format view bench bytecode
+.PHONY: demo install test test-accuracy test-fuzz test-gpu test-oneflow test-slow test-storage test-ray test-wheel check format view bench bytecode
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
@@ -37,6 +37,9 @@ test-wheel: $(VENV)/.all
 
 test-accuracy: $(VENV)/.all
 	$(BIN)/pytest tests/accuracy
+
+test-fuzz: $(VENV)/.all
+	$(BIN)/pytest tests/fuzz
 
 test-gpu: $(VENV)/.all
 	$(BIN)/pytest -m gpu -rs

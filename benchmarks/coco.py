@@ -53,11 +53,13 @@ def main(bench: Bench) -> None:
         {
             "Model Garden": bench.timer(sys.executable, PEERS / "garden_coco.py", *flags, fresh=theirs),
             "dataprep convert coco": bench.timer(DATAPREP, "convert", "coco", raw, ours, fresh=ours),
-            "the decode check alone": bench.timer(sys.executable, PEERS / "jpeg_floor.py", raw, self_timed=True),
+            "our JPEG check alone": bench.timer(
+                sys.executable, PEERS / "jpeg_floor.py", raw, "dataprep", self_timed=True
+            ),
         }
     ).values()
     bench.ratio("COCO with masks", "times as fast as Model Garden's converter", garden, convert)
-    bench.ratio("COCO with masks", "share of the rate of the JPEG check alone", alone, convert)
+    bench.ratio("COCO with masks", "share of the rate of our JPEG check alone", alone, convert)
 
     counter = (sys.executable, PEERS / "tf_count.py")
     for folder in (ours, theirs):

@@ -29,15 +29,15 @@ def main(bench: Bench) -> None:
     raw, out = make_raw(bench, round(10_000 * bench.scale)), bench.folder / "out"
     ours = (DATAPREP, "convert", "imagenet", raw, out)
     copy = 'find "$0" -type f -exec cat {} + > "$1/all" && sync "$1/all"'
-    tensorflow, decode, alone, litdata, webdataset, cat, header = bench.race(
+    floor = (sys.executable, PEERS / "jpeg_floor.py", raw)
+    tensorflow, decode, libjpeg, alone, litdata, webdataset, cat, header = bench.race(
         {
             "TensorFlow, decoding each image": bench.timer(
                 sys.executable, PEERS / "tf_imagenet.py", raw, out, fresh=out
             ),
             "dataprep convert imagenet": bench.timer(*ours, fresh=out),
-            "the decode check alone, on all cores": bench.timer(
-                sys.executable, PEERS / "jpeg_floor.py", raw, self_timed=True
-            ),
+            "libjpeg-turbo's check alone, on all cores": bench.timer(*floor, "libjpeg", self_timed=True),
+            "our check alone, on all cores": bench.timer(*floor, "dataprep", self_timed=True),
             "litdata's optimize": bench.timer(sys.executable, PEERS / "litdata_imagenet.py", raw, out, fresh=out),
             "webdataset's ShardWriter": bench.timer(sys.executable, PEERS / "wds_imagenet.py", raw, out, fresh=out),
             "cat plus sync": bench.timer("sh", "-c", copy, raw, out, fresh=out),
@@ -46,8 +46,8 @@ def main(bench: Bench) -> None:
     ).values()
     for work, measure, *seconds in (
         ("ImageNet, decode check", "times as fast as a TensorFlow script", tensorflow, decode),
-        ("ImageNet, decode check", "share of the rate of the JPEG check alone", alone, decode),
-        ("The JPEG check alone", "times as fast as that TensorFlow script", tensorflow, alone),
+        ("ImageNet, decode check", "share of the rate of libjpeg-turbo's check alone", libjpeg, decode),
+        ("ImageNet, decode check", "share of the rate of our check alone", alone, decode),
         ("ImageNet, header check", "times as fast as litdata", litdata, header),
         ("ImageNet, header check", "times as fast as webdataset", webdataset, header),
         ("ImageNet, header check", "times as long as cat plus sync", header, cat),

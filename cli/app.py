@@ -47,7 +47,11 @@ def _show_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
+        from dataprep.core.quick_check import IS_COMPILED
+
         print(f"dataprep {version('dataprep-shards')}")
+        if not IS_COMPILED:
+            typer.echo("Installed without a C compiler, so checking JPEGs takes longer.", err=True)
         raise typer.Exit
 
 

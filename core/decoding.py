@@ -10,6 +10,8 @@ from dataprep.core.errors import BadItemError
 from dataprep.core.ledger import Note
 from dataprep.core.pixels import Pixels, opened_image, stored_pixels
 
+SIMPLEJPEG_REFUSALS = (ValueError, KeyError)  # It has no name for 4:4:1 sampling.
+
 _LOST_PIXELS = re.compile("premature end|bad huffman|bad arithmetic|instead of rst|inconsistent progression", re.I)
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes")
 _HARMLESS_LEFT_OVER = 16  # Some encoders leave a few bytes. More means that the decoder lost its place.
@@ -25,7 +27,7 @@ def decode_strictly(data: bytes) -> tuple[Pixels, list[Note]]:
     if not jpeg.is_jpeg(data):
         with opened_image(data) as image:
             return stored_pixels(image), []
-    with suppress(ValueError):
+    with suppress(*SIMPLEJPEG_REFUSALS):
         if simplejpeg.decode_jpeg_header(data)[2] not in ("CMYK", "YCCK"):  # Pillow knows Adobe's inverted inks.
             return simplejpeg.decode_jpeg(data, "RGB"), []
     return _decode_despite_complaint(data)

@@ -16,6 +16,7 @@ from dataprep.core.pixels import (
     shrink_to_fit,
     turn_upright,
 )
+from dataprep.core.quick_check import is_plainly_whole
 
 Size = tuple[int, int]
 
@@ -72,7 +73,7 @@ def prepare_image(data: bytes, policy: ImagePolicy, declared: Size | None = None
         else:
             stored = encode_jpeg(pixels, _REPAIR_QUALITY, "444")
         return StoredImage(stored, pixels.shape[1], pixels.shape[0], repairs, survey.orientation, turn)
-    if policy.decode or not data.endswith(jpeg.END_OF_IMAGE):
+    if (policy.decode or not data.endswith(jpeg.END_OF_IMAGE)) and not is_plainly_whole(data):
         repairs += check_jpeg(data)
     stored = jpeg.neutralise(data, survey.tags) if survey.tags else data
     return StoredImage(stored, *survey.size, repairs, survey.orientation, turn)

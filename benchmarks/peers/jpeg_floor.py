@@ -1,4 +1,7 @@
-"""The limit for any converter that decodes: read and entropy-decode each image on all cores, write nothing."""
+"""The limit for a converter that checks: read and check each image on all cores, write nothing.
+
+The second argument says whose check: `libjpeg` decodes in grey at 1/8 scale, and `dataprep` walks the codes.
+"""
 
 import multiprocessing
 import sys
@@ -7,9 +10,13 @@ from pathlib import Path
 
 import simplejpeg
 
+from dataprep.core.quick_check import is_plainly_whole
+
 
 def check(path):
-    simplejpeg.decode_jpeg(path.read_bytes(), "GRAY", fastdct=True, min_height=1, min_width=1, min_factor=8)
+    data = path.read_bytes()
+    if not (sys.argv[2] == "dataprep" and is_plainly_whole(data)):
+        simplejpeg.decode_jpeg(data, "GRAY", fastdct=True, min_height=1, min_width=1, min_factor=8)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from dataprep.core.errors import BadItemError
-from dataprep.core.images import ImagePolicy, prepare_image
+from dataprep.core.images import ImagePolicy, decode_image, prepare_image
 from tests.support.pictures import decoded, distance, encoded, noise, opened, quadrants
 
 DECODE, HEADER = ImagePolicy(), ImagePolicy(decode=False)
@@ -58,6 +59,16 @@ def test_tensorflow_decodes_the_repairs(tf):
     for data, expected, _ in IRREGULAR.values():
         stored = prepare_image(data, DECODE).data
         assert distance(tf.io.decode_and_crop_jpeg(stored, [0, 0, 32, 48], channels=3), expected) < 2
+
+
+@pytest.mark.parametrize("luma", [0x41, 0x14], ids=["4:1:1", "4:4:1"])
+def test_rare_samplings_are_kept_and_decoded(luma):
+    flags = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_411]
+    patched = bytearray(cv2.imencode(".jpg", np.asarray(quadrants(64, 64)), flags)[1])
+    patched[patched.index(b"\xff\xc0") + 11] = luma  # A square has as many blocks either way.
+    data = bytes(patched)
+    assert prepare_image(data, DECODE)[:4] == (data, 64, 64, [])
+    assert distance(decode_image(data, DECODE)[0], decoded(data)) < 1
 
 
 def test_grayscale_gets_three_channels_on_request():

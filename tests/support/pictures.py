@@ -45,3 +45,16 @@ def distance(first, second):
     first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
     assert first.shape == second.shape
     return np.abs(first - second).mean()
+
+
+def ordinary_jpeg(rng):
+    """Noise at a high quality gives long codes and full blocks; flat colour gives several blocks to a byte."""
+    width, height = rng.integers(1, 70, 2).tolist()
+    picture = noise(width, height, rng.integers(1000)) if rng.random() < 0.7 else quadrants(width, height)
+    return encoded(
+        picture.convert("L") if rng.random() < 0.2 else picture,
+        quality=int(rng.choice([1, 30, 75, 95, 100])),
+        subsampling=int(rng.integers(3)),
+        optimize=bool(rng.integers(2)),
+        restart_marker_blocks=int(rng.choice([0, 0, 1, 5])),
+    )

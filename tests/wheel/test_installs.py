@@ -18,8 +18,8 @@ print(next(iter(reader))["valid"])
 """
 
 
-def run(*command, cwd, fails=False):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+def run(*command, cwd, fails=False, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
     result = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
     assert bool(result.returncode) == fails, result.stdout + result.stderr
     return result.stdout + result.stderr
@@ -29,7 +29,9 @@ def run(*command, cwd, fails=False):
 def wheel(tmp_path_factory):
     """Built from a copy, so that nothing left in build/ can get into it. The copy is the git repository too."""
     folder = tmp_path_factory.mktemp("wheel")
-    shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__"))
+    shutil.copytree(
+        ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "*.so")
+    )
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@localhost")
     for step in (("init",), ("add", "."), ("commit", "--message=copy")):
         run(*git, *step, cwd=folder / "source")
@@ -44,7 +46,11 @@ def test_install_then_convert_index_and_verify(source, python, wheel, samples, t
         pytest.skip(f"{python} is not set")
     run(os.environ[python], "-m", "venv", "venv", cwd=tmp_path)
     pip, dataprep, interpreter = (tmp_path / "venv/bin" / name for name in ("pip", "dataprep", "python"))
-    run(pip, "install", wheel if source == "wheel" else f"git+{(wheel.parent / 'source').as_uri()}", cwd=tmp_path)
+    # The wheel was built with a compiler, for every Python. An install from source must do without one.
+    url = f"git+{(wheel.parent / 'source').as_uri()}"
+    run(pip, "install", wheel if source == "wheel" else url, cwd=tmp_path, CC="no-such-compiler")
+    probe = "from dataprep.core.quick_check import IS_COMPILED; print(IS_COMPILED)"
+    assert run(interpreter, "-c", probe, cwd=tmp_path).strip() == str(source == "wheel")
 
     for dataset, raw, reader in (
         ("coco", "coco", "CocoReader"),

@@ -1,0 +1,13 @@
+"""What pyproject.toml cannot yet say in a stable form."""
+
+from setuptools import Extension, setup
+
+# Optional: without a C compiler, libjpeg checks every JPEG, with the same results.
+walk = Extension(
+    "dataprep.core._huffman",
+    ["core/_huffman.c", "core/huffman_walk.c"],
+    depends=["core/huffman_walk.h"],
+    optional=True,
+    py_limited_api=True,
+)
+setup(ext_modules=[walk], options={"bdist_wheel": {"py_limited_api": "cp311"}})

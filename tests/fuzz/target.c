@@ -1,0 +1,7 @@
+#include "../../core/huffman_walk.c"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    walk_file(data, size);
+    return 0;
+}
