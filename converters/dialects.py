@@ -5,22 +5,28 @@ import msgspec
 from dataprep.core.schema import Record, Schema
 from dataprep.formats.base import Conventions
 
-_PREFIX = "image/"
+PREFIX = "image/"
+
+
+def oneflow_key(key: str) -> str:
+    return key.removeprefix(PREFIX)
+
+
+def oneflow_dtype(dtype: str) -> str:
+    return "int32" if dtype == "int64" else dtype
 
 
 def schema_for(conventions: Conventions, schema: Schema) -> Schema:
     if conventions.dialect != "oneflow":
         return schema
     fields = tuple(
-        msgspec.structs.replace(
-            field, name=field.name.removeprefix(_PREFIX), dtype=field.dtype.replace("int64", "int32")
-        )
+        msgspec.structs.replace(field, name=oneflow_key(field.name), dtype=oneflow_dtype(field.dtype))
         for field in schema.fields
     )
-    return Schema(fields, tuple(name.removeprefix(_PREFIX) for name in schema.id_fields))
+    return Schema(fields, tuple(map(oneflow_key, schema.id_fields)))
 
 
 def record_for(conventions: Conventions, record: Record) -> Record:
     if conventions.dialect != "oneflow":
         return record
-    return {key.removeprefix(_PREFIX): value for key, value in record.items()}
+    return {oneflow_key(key): value for key, value in record.items()}

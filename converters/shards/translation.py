@@ -7,6 +7,7 @@ from typing import cast
 
 import msgspec
 
+from dataprep.converters.dialects import PREFIX, oneflow_dtype, oneflow_key
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.images import ImagePolicy, prepare_image
 from dataprep.core.ledger import Note
@@ -16,7 +17,6 @@ from dataprep.formats.framed import FramedFormat
 from dataprep.formats.registry import get_format
 from dataprep.indexers.meaning import LABEL_KEYS, UNLABELLED, first_label
 
-_PREFIX = "image/"
 _POSITION = Field("data_id", "bytes", meaning="position before shuffling")
 
 
@@ -33,7 +33,7 @@ class Translation:
         fields = [self._field(field) for field in old.fields if not self._drops(field.name)]
         fields += [_POSITION] * self._adds_position
         if len({field.name for field in fields}) < len(fields):
-            raise DataError(f"Some keys differ only by {_PREFIX}, and would be one.", remedy="Keep the container.")
+            raise DataError(f"Some keys differ only by {PREFIX}, and would be one.", remedy="Keep the container.")
         return Schema(tuple(fields), tuple(map(self._name, old.id_fields)))
 
     def classes(self, old: tuple[ClassEntry, ...]) -> tuple[ClassEntry, ...]:
@@ -47,7 +47,7 @@ class Translation:
         for key, (dtype, values) in source.codec.decode(old).items():
             if dtype and not self._drops(key):  # A key with no type reads as an absent one.
                 fields.append(field := self._field(Field(key, dtype, (None,))))
-                if key.removeprefix(_PREFIX) in LABEL_KEYS and "int" in dtype:
+                if oneflow_key(key) in LABEL_KEYS and "int" in dtype:
                     values = [self._label(label) for label in values]
                 record[field.name] = _fitted(values, dtype, field)
         if self._adds_position:
@@ -70,13 +70,13 @@ class Translation:
     def _name(self, name: str) -> str:
         if self.dataset == "other":
             return name
-        return name.removeprefix(_PREFIX) if self.target == "ofrecord" else _PREFIX + name.removeprefix(_PREFIX)
+        return oneflow_key(name) if self.target == "ofrecord" else PREFIX + oneflow_key(name)
 
     def _field(self, field: Field) -> Field:
         if self.target == "tfrecord":
             dtype = {"int32": "int64", "float64": "float32"}.get(field.dtype, field.dtype)
         else:
-            dtype = "int32" if field.dtype == "int64" and self.dataset != "other" else field.dtype
+            dtype = field.dtype if self.dataset == "other" else oneflow_dtype(field.dtype)
         old, new = (f"from {first_label(name)};" for name in (self.source, self.target))
         meaning = field.meaning.replace(old, new) if self._shift else field.meaning
         return msgspec.structs.replace(field, name=self._name(field.name), dtype=dtype, meaning=meaning)

@@ -56,7 +56,7 @@ class CropPlan:
             if min(shape) < edge and not pad:
                 raise UsageError(
                     f"The volume {name} is {tuple(shape)}, smaller than crop={edge}.",
-                    remedy="Give pad=True, or a smaller crop.",
+                    remedy="Choose a smaller crop, or give the reader pad=True.",
                 )
             starts = [sorted({origin[axis] for origin in blocks[name]}) for axis in range(3)]
             _check_blocks(

@@ -6,23 +6,11 @@ import fsspec
 import pytest
 
 from dataprep.converters import convert
-from dataprep.core import OutputError, Progress, StorageError
+from dataprep.core import OutputError, StorageError
 from dataprep.core.remote import RemotePath
 from dataprep.verifiers import verify
+from tests.support.crashes import AfterTheFirstShard
 from tests.support.files import dataprep, snapshot
-
-
-class AfterTheFirstShard(Progress):
-    def __init__(self, action):
-        self.action, self.armed = action, False
-
-    def start(self, stage, total, unit):
-        self.armed = stage == "Converting"
-
-    def advance(self, amount):
-        if self.armed:
-            self.armed = False
-            self.action()
 
 
 @pytest.fixture

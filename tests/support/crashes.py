@@ -80,29 +80,30 @@ def every_step(case, raw, out, stride, earlier):
     return sorted(states)
 
 
-class Saboteur(Progress):
-    """Strikes once the first shard is done."""
-
-    def __init__(self, mode):
-        self.mode, self.armed = mode, False
+class AfterTheFirstShard(Progress):
+    def __init__(self, action):
+        self.action, self.armed = action, False
 
     def start(self, stage, total, unit):
         self.armed = stage == "Converting"
 
     def advance(self, amount):
-        if not self.armed:
-            return
-        self.armed = False
-        workers = children()
-        print(*workers, file=sys.__stdout__, flush=True)
-        if self.mode == "kill":
-            os.kill(os.getpid(), signal.SIGKILL)
-        elif self.mode == "interrupt":
-            os.killpg(0, signal.SIGINT)
-        elif self.mode == "worker":
-            os.kill(workers[0], signal.SIGKILL)
-        else:
-            input()
+        if self.armed:
+            self.armed = False
+            self.action()
+
+
+def strike(mode):
+    workers = children()
+    print(*workers, file=sys.__stdout__, flush=True)
+    if mode == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif mode == "interrupt":
+        os.killpg(0, signal.SIGINT)
+    elif mode == "worker":
+        os.kill(workers[0], signal.SIGKILL)
+    else:
+        input()
 
 
 def children():
@@ -122,5 +123,5 @@ if __name__ == "__main__":
 
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs inherit it as ignored.
         mode = sys.argv.pop(1)
-        console._Lines = lambda: Saboteur(mode)
+        console._Lines = lambda: AfterTheFirstShard(lambda: strike(mode))
         main()
