@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from dataprep.core.threads import ahead, in_chunks, thread_pool
+from dataprep.readers.outputs import aligned_zeros
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batch, Batches, Shapes
 
@@ -22,7 +22,7 @@ def filled_batches(
     """`fill(epoch, index, slots)` finds its slots zeroed. Pages that it leaves alone cost nothing."""
 
     def make(step: Step) -> tuple[Step, Batch]:
-        batch = {key: np.zeros((len(step.index), *shape), dtype) for key, (shape, dtype) in shapes.items()}
+        batch = {key: aligned_zeros((len(step.index), *shape), dtype) for key, (shape, dtype) in shapes.items()}
 
         def fill_slots(number: int) -> None:
             fill(step.epoch, int(step.index[number]), {key: array[number, ...] for key, array in batch.items()})

@@ -1,15 +1,39 @@
 """Handing batches to a framework, on its device."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import import_extra, is_installed
 
 _GPU = re.compile(r"(?:cuda|gpu)(?::(\d+))?|(\d+)")
+_TENSORFLOW_ALIGNMENT = 64
+_WORTH_SHARING_BYTES = 1 << 16
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """An array that TensorFlow can take without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _TENSORFLOW_ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _TENSORFLOW_ALIGNMENT)
+
+
+def shared_with_tensorflow(tf: Any, array: Any) -> Any:
+    """A tensor on a large array's own memory, or else the array. TensorFlow's conversion would copy it twice."""
+    if (
+        isinstance(array, np.ndarray)
+        and array.nbytes >= _WORTH_SHARING_BYTES
+        and array.dtype.kind in "iuf"
+        and array.flags.carray
+        and array.ctypes.data % _TENSORFLOW_ALIGNMENT == 0
+    ):
+        return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+    return array
 
 
 class Output(ABC):
@@ -73,7 +97,7 @@ class _TensorFlow(Output):
         if self.gpu is not None:
             return self._tf.convert_to_tensor(array)
         with self._tf.device("CPU"):
-            return self._tf.convert_to_tensor(array)
+            return self._tf.convert_to_tensor(shared_with_tensorflow(self._tf, array))
 
 
 def make_output(name: str | None, device: object, local_rank: int) -> Output:

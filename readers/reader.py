@@ -21,8 +21,9 @@ from dataprep.core.splits import canonical_split
 from dataprep.core.statistics import Statistics
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
+from dataprep.readers.exit_guard import guard_exit, guarded
 from dataprep.readers.launcher import find_place
-from dataprep.readers.outputs import make_output
+from dataprep.readers.outputs import make_output, shared_with_tensorflow
 from dataprep.readers.plan import EpochPlan, Shuffle, Step
 from dataprep.readers.state import STATE_VERSION, State, load_state
 
@@ -193,7 +194,7 @@ class Reader(ABC):
         require_whole("step", step, 0, len(dataclasses.replace(self._plan, **place)))
         resumed_epoch, finished_epochs = self._plan.epoch, set[int]()
 
-        def generate() -> Iterator[Any]:
+        def generate() -> Generator[Any, None, None]:
             plan = dataclasses.replace(self._plan, **place)
             if plan.epoch in finished_epochs:
                 plan.start = 0
@@ -201,14 +202,18 @@ class Reader(ABC):
                 plan.start = min(plan.size, plan.start + step * plan.global_batch)
             with closing(self._batches(plan, on_host=True)) as batches:
                 for done, batch in batches:
-                    yield self._structured(batch | {"index": done.index, "valid": done.valid})
+                    batch |= {"index": done.index, "valid": done.valid}
+                    yield self._structured({key: shared_with_tensorflow(tf, array) for key, array in batch.items()})
             finished_epochs.add(plan.epoch)
 
         shapes = self._shapes() | {"index": ((), "int64"), "valid": ((), "bool")}
         signature = {
             key: tf.TensorSpec((self._plan.batch_size, *shape), dtype) for key, (shape, dtype) in shapes.items()
         }
-        dataset = tf.data.Dataset.from_generator(generate, output_signature=self._structured(signature)).prefetch(1)
+        guard_exit()
+        dataset = tf.data.Dataset.from_generator(
+            lambda: guarded(generate()), output_signature=self._structured(signature)
+        ).prefetch(1)
         unsharded = tf.data.Options()  # The plan has shared out the records already.
         unsharded.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
         dataset = dataset.with_options(unsharded.merge(options) if options else unsharded)

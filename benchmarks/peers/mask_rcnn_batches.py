@@ -38,4 +38,3 @@ began = time.perf_counter()
 for _ in range(steps):
     next(batches)
 print(time.perf_counter() - began, flush=True)
-del batches

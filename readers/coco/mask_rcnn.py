@@ -5,8 +5,8 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from dataprep.core.pixels import Pixels
 from dataprep.readers.coco.anchors import Anchors, Floats
 from dataprep.readers.coco.params import MASK_BORDER, MAX_INSTANCES, Params
 from dataprep.readers.coco.samples import Sample
@@ -69,8 +69,7 @@ class Parser:
             self._anchors.write_targets(boxes, rng, slots)
             if self._masks:
                 inner = slots["cropped_gt_masks"][:, MASK_BORDER:-MASK_BORDER, MASK_BORDER:-MASK_BORDER]
-                for number, box in enumerate(boxes[:count] / scale / np.tile(size, 2)):
-                    inner[number] = _crop_mask(sample.mask(number), box, self._params.gt_mask_size)
+                _crop_masks(sample, boxes[:count] / scale / np.tile(size, 2), inner[:count])
                 slots["cropped_gt_masks"][count:] = -1
         if "orig_images" in slots:
             _resize_into(sample.image.astype(np.float32) / 255, slots["orig_images"])
@@ -111,18 +110,27 @@ def _padded(slot: Any, values: Any, fill: int) -> None:
     slot[: len(values)], slot[len(values) :] = values[: len(slot)], fill
 
 
-def _crop_mask(mask: Pixels, box: Floats, size: int) -> Floats:
-    """TensorFlow's crop_and_resize: bilinear from corner to corner, and 0 outside the image."""
-    values: Any = mask
-    for axis, (start, end) in ((0, box[0::2]), (1, box[1::2])):
-        last = np.float32(mask.shape[axis] - 1)
-        at = start * last + np.arange(size, dtype=np.float32) * ((end - start) * last / np.float32(size - 1))
-        inside, at = (at >= 0) & (at <= last), np.clip(at, 0, last)
-        low, high = (
-            np.minimum(values.take(edge(at).astype(np.intp), axis), 1).astype(np.float32)
-            for edge in (np.floor, np.ceil)
-        )
-        shape = (-1, 1) if axis == 0 else (1, -1)
-        values = (low + (high - low) * (at - np.floor(at)).reshape(shape)) * inside.reshape(shape)
-    cropped: Floats = values
-    return cropped
+def _crop_masks(sample: Sample, boxes: Floats, out: Floats) -> None:
+    """TensorFlow's crop_and_resize: bilinear from corner to corner, and 0 outside the image.
+
+    All masks go through each step together, since threads queue for the interpreter after every NumPy call.
+    """
+    size = out.shape[1]
+    (rows, row_weights), (columns, column_weights) = (
+        _taps(boxes[:, axis::2], sample.image.shape[axis], size) for axis in (0, 1)
+    )
+    corners = np.empty((len(boxes), 2 * size, 2 * size), np.uint8)
+    for number, slot in enumerate(corners):
+        slot[...] = sample.mask(number)[rows[number]].take(columns[number], 1)
+    inside = (corners != 0).reshape(-1, 2, size, 2, size)
+    np.einsum("nayx,nay->nyx", np.einsum("naybx,nbx->nayx", inside, column_weights), row_weights, out=out)
+
+
+def _taps(spans: Floats, length: int, size: int) -> tuple[NDArray[np.intp], Floats]:
+    """For `size` points along each span: the pixels before them and then those after, and the weights of both."""
+    last, starts, ends = np.float32(length - 1), spans[:, :1], spans[:, 1:]
+    at = starts * last + np.arange(size, dtype=np.float32) * ((ends - starts) * last / np.float32(size - 1))
+    inside, at = (at >= 0) & (at <= last), np.clip(at, 0, last)
+    before = np.floor(at)
+    weights = np.stack([1 - (at - before), at - before], 1) * inside[:, None]
+    return np.hstack([before, np.ceil(at)]).astype(np.intp), weights

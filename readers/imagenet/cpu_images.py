@@ -13,6 +13,7 @@ from dataprep.core.jpeg import cut_below
 from dataprep.core.pixels import Pixels
 from dataprep.readers.imagenet.recipes import Recipe
 from dataprep.readers.imagenet.samples import Sample
+from dataprep.readers.outputs import aligned_zeros
 
 _CHROMA_MARGIN = 2  # Upsampling a row's colour looks at the row below.
 
@@ -74,7 +75,8 @@ class Normaliser:
         self._channel_tables = [] if self._table is None else [self._table[..., c].copy() for c in range(3)]
 
     def empty_batch(self, count: int, height: int, width: int) -> NDArray[Any]:
-        return np.empty((count, 3, height, width) if self._channels_first else (count, height, width, 3), self._dtype)
+        shape = (count, 3, height, width) if self._channels_first else (count, height, width, 3)
+        return aligned_zeros(shape, self._dtype)
 
     def write(self, pixels: Pixels, flip: bool, slot: NDArray[Any]) -> None:
         image: Any = cv2.flip(pixels, 1) if flip else np.ascontiguousarray(pixels)
