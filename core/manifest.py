@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 _BLANK_HASH = b"0" * 32
 _OWN_HASH = re.compile(rb'"manifest_hash": "([0-9a-f]{32})"\s*}\s*$')
 _UNSAFE_PATH = re.compile(r"^/|^$|[\\:\x00]|(^|/)\.")
-_LOST_REMEDY = "Restore it from a copy, or convert again into a new folder."
+LOST_REMEDY = "Restore it from a copy, or convert again into a new folder."
 
 
 class ClassEntry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -133,12 +133,12 @@ def decode_manifest(text: bytes, where: str) -> Manifest:
                 remedy="Upgrade dataprep.",
             )
         if not intact:
-            raise DataError(f"{where} does not match its own hash: it was edited or damaged.", (), _LOST_REMEDY)
+            raise DataError(f"{where} does not match its own hash: it was edited or damaged.", (), LOST_REMEDY)
         manifest = msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise DataError(f"{where} is damaged, or not a dataprep manifest: {error}.", (), _LOST_REMEDY) from None
+        raise DataError(f"{where} is damaged, or not a dataprep manifest: {error}.", (), LOST_REMEDY) from None
     if problems := list(_inconsistencies(manifest)):
-        raise DataError(f"{where} is inconsistent.", problems, _LOST_REMEDY)
+        raise DataError(f"{where} is inconsistent.", problems, LOST_REMEDY)
     return manifest
 
 
@@ -190,7 +190,7 @@ def find_manifest(out: AnyPath) -> Manifest | None:
             ) from None
         return None
     except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.", (), _LOST_REMEDY) from None
+        raise DataError(f"{path} cannot be read: {error.strerror}.", (), LOST_REMEDY) from None
     if b'"manifest_hash"' not in text and b'"format_version"' not in text and not has_ledger(out):
         return None  # Another tool's file of the same name.
     return decode_manifest(text, str(path))

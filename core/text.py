@@ -39,6 +39,11 @@ def abridged(values: Iterable[object], limit: int = 5) -> str:
     return ", ".join(names[:limit]) + rest
 
 
+def natural_key(name: str) -> tuple[str, str]:
+    """Sorts `austin2` before `austin10`."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), name
+
+
 def format_size(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if size < 999.95:

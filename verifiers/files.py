@@ -1,7 +1,7 @@
 """Verifying the bytes of whatever a path names: our output, a part of it, or another writer's shards."""
 
 from dataprep.core.errors import DataError
-from dataprep.core.manifest import MANIFEST_NAME, find_manifest, has_ledger
+from dataprep.core.manifest import LOST_REMEDY, MANIFEST_NAME, find_manifest, has_ledger
 from dataprep.core.paths import AnyPath, relative_name
 from dataprep.indexers.discovery import find_shards
 from dataprep.indexers.scanning import Scanner
@@ -23,8 +23,7 @@ def verify_files(path: AnyPath, scanner: Scanner) -> Report:
         if manifest := find_manifest(path):
             return verify_own(path, manifest, scanner)
         if has_ledger(path):
-            remedy = "Restore it from a copy, or convert again into a new folder."
-            fault = Finding("manifest", MANIFEST_NAME, "the file is missing", remedy)
+            fault = Finding("manifest", MANIFEST_NAME, "the file is missing", LOST_REMEDY)
     except DataError as error:
         fault = _as_finding(error, MANIFEST_NAME)
 

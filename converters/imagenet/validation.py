@@ -9,7 +9,7 @@ from dataprep.converters.imagenet.tables import WNID, files_named, read_rows, wh
 from dataprep.core.blobs import Blob
 from dataprep.core.errors import DataError
 from dataprep.core.pixels import is_image_name
-from dataprep.core.text import abridged, counted
+from dataprep.core.text import abridged, counted, natural_key
 from dataprep.core.tree import Tree
 
 OFFICIAL_COUNT = 50_000
@@ -88,7 +88,7 @@ def _by_line(blob: Blob, rows: list[str], stems: Sequence[str]) -> Labels:
         )
     if by_number.keys() == set(lines):
         return Labels(blob.name, {by_number[k]: rows[k - 1] for k in lines})
-    natural = sorted(stems, key=lambda stem: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), stem))
+    natural = sorted(stems, key=natural_key)
     if any(official) or natural != sorted(stems):
         raise DataError(
             f"The images are not numbered 1 to {len(rows):,}, so it is unclear which line of {blob.name} is whose.",

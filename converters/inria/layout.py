@@ -16,7 +16,7 @@ from dataprep.core.paths import (
 from dataprep.core.pixels import is_image_name
 from dataprep.core.remote import RemotePath
 from dataprep.core.splits import refuse_unnamed_beside_train, split_in_name
-from dataprep.core.text import abridged, counted, storable
+from dataprep.core.text import abridged, counted, natural_key, storable
 from dataprep.core.textfiles import read_whole, to_utf8
 from dataprep.core.tree import Tree, file_blob
 
@@ -75,7 +75,7 @@ def find_pairs(tree: Tree) -> dict[str, list[Pair]]:
             counted(len(elsewhere), "images"),
             abridged(elsewhere, 3),
         )
-    return {split: [_pair(by_key[key]) for key in sorted(by_key, key=_natural)] for split, by_key in files.items()}
+    return {split: [_pair(by_key[key]) for key in sorted(by_key, key=natural_key)] for split, by_key in files.items()}
 
 
 def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles) -> dict[str, list[Pair]]:
@@ -128,7 +128,3 @@ def _key(file_name: str) -> str:
 def _pair(files: dict[str, Blob]) -> Pair:
     named = files.get("image") or files["mask"]
     return Pair(_stem(named.name.rpartition("/")[2]), files.get("image"), files.get("mask"))
-
-
-def _natural(name: str) -> tuple[str, str]:
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), name
