@@ -111,9 +111,11 @@ static void fill_width(Table *table, int width)
 
 static bool build(Table *table)
 {
+    if (table->built)
+        return true;
     if (!table->counts || !codes_are_valid(table))
         return false;
-    for (int width = 0; width <= WINDOW && !table->built; width++)
+    for (int width = 0; width <= WINDOW; width++)
         if (table->kind == AC || width == 0 || width == WINDOW)
             fill_width(table, width);
     return table->built = true;

@@ -107,8 +107,9 @@ class NewFile:
     def sync_early(self, written: int) -> None:
         """Call after writes, to let the disk work while the CPU does. `store` then has little left to wait for."""
         self._unsynced += written
-        is_idle = self._early_sync is None or self._early_sync.done()
-        if self._unsynced >= _EARLY_SYNC_BYTES and is_idle and isinstance(self._path, Path):
+        if self._unsynced < _EARLY_SYNC_BYTES or isinstance(self._path, RemotePath):
+            return
+        if self._early_sync is None or self._early_sync.done():
             self._await_early_sync()
             self._early_sync, self._unsynced = self._syncer.submit(os.fsync, self.file.fileno()), 0
 

@@ -61,7 +61,7 @@ def scan_foreign(path: AnyPath, for_index: bool = False) -> ForeignScan:
     try:
         container = sniff(path)
         # Parsing a payload is also the only check that a format without checksums allows.
-        ids = CUSTOMARY_IDS if not (for_index and container.has_checksums) else ()
+        ids = () if for_index and container.has_checksums else CUSTOMARY_IDS
         return ForeignScan(container.name, container.scan(path, Schema((), ids), hashed=not for_index))
     except NotARecordFileError as error:
         return ForeignScan(None, Scan(faults=[Fault(error.message)]), error.remedy)
