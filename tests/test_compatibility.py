@@ -1,31 +1,24 @@
-"""What earlier releases stored still opens whole, and what they exported is still there."""
+"""What earlier releases stored still opens whole, and programs written against them still work."""
 
-import importlib
 import json
 from pathlib import Path
 
 import pytest
 
+from dataprep import readers
 from dataprep.converters import reshard
 from dataprep.core import read_ledger
 from dataprep.indexers import index
 from dataprep.readers import open_split
 from dataprep.verifiers import diff, verify
-from tests.support.stored import described, stateful_reader
+from tests.support import surface
+from tests.support.files import copy_tree, snapshot
+from tests.support.stored import convert_all, described, draw, stateful_reader
 
 VERSIONS = sorted(Path(__file__).parent.glob("stored/v*"))
 OUTPUTS = [manifest.parent for version in VERSIONS for manifest in sorted(version.glob("*/manifest.json"))]
-PUBLIC = {
-    "cli": "main",
-    "converters": "PlanSummary SplitSummary convert plan_conversion reshard",
-    "core": "DataError DataprepError Field LedgerEntry Manifest MissingExtraError Note OutputError Progress "
-    "Schema Statistics StorageError UsageError read_ledger read_manifest",
-    "indexers": "IndexFile index",
-    "readers": "CocoReader EpochPlan ImageNetReader InriaDataset InriaReader Split Step VolumeReader "
-    "dali_reader_arguments open_split stitch_tiles write_predictions",
-    "reports": "Inspection SplitFacts inspect preview summarize",
-    "verifiers": "Change Difference EpochAccount Finding Forecast Report SplitCount diff verify",
-}
+FIRST = VERSIONS[0]
+RELEASED = json.loads((FIRST.parent / "surface.json").read_text())
 
 
 def expected(version):
@@ -58,7 +51,127 @@ def test_a_stored_state_resumes_with_the_same_samples(version):
     assert [batch["index"].tolist() for batch in reader] == expected(version)["rest"]
 
 
-@pytest.mark.parametrize("layer", PUBLIC)
-def test_public_names_stay(layer):
-    module = importlib.import_module(f"dataprep.{layer}")
-    assert set(PUBLIC[layer].split()) <= set(module.__all__) & set(vars(module))
+def test_the_writer_gives_the_stored_bytes(tmp_path):
+    draw(tmp_path / "raw")
+    convert_all(tmp_path / "now", tmp_path / "raw")
+    now, then = snapshot(tmp_path / "now"), snapshot(FIRST)
+    assert now.keys() == then.keys() - {"expected.json"}
+    for name in now:
+        if name.endswith("manifest.json"):  # It names the libraries' versions.
+            new, old = (json.loads((folder / name).read_text()) for folder in (tmp_path / "now", FIRST))
+            assert new | {"software": 0, "manifest_hash": 0} == old | {"software": 0, "manifest_hash": 0}
+        else:
+            assert now[name] == then[name], name
+
+
+def test_converting_again_leaves_a_stored_output_untouched(tmp_path):
+    draw(tmp_path / "raw")
+    folder = copy_tree(FIRST, tmp_path / "stored")
+    times = {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
+    convert_all(folder, tmp_path / "raw")
+    assert {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()} == times
+
+
+def test_a_rerun_would_find_what_the_release_stored(reference):
+    if reference.name in RELEASED["reruns"]:
+        assert surface.rerun_terms(reference.manifest) == RELEASED["reruns"][reference.name]
+    else:
+        assert reference.case.dataset not in {terms[0] for terms in RELEASED["reruns"].values()}
+
+
+def test_public_names_keep_their_parameters():
+    now = surface.names()
+    for name, parameters in RELEASED["names"].items():
+        assert parameters.items() <= now[name].items(), name
+        added = [each for each in now[name].keys() - parameters.keys() if now[name][each].endswith(" required")]
+        assert added in ([], ["batch_size"]), name  # The readers took it through **keywords.
+
+
+def test_commands_keep_their_flags():
+    now = surface.flags()
+    for command, flags in RELEASED["flags"].items():
+        for spelling, then in flags.items():
+            flag = now[command][spelling]
+            assert flag | {"choices": []} == then | {"choices": []}, (command, spelling)
+            assert not flag["choices"] or set(then["choices"]) <= set(flag["choices"]), (command, spelling)
+
+
+EVERY_LAYOUT = {
+    "format": None,
+    "splits": ["train"],
+    "shards": None,
+    "shard_size": None,
+    "workers": 1,
+    "seed": 1,
+    "on_error": "skip",
+    "check": "header",
+    "overwrite": True,
+    "engine": "local",
+    "ray_address": None,
+}
+OWN_OPTIONS = {
+    "coco": {"masks": False, "renumber": True, "exif": "apply", "annotations": None, "images": None},
+    "imagenet": {"size": None, "max_side": None, "quality": None, "exif": "apply"},
+    "inria": {"patch": None, "stride": None, "whole": False, "resize": None, "crop": None, "val_tiles": None},
+    "volumes": {"block": None, "overlap": 0, "data_key": None, "label_key": None, "axes": None, "dtype": None},
+}
+EVERY_READER = {
+    "batch_size": 2,
+    "seed": 1,
+    "training": None,
+    "shuffle": None,
+    "rank": 0,
+    "world_size": 1,
+    "device": "cpu",
+    "workers": 1,
+    "dtype": "float32",
+    "drop_last": False,
+    "limit": None,
+    "repeat": False,
+    "cache": None,
+    "synthetic": False,
+    "replicate": False,
+    "transform": None,
+    "output": "numpy",
+}
+PARSER = {
+    "image_size": (64, 64),
+    "min_level": 2,
+    "max_level": 3,
+    "num_scales": 1,
+    "anchor_scale": 8.0,
+    "aspect_ratios": ((1, 1),),
+    "rpn_positive_overlap": 0.7,
+    "rpn_negative_overlap": 0.3,
+    "gt_mask_size": 8,
+    "rpn_batch_size_per_im": 8,
+    "rpn_fg_fraction": 0.5,
+    "augment_input_data": True,
+    "use_category": True,
+    "skip_crowd_during_training": True,
+    "include_groundtruth_in_features": False,
+    "visualize_images_summary": False,
+    "regenerate_source_id": False,
+}
+
+
+def test_convert_and_reshard_keep_their_keywords(reference, tmp_path):
+    case = reference.case
+    options = EVERY_LAYOUT | OWN_OPTIONS.get(case.dataset, {}) | case.options
+    assert list(case.convert(reference.raw, tmp_path / "out", **options).splits) == ["train"]
+    common = {name: value for name, value in EVERY_LAYOUT.items() if name != "check"}
+    assert reshard(reference.out, tmp_path / "new", subset=1, progress=None, **common).options["seed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("reader", "stored", "own"),
+    [
+        ("CocoReader", "coco-tfrecord", PARSER | {"split": "val"}),
+        ("ImageNetReader", "imagenet-ofrecord", {"backend": "cpu"}),
+        ("InriaReader", "inria-npy", {"workers": 0}),
+        ("VolumeReader", "volumes-npy", {"crop": 1}),
+    ],
+)
+def test_readers_keep_their_keywords(reader, stored, own, torch):
+    batch = next(iter(getattr(readers, reader)(FIRST / stored, **EVERY_READER | own)))
+    assert batch["index"].shape == (2,)

@@ -34,22 +34,32 @@ def stateful_reader(folder):
     return ImageNetReader(folder / "imagenet-ofrecord", **options)
 
 
-def write(folder, raw):
+CONVERSIONS = {
+    "coco-tfrecord": {"on_error": "skip"},
+    "imagenet-ofrecord": {"format": "ofrecord", "shards": 2},
+    "inria-npy": {"patch": 4, "shards": 1, "val_tiles": "none"},
+    "volumes-npy": {"block": 3},
+}
+
+
+def draw(raw):
     picture = encoded(quadrants(), quality=10, optimize=True)
     write_raw(raw / "coco", pictures={"a.jpg": picture, "b.jpg": b""})
     for number in range(5):
         put(raw / f"imagenet/{'ab'[number % 2]}/{number}.jpg", encoded(quadrants(8 + number, 8), optimize=True))
     tiles.write_pair(raw / "inria/train", "austin6", *tiles.random_tile(0, 5, 6))
     cubes.save(raw / "volumes/cube", "npy", cubes.random_volume(0, (4, 3, 3)))
-    for name, options in {
-        "coco-tfrecord": {"on_error": "skip"},
-        "imagenet-ofrecord": {"format": "ofrecord", "shards": 2},
-        "inria-npy": {"patch": 4, "shards": 1, "val_tiles": "none"},
-        "volumes-npy": {"block": 3},
-    }.items():
+
+
+def convert_all(folder, raw):
+    for name, options in CONVERSIONS.items():
         convert(dataset := name.partition("-")[0], raw / dataset, folder / name, workers=1, **options)
     reshard(folder / "imagenet-ofrecord", folder / "imagenet-subset", format="tfrecord", subset=2, shards=1, workers=1)
 
+
+def write(folder, raw):
+    draw(raw)
+    convert_all(folder, raw)
     records = {
         out.name: {
             split: list(map(described, open_split(out, split)))
