@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/python -m pip install --quiet --constraint constraints.txt
-LAYERS := cli verifiers reports converters readers indexers formats core
+LAYERS := cli verifiers reports converters readers kinds indexers formats core
 EXTRAS := tensorflow,dali,torch,ray,s3,hdf5,nifti,devkit
 ONEFLOW := build/oneflow
 find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versions/$(1).*/bin/python; do \
@@ -11,7 +11,7 @@ find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versio
 PYTHON310 ?= $(call find_python,3.10)
 PYTHON311 ?= $(call find_python,3.11)
 PYTHON313 ?= $(call find_python,3.13)
-INPUTS := pyproject.toml setup.py constraints.txt $(wildcard core/*.[ch])
+INPUTS := pyproject.toml setup.py constraints.txt $(wildcard core/imaging/*.[ch])
 
 .PHONY: demo install test test-accuracy test-fuzz test-gpu test-oneflow test-slow test-storage test-ray test-wheel check format view bench bytecode
 

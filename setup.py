@@ -4,9 +4,9 @@ from setuptools import Extension, setup
 
 # Optional: without a C compiler, libjpeg checks every JPEG, with the same results.
 walk = Extension(
-    "dataprep.core._huffman",
-    ["core/_huffman.c", "core/huffman_walk.c"],
-    depends=["core/huffman_walk.h"],
+    "dataprep.core.imaging._huffman",
+    ["core/imaging/_huffman.c", "core/imaging/huffman_walk.c"],
+    depends=["core/imaging/huffman_walk.h"],
     optional=True,
     py_limited_api=True,
 )

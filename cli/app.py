@@ -47,7 +47,7 @@ def _show_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        from dataprep.core.quick_check import IS_COMPILED
+        from dataprep.core.imaging.quick_check import IS_COMPILED
 
         print(f"dataprep {version('dataprep-shards')}")
         if not IS_COMPILED:

@@ -3,20 +3,21 @@
 from pathlib import Path
 from typing import Any
 
-from dataprep.converters.assembly import Assembly
-from dataprep.converters.options import Options
-from dataprep.converters.plan import Plan, PlanSummary, plan_splits
+from dataprep.converters.output.rerun import Rerun, differences, refuse_changes
+from dataprep.converters.output.workspace import Workspace
+from dataprep.converters.pipeline.assembly import Assembly
+from dataprep.converters.pipeline.options import Options
+from dataprep.converters.pipeline.plan import Plan, PlanSummary, plan_splits
+from dataprep.converters.pipeline.source import Request
+from dataprep.converters.pipeline.write_loop import make_jobs, staged_sources, write_shards
 from dataprep.converters.registry import make_source, source_module
-from dataprep.converters.rerun import Rerun, differences, refuse_changes
-from dataprep.converters.source import Request
-from dataprep.converters.workspace import Workspace
-from dataprep.converters.write_loop import make_jobs, staged_sources, write_shards
-from dataprep.core.engines import Engine, LocalEngine, worker_count
 from dataprep.core.errors import DataError, require_choice
-from dataprep.core.manifest import Manifest
-from dataprep.core.paths import AnyPath, StrPath, as_path
+from dataprep.core.execution.engines import Engine, worker_count
+from dataprep.core.execution.local import LocalEngine
+from dataprep.core.model.manifest import Manifest
 from dataprep.core.progress import Progress
-from dataprep.core.remote import RemotePath
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path
+from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.registry import get_format
 
 

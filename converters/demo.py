@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image, ImageDraw
 
 from dataprep.core.errors import OutputError
-from dataprep.core.storage import writing_to
+from dataprep.core.storage.files import writing_to
 
 _SHAPES = {"triangle": 3, "square": 4, "hexagon": 6, "star": 10, "circle": 36}
 _SHADES = {"white": (250, 250, 250), "pale": (214, 216, 222), "grey": (160, 164, 174)}  # The preview adds colour.

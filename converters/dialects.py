@@ -2,7 +2,7 @@
 
 import msgspec
 
-from dataprep.core.schema import Record, Schema
+from dataprep.core.model.schema import Record, Schema
 from dataprep.formats.base import Conventions
 
 PREFIX = "image/"

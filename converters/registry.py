@@ -4,8 +4,8 @@ import dataclasses
 import importlib
 from typing import Any
 
-from dataprep.converters.options import Options
-from dataprep.converters.source import Source
+from dataprep.converters.pipeline.options import Options
+from dataprep.converters.pipeline.source import Source
 from dataprep.core.errors import UsageError, require_choice
 
 DATASETS = ("coco", "imagenet", "inria", "volumes")
@@ -13,7 +13,7 @@ DATASETS = ("coco", "imagenet", "inria", "volumes")
 
 def source_module(dataset: str) -> str:
     require_choice("dataset", dataset, DATASETS)
-    return f"dataprep.converters.{dataset}.source"
+    return f"dataprep.converters.sources.{dataset}.source"
 
 
 def make_source(dataset: str, options: dict[str, Any]) -> Source:

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from dataprep.converters.conversion import make_plan
-from dataprep.converters.options import Options
-from dataprep.converters.plan import Plan
-from dataprep.converters.write_loop import make_jobs, staged_sources, write_shards
-from dataprep.core.engines import Engine, run_stage
-from dataprep.core.manifest import Manifest
-from dataprep.core.paths import AnyPath
+from dataprep.converters.pipeline.options import Options
+from dataprep.converters.pipeline.plan import Plan
+from dataprep.converters.pipeline.write_loop import make_jobs, staged_sources, write_shards
+from dataprep.core.execution.engines import Engine, run_stage
+from dataprep.core.model.manifest import Manifest
 from dataprep.core.progress import Progress
-from dataprep.core.storage import FileSum, writing_to
+from dataprep.core.storage.files import FileSum, writing_to
+from dataprep.core.storage.paths import AnyPath
 
 _NOT_THE_DATASETS = ("seed", "check", "shards", "resharded")
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from dataprep.converters.conversion import carry_out, usable_workspace
-from dataprep.converters.options import Options
-from dataprep.converters.plan import Plan, plan_splits
-from dataprep.converters.source import Request
+from dataprep.converters.pipeline.options import Options
+from dataprep.converters.pipeline.plan import Plan, plan_splits
+from dataprep.converters.pipeline.source import Request
 from dataprep.core.errors import UsageError
-from dataprep.core.manifest import Manifest, find_manifest
-from dataprep.core.paths import StrPath, as_path
+from dataprep.core.model.manifest import Manifest, find_manifest
 from dataprep.core.progress import Progress
-from dataprep.core.remote import RemotePath
+from dataprep.core.storage.paths import StrPath, as_path
+from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.registry import get_format
 
 
@@ -31,7 +31,7 @@ def reshard(
     The other options are those of `convert`, but for `check`. `format` may change between tfrecord and ofrecord.
     `seed` decides the subset and the shuffle of train, and is by default that of `out`.
     """
-    from dataprep.converters.shards.source import ShardSource  # Converting starts faster without it.
+    from dataprep.converters.sources.shards.source import ShardSource  # Converting starts faster without it.
 
     root, progress = as_path(out).absolute(), progress or Progress()
     workspace, manifest = usable_workspace(out, new), find_manifest(root)

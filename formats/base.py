@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol, Self
 import msgspec
 
 from dataprep.core.hashing import hexdigest
-from dataprep.core.manifest import ShardEntry
-from dataprep.core.paths import AnyPath
-from dataprep.core.schema import Record, Schema
-from dataprep.core.storage import FileSum
+from dataprep.core.model.manifest import ShardEntry
+from dataprep.core.model.schema import Record, Schema
+from dataprep.core.storage.files import FileSum
+from dataprep.core.storage.paths import AnyPath
 
 Span = tuple[AnyPath, int, int]  # A file, an offset and a size.
 Fetch = Callable[[AnyPath, int, int], bytes]

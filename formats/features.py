@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dataprep.core.schema import Record, Schema
+from dataprep.core.model.schema import Record, Schema
 from dataprep.formats.base import DamagedRecordError
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5

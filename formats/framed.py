@@ -10,10 +10,10 @@ from typing import IO
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.hashing import Hasher, crc32c, digest
 from dataprep.core.limits import MAX_RECORD_BYTES
-from dataprep.core.manifest import ShardEntry
-from dataprep.core.paths import AnyPath, read_fully
-from dataprep.core.schema import Record, Schema
-from dataprep.core.storage import FileSum, SyncedFile
+from dataprep.core.model.manifest import ShardEntry
+from dataprep.core.model.schema import Record, Schema
+from dataprep.core.storage.files import FileSum, SyncedFile
+from dataprep.core.storage.paths import AnyPath, read_fully
 from dataprep.formats.base import (
     BAD_PAYLOAD,
     REFETCH,

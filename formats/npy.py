@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep.core.hashing import Hasher, crc32c, digest
-from dataprep.core.manifest import ShardEntry
-from dataprep.core.paths import AnyPath, on_disk, read_range
-from dataprep.core.remote import RemotePath
-from dataprep.core.schema import Field, Record, Schema
-from dataprep.core.storage import FileSum, SyncedFile
+from dataprep.core.model.manifest import ShardEntry
+from dataprep.core.model.schema import Field, Record, Schema
+from dataprep.core.storage.files import FileSum, SyncedFile
+from dataprep.core.storage.paths import AnyPath, on_disk, read_range
+from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.base import (
     BAD_PAYLOAD,
     Conventions,

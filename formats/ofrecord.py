@@ -1,6 +1,6 @@
 """OFRecord: little-endian int64 length, then the feature map. It has no checksum of its own."""
 
-from dataprep.core.schema import Schema
+from dataprep.core.model.schema import Schema
 from dataprep.formats.base import Conventions, DamagedRecordError
 from dataprep.formats.features import FeatureCodec
 from dataprep.formats.framed import FramedFormat

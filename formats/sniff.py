@@ -3,10 +3,7 @@
 import re
 
 from dataprep.core.errors import DataError
-from dataprep.core.paths import (
-    AnyPath,
-    read_range,
-)
+from dataprep.core.storage.paths import AnyPath, read_range
 from dataprep.formats import ofrecord, tfrecord
 from dataprep.formats.compressed import compression_of
 from dataprep.formats.framed import FramedFormat

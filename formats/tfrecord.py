@@ -1,7 +1,7 @@
 """TFRecord: uint64 length, its masked CRC, a tf.train.Example, its masked CRC. All little-endian."""
 
 from dataprep.core.hashing import crc32c
-from dataprep.core.schema import Schema
+from dataprep.core.model.schema import Schema
 from dataprep.formats.base import Conventions, DamagedRecordError
 from dataprep.formats.features import FeatureCodec
 from dataprep.formats.framed import FramedFormat

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dataprep.core.schema import Record, Schema
+from dataprep.core.model.schema import Record, Schema
 from dataprep.formats.features import Feature
 
 # Other writers' shards have no schema. These keys hold one value wherever they are in use.

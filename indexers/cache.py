@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from dataprep.core.paths import AnyPath
-from dataprep.core.storage import SyncedFile, writing_to
+from dataprep.core.storage.files import SyncedFile, writing_to
+from dataprep.core.storage.paths import AnyPath
 
 
 def cached_copy(source: AnyPath, copy: Path) -> Path:

@@ -7,15 +7,9 @@ from contextlib import suppress
 from itertools import compress
 
 from dataprep.core.errors import DataError
-from dataprep.core.manifest import has_ledger
-from dataprep.core.paths import (
-    AnyPath,
-    for_each,
-    read_range,
-    relative_name,
-    walk_files,
-)
-from dataprep.core.splits import STANDARD_SPLITS, canonical_split, split_order
+from dataprep.core.model.manifest import has_ledger
+from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split, split_order
+from dataprep.core.storage.paths import AnyPath, for_each, read_range, relative_name, walk_files
 from dataprep.core.text import abridged
 from dataprep.formats import tfrecord
 from dataprep.formats.base import DamagedRecordError

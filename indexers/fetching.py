@@ -6,11 +6,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import lru_cache
 
-from dataprep.core.connections import REQUESTS_AT_ONCE
-from dataprep.core.paths import AnyPath, read_range
-from dataprep.core.read_ahead import RangeFile
-from dataprep.core.remote import RemotePath
-from dataprep.core.threads import thread_pool
+from dataprep.core.execution.threads import thread_pool
+from dataprep.core.storage.connections import REQUESTS_AT_ONCE
+from dataprep.core.storage.paths import AnyPath, read_range
+from dataprep.core.storage.read_ahead import RangeFile
+from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.base import Span
 
 _LONGEST_REQUEST = 8 << 20

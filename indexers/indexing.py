@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dataprep.core.errors import DataError, UsageError
-from dataprep.core.paths import ONE_PATH, AnyPath, StrPath, as_path
+from dataprep.core.model.schema import Schema
 from dataprep.core.progress import Progress
-from dataprep.core.schema import Schema
-from dataprep.core.storage import FileSum, write_atomically, writing_to
+from dataprep.core.storage.files import FileSum, write_atomically, writing_to
+from dataprep.core.storage.paths import ONE_PATH, AnyPath, StrPath, as_path
 from dataprep.core.text import counted
 from dataprep.formats.dali_index import INDEX_FOLDER, encode_index, index_path
 from dataprep.formats.registry import get_format

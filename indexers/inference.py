@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from dataprep.core.manifest import ClassEntry
-from dataprep.core.schema import Field
+from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.schema import Field
 from dataprep.formats.features import Feature
 from dataprep.indexers.meaning import UNLABELLED, text_of, unprefixed
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from dataprep.core.schema import Record
+from dataprep.core.model.schema import Record
 from dataprep.formats.registry import get_format
 from dataprep.indexers.split import Split
 

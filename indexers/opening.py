@@ -4,17 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from dataprep.core.errors import DataError
-from dataprep.core.manifest import MANIFEST_NAME, Manifest, ShardEntry, find_manifest, has_ledger
-from dataprep.core.paths import (
-    AnyPath,
-    StrPath,
-    as_path,
-    for_each,
-    local_path,
-    relative_name,
-    size_or_zero,
-)
-from dataprep.core.splits import match_split
+from dataprep.core.model.manifest import MANIFEST_NAME, Manifest, ShardEntry, find_manifest, has_ledger
+from dataprep.core.model.splits import match_split
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path, for_each, local_path, relative_name, size_or_zero
 from dataprep.formats.base import REFETCH
 from dataprep.formats.dali_index import decode_index, encode_index, index_path
 from dataprep.formats.registry import get_format

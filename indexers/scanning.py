@@ -3,15 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from dataprep.core.engines import Engine, LocalEngine, Result, run_stage, worker_count
-from dataprep.core.manifest import Manifest
-from dataprep.core.paths import (
-    AnyPath,
-    read_range,
-)
+from dataprep.core.execution.engines import Engine, Result, run_stage, worker_count
+from dataprep.core.execution.local import LocalEngine
+from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.schema import Schema
 from dataprep.core.progress import Progress
-from dataprep.core.schema import Schema
-from dataprep.core.storage import FileSum
+from dataprep.core.storage.files import FileSum
+from dataprep.core.storage.paths import AnyPath, read_range
 from dataprep.formats.base import BAD_PAYLOAD, REFETCH, Fault, Scan, locate
 from dataprep.formats.checksums import checksums_path, decode_checksums
 from dataprep.formats.dali_index import decode_index, index_path

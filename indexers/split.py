@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, SupportsIndex, overload
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence
-from dataprep.core.manifest import Manifest
-from dataprep.core.paths import AnyPath, for_each, version_of
-from dataprep.core.remote import RemotePath
-from dataprep.core.schema import Record, Schema
+from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.schema import Record, Schema
+from dataprep.core.storage.paths import AnyPath, for_each, version_of
+from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.base import DamagedRecordError, ShardReader, Span, locate
 from dataprep.formats.registry import get_format
 from dataprep.indexers.cache import cached_copy

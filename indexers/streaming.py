@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dataprep.core.errors import DataError
-from dataprep.core.paths import AnyPath
+from dataprep.core.storage.paths import AnyPath
 from dataprep.formats import tfrecord
 from dataprep.formats.base import REFETCH, DamagedRecordError, locate
 from dataprep.formats.compressed import inflated

@@ -7,18 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dataprep.core.errors import DataError
-from dataprep.core.manifest import Manifest, find_manifest
-from dataprep.core.paths import (
-    AnyPath,
-    StrPath,
-    as_path,
-    normalised,
-    relative_name,
-    size_or_zero,
-    walk_files,
-)
-from dataprep.core.remote import RemotePath
-from dataprep.core.schema import Schema
+from dataprep.core.model.manifest import Manifest, find_manifest
+from dataprep.core.model.schema import Schema
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path, normalised, relative_name, size_or_zero, walk_files
+from dataprep.core.storage.remote import RemotePath
 from dataprep.indexers.discovery import find_shards, is_shard, numbering_gaps, select_shards
 
 

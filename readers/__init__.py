@@ -2,13 +2,13 @@
 
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
-from dataprep.readers.coco.reader import CocoReader
-from dataprep.readers.dali_arguments import dali_reader_arguments
-from dataprep.readers.imagenet.reader import ImageNetReader
-from dataprep.readers.inria.dataset import InriaDataset
-from dataprep.readers.inria.reader import InriaReader
+from dataprep.readers.classification.reader import ImageNetReader
+from dataprep.readers.detection.reader import CocoReader
+from dataprep.readers.frameworks.dali_arguments import dali_reader_arguments
 from dataprep.readers.plan import EpochPlan, Step
-from dataprep.readers.stitching import stitch_tiles, write_predictions
+from dataprep.readers.segmentation.dataset import InriaDataset
+from dataprep.readers.segmentation.reader import InriaReader
+from dataprep.readers.segmentation.stitching import stitch_tiles, write_predictions
 from dataprep.readers.volumes.reader import VolumeReader
 
 __all__ = [

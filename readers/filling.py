@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from dataprep.core.threads import ahead, in_chunks, thread_pool
-from dataprep.readers.outputs import aligned_zeros
+from dataprep.core.execution.threads import ahead, in_chunks, thread_pool
+from dataprep.readers.frameworks.outputs import aligned_zeros
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batch, Batches, Shapes
 

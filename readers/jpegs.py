@@ -1,8 +1,8 @@
 """Stored images as JPEGs that any decoder takes."""
 
-from dataprep.core import jpeg
-from dataprep.core.images import ImagePolicy, prepare_image
-from dataprep.core.pixels import check_pixel_count
+from dataprep.core.imaging import jpeg
+from dataprep.core.imaging.images import ImagePolicy, prepare_image
+from dataprep.core.imaging.pixels import check_pixel_count
 
 
 def plain_jpeg(data: bytes) -> tuple[bytes, jpeg.JpegHeader]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep.core.errors import DataError, DataprepError, UsageError
-from dataprep.core.paths import AnyPath, on_disk
+from dataprep.core.storage.paths import AnyPath, on_disk
 from dataprep.indexers.scanning import REBUILD
 from dataprep.indexers.split import Split
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from dataprep.core.errors import UsageError
 from dataprep.indexers.meaning import dataset_of
 from dataprep.indexers.split import Split
-from dataprep.readers.coco.reader import CocoReader
-from dataprep.readers.imagenet.reader import ImageNetReader
-from dataprep.readers.inria.reader import InriaReader
+from dataprep.readers.classification.reader import ImageNetReader
+from dataprep.readers.detection.reader import CocoReader
 from dataprep.readers.reader import Reader
+from dataprep.readers.segmentation.reader import InriaReader
 from dataprep.readers.volumes.reader import VolumeReader
 
 _USUAL_CROPS = {"inria": 512, "volumes": 64}

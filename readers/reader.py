@@ -12,18 +12,18 @@ from typing import Any, ClassVar, Self
 import msgspec
 import numpy as np
 
-from dataprep.core.engines import worker_count
 from dataprep.core.errors import DataError, UsageError, require_whole
+from dataprep.core.execution.engines import worker_count
 from dataprep.core.extras import import_extra
-from dataprep.core.manifest import ClassEntry
-from dataprep.core.paths import StrPath
-from dataprep.core.splits import canonical_split
-from dataprep.core.statistics import Statistics
+from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.splits import canonical_split
+from dataprep.core.model.statistics import Statistics
+from dataprep.core.storage.paths import StrPath
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
-from dataprep.readers.exit_guard import guard_exit, guarded
-from dataprep.readers.launcher import find_place
-from dataprep.readers.outputs import make_output, shared_with_tensorflow
+from dataprep.readers.frameworks.exit_guard import guard_exit, guarded
+from dataprep.readers.frameworks.launcher import find_place
+from dataprep.readers.frameworks.outputs import make_output, shared_with_tensorflow
 from dataprep.readers.plan import EpochPlan, Shuffle, Step
 from dataprep.readers.state import STATE_VERSION, State, load_state
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from dataprep.core.schema import Record
+from dataprep.core.model.schema import Record
 from dataprep.core.text import abridged, counted, format_size
 from dataprep.reports.inspection import SAMPLED_RECORDS, Inspection, SplitFacts
 

@@ -5,10 +5,10 @@ from itertools import chain, islice
 from typing import Any
 
 from dataprep.core.errors import DataError, UsageError
-from dataprep.core.manifest import ClassEntry, Fingerprints, Manifest, Tally, find_manifest, has_ledger
-from dataprep.core.paths import AnyPath, StrPath, as_path, for_each, relative_name
-from dataprep.core.schema import Field, Record
-from dataprep.core.splits import match_split
+from dataprep.core.model.manifest import ClassEntry, Fingerprints, Manifest, Tally, find_manifest, has_ledger
+from dataprep.core.model.schema import Field, Record
+from dataprep.core.model.splits import match_split
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path, for_each, relative_name
 from dataprep.indexers.discovery import find_shards, group_by_split
 from dataprep.indexers.inference import Survey
 from dataprep.indexers.meaning import dataset_with

@@ -1,8 +1,8 @@
 """The preview operation."""
 
 from dataprep.core.errors import OutputError, require_whole
-from dataprep.core.paths import AnyPath, StrPath, as_path, read_range
-from dataprep.core.storage import write_atomically, writing_to
+from dataprep.core.storage.files import write_atomically, writing_to
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path, read_range
 from dataprep.indexers.opening import open_splits
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from dataprep.core.manifest import Manifest, SplitEntry
-from dataprep.core.statistics import Statistics
+from dataprep.core.model.manifest import Manifest, SplitEntry
+from dataprep.core.model.statistics import Statistics
 from dataprep.core.text import abridged, counted, format_size, printable
 from dataprep.formats.registry import get_format
 

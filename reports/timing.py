@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.errors import require_whole
-from dataprep.core.paths import StrPath
+from dataprep.core.storage.paths import StrPath
 from dataprep.indexers.opening import open_split
 from dataprep.readers.matching import match_reader
 

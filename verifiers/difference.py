@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import Hasher, digest
-from dataprep.core.ledger import read_ledger
-from dataprep.core.manifest import Manifest
-from dataprep.core.paths import AnyPath, StrPath, as_path
+from dataprep.core.model.ledger import read_ledger
+from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.splits import match_split
 from dataprep.core.progress import Progress
-from dataprep.core.splits import match_split
-from dataprep.core.storage import hash_file
+from dataprep.core.storage.files import hash_file
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.indexers.meaning import LABEL_KEYS, UNLABELLED, first_label, id_of, unprefixed
 from dataprep.indexers.opening import open_splits
 from dataprep.indexers.scanning import Scanner

@@ -1,8 +1,8 @@
 """Verifying the bytes of whatever a path names: our output, a part of it, or another writer's shards."""
 
 from dataprep.core.errors import DataError
-from dataprep.core.manifest import LOST_REMEDY, MANIFEST_NAME, find_manifest, has_ledger
-from dataprep.core.paths import AnyPath, relative_name
+from dataprep.core.model.manifest import LOST_REMEDY, MANIFEST_NAME, find_manifest, has_ledger
+from dataprep.core.storage.paths import AnyPath, relative_name
 from dataprep.indexers.discovery import find_shards
 from dataprep.indexers.scanning import Scanner
 from dataprep.verifiers.findings import Finding, Report

@@ -3,13 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from dataprep.core.manifest import has_ledger
-from dataprep.core.paths import (
-    AnyPath,
-    for_each,
-    relative_name,
-    size_or_zero,
-)
+from dataprep.core.model.manifest import has_ledger
+from dataprep.core.storage.paths import AnyPath, for_each, relative_name, size_or_zero
 from dataprep.core.text import abridged, counted
 from dataprep.indexers.discovery import (
     find_index,

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dataprep.core.errors import DataError
-from dataprep.core.ledger import add_to_tally, imbalances, read_entries
-from dataprep.core.manifest import Manifest, SplitEntry, Tally
-from dataprep.core.paths import AnyPath
+from dataprep.core.model.ledger import add_to_tally, imbalances, read_entries
+from dataprep.core.model.manifest import Manifest, SplitEntry, Tally
+from dataprep.core.storage.paths import AnyPath
 from dataprep.indexers.scanning import REBUILD
 from dataprep.verifiers.duplicates import duplicate_ids
 from dataprep.verifiers.findings import Finding

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dataprep.core.hashing import UnorderedHash
-from dataprep.core.manifest import (
+from dataprep.core.model.manifest import (
     MANIFEST_NAME,
     WORK_FOLDER,
     Manifest,
@@ -12,11 +12,7 @@ from dataprep.core.manifest import (
     compute_fingerprints,
     is_unfinished,
 )
-from dataprep.core.paths import (
-    AnyPath,
-    is_clutter,
-    walk_files,
-)
+from dataprep.core.storage.paths import AnyPath, is_clutter, walk_files
 from dataprep.formats.registry import get_format
 from dataprep.indexers.discovery import would_be_read_as_shard
 from dataprep.indexers.scanning import REBUILD, Scanner, sums_with_sidecars

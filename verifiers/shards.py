@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dataprep.core.manifest import ShardEntry
-from dataprep.core.paths import AnyPath
-from dataprep.core.schema import Schema
-from dataprep.core.storage import FileSum
+from dataprep.core.model.manifest import ShardEntry
+from dataprep.core.model.schema import Schema
+from dataprep.core.storage.files import FileSum
+from dataprep.core.storage.paths import AnyPath
 from dataprep.formats.base import Scan, record_checksums
 from dataprep.formats.registry import get_format
 from dataprep.indexers.scanning import REBUILD, read_if_intact, scan_own

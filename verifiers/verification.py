@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from dataprep.core.engines import EngineChoice
 from dataprep.core.errors import DataError, UsageError, require_whole
-from dataprep.core.paths import StrPath, as_path
+from dataprep.core.execution.choice import EngineChoice
+from dataprep.core.model.splits import match_split
 from dataprep.core.progress import Progress
-from dataprep.core.splits import match_split
+from dataprep.core.storage.paths import StrPath, as_path
 from dataprep.indexers.opening import open_splits
 from dataprep.indexers.scanning import Scanner
 from dataprep.verifiers.files import verify_files
@@ -68,7 +68,7 @@ def verify(
 
                 check_contents(splits, scanner, report)
             if against is not None:
-                from dataprep.verifiers.source.comparison import compare_with_source
+                from dataprep.verifiers.against import compare_with_source
 
                 paths = {name: value for name, value in (("annotations", annotations), ("images", images)) if value}
                 compare_with_source(path, splits, as_path(against).absolute(), paths, scanner, report)

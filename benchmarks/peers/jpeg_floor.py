@@ -10,7 +10,7 @@ from pathlib import Path
 
 import simplejpeg
 
-from dataprep.core.quick_check import is_plainly_whole
+from dataprep.core.imaging.quick_check import is_plainly_whole
 
 
 def check(path):

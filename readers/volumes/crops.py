@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dataprep.core.errors import DataError, UsageError
-from dataprep.core.grids import window_starts
-from dataprep.core.manifest import SplitEntry
+from dataprep.core.model.grids import window_starts
+from dataprep.core.model.manifest import SplitEntry
 from dataprep.readers.draws import uniforms
 
 PERMUTATIONS = tuple(itertools.permutations(range(3)))

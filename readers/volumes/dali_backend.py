@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dataprep.readers.dali import import_dali, output_of, running
+from dataprep.readers.frameworks.dali import import_dali, output_of, running
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batches

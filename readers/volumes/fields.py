@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataprep.core.errors import UsageError
-from dataprep.core.schema import Schema
+from dataprep.core.model.schema import Schema
 from dataprep.readers.volumes.crops import PERMUTATIONS, Crop
 
 Vectors = Mapping[str, Sequence[int] | Sequence[Sequence[int]]]

@@ -5,9 +5,9 @@ from typing import Any
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
 from dataprep.core.extras import is_installed
-from dataprep.core.paths import StrPath
-from dataprep.readers.dali import import_dali
+from dataprep.core.storage.paths import StrPath
 from dataprep.readers.filling import filled_batches
+from dataprep.readers.frameworks.dali import import_dali
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batches, Reader, Shapes

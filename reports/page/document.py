@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from dataprep.core.errors import BadItemError, DataError
-from dataprep.core.ledger import read_ledger
-from dataprep.core.manifest import SplitEntry
-from dataprep.core.paths import AnyPath
+from dataprep.core.model.ledger import read_ledger
+from dataprep.core.model.manifest import SplitEntry
+from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import counted, format_size
 from dataprep.indexers.meaning import dataset_of, unprefixed
 from dataprep.indexers.split import Split

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dataprep.core.decoding import decode_strictly
-from dataprep.core.pixels import Pixels, encode_jpeg, opened_image
-from dataprep.core.schema import Record
+from dataprep.core.imaging.decoding import decode_strictly
+from dataprep.core.imaging.pixels import Pixels, encode_jpeg, opened_image
+from dataprep.core.model.schema import Record
 from dataprep.indexers.meaning import CORNERS, UNLABELLED, label_of, patch_arrays, text_of
 from dataprep.reports.page.markup import Content, Markup, colour_of, css_colour, tag
 

@@ -12,7 +12,7 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from dataprep.core.engines import LocalEngine
+from dataprep.core.execution.local import LocalEngine
 from tests.support.cases import CASES
 from tests.support.files import cut, dataprep, run_script, snapshot
 

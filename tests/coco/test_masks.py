@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
-from dataprep.converters.coco.mask_png import masks_to_png
+from dataprep.converters.sources.coco.mask_png import masks_to_png
 from tests.support.pictures import decoded, opened
 
 

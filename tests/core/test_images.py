@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from dataprep.core.errors import BadItemError
-from dataprep.core.images import ImagePolicy, decode_image, prepare_image
+from dataprep.core.imaging.images import ImagePolicy, decode_image, prepare_image
 from tests.support.pictures import decoded, distance, encoded, noise, opened, quadrants
 
 DECODE, HEADER = ImagePolicy(), ImagePolicy(decode=False)

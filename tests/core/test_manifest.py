@@ -5,8 +5,8 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.core import DataError, read_ledger, read_manifest
-from dataprep.core.ledger import read_entries
-from dataprep.core.manifest import decode_manifest, encode_manifest
+from dataprep.core.model.ledger import read_entries
+from dataprep.core.model.manifest import decode_manifest, encode_manifest
 from tests.support.coco import write_raw
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.core import DataError, Progress, StorageError
-from dataprep.core.paths import as_path
-from dataprep.core.read_ahead import RangeFile
+from dataprep.core.storage.paths import as_path
+from dataprep.core.storage.read_ahead import RangeFile
 from dataprep.verifiers import verify
 from tests.support.files import put, zip_folder
 from tests.support.pictures import encoded, noise

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import simplejpeg
 
-from dataprep.core import quick_check
 from dataprep.core.errors import BadItemError
-from dataprep.core.images import ImagePolicy, prepare_image
-from dataprep.core.quick_check import is_plainly_whole
+from dataprep.core.imaging import quick_check
+from dataprep.core.imaging.images import ImagePolicy, prepare_image
+from dataprep.core.imaging.quick_check import is_plainly_whole
 from tests.support.pictures import encoded, noise, ordinary_jpeg
 
 pytestmark = pytest.mark.skipif(not quick_check.IS_COMPILED, reason="there was no C compiler when installing")

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from dataprep.core.errors import OutputError
-from dataprep.core.storage import SyncedFile, writing_to
+from dataprep.core.storage.files import SyncedFile, writing_to
 
 
 def write_large_file(path):

@@ -1,4 +1,4 @@
-#include "../../core/huffman_walk.c"
+#include "../../core/imaging/huffman_walk.c"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 
-from dataprep.core.quick_check import is_plainly_whole
+from dataprep.core.imaging.quick_check import is_plainly_whole
 from tests.support.pictures import ordinary_jpeg
 
 

@@ -216,7 +216,7 @@ def test_the_summary_compares_with_the_official_counts(raw, monkeypatch):
     shutil.rmtree(raw)
     put(raw / "ILSVRC2012_img_val.tar", tar({f"n{k:08d}/{k}.JPEG": JPEG for k in range(1000)}))
     assert "NOT met: 50,000 images in 1,000 classes; this has 1,000 in 1,000" in summarize(run(raw))
-    monkeypatch.setattr("dataprep.converters.imagenet.source._OFFICIAL_RECORDS", {"validation": 1000})
+    monkeypatch.setattr("dataprep.converters.sources.imagenet.source._OFFICIAL_RECORDS", {"validation": 1000})
     assert "counts are met" in summarize(run(raw))
 
 

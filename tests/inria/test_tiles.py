@@ -4,7 +4,7 @@ import tifffile
 from PIL import Image
 
 from dataprep.converters import convert
-from dataprep.converters.inria import tiles as tile_module
+from dataprep.converters.sources.inria import tiles as tile_module
 from dataprep.core import DataError, UsageError
 from dataprep.readers import open_split, stitch_tiles, write_predictions
 from tests.support import tiles

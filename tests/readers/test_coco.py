@@ -10,8 +10,8 @@ from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
 from dataprep.core import UsageError
 from dataprep.readers import CocoReader
-from dataprep.readers.coco.anchors import Anchors
-from dataprep.readers.coco.params import Params
+from dataprep.readers.detection.anchors import Anchors
+from dataprep.readers.detection.params import Params
 from tests.support.coco import HEIGHT, PICTURES, WIDTH, document, write_raw
 from tests.support.pictures import decoded, distance, encoded, quadrants
 from tests.support.reader_contract import ReaderContract, ReaderRecipe

@@ -13,9 +13,9 @@ from dataprep.converters import convert
 from dataprep.core import DataError, MissingExtraError, UsageError, read_ledger
 from dataprep.indexers import index
 from dataprep.readers import ImageNetReader, dali_reader_arguments, open_split
-from dataprep.readers.imagenet.dali_backend import DaliBackend
-from dataprep.readers.imagenet.recipes import make_recipe, random_windows
-from dataprep.readers.imagenet.upload import normalise
+from dataprep.readers.classification.dali_backend import DaliBackend
+from dataprep.readers.classification.recipes import make_recipe, random_windows
+from dataprep.readers.classification.upload import normalise
 from tests.support import imagenet
 from tests.support.files import dataprep, put
 from tests.support.pictures import decoded, distance, encoded, noise

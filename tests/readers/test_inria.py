@@ -7,7 +7,7 @@ from PIL import Image
 from dataprep.converters import convert
 from dataprep.core import UsageError
 from dataprep.readers import InriaReader, stitch_tiles
-from dataprep.readers.inria.augment import Finisher
+from dataprep.readers.segmentation.augment import Finisher
 from tests.support.reader_contract import ReaderContract, ReaderRecipe, digest
 from tests.support.tiles import random_tile, write_pair
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dataprep.converters import convert
-from dataprep.readers.outputs import aligned_zeros, make_output
+from dataprep.readers.frameworks.outputs import aligned_zeros, make_output
 
 SHAPE = (4, 1 << 15)
 

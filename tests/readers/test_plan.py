@@ -8,7 +8,7 @@ import pytest
 from dataprep.core import UsageError
 from dataprep.readers import EpochPlan
 from dataprep.readers.draws import uniforms
-from dataprep.readers.launcher import find_place
+from dataprep.readers.frameworks.launcher import find_place
 
 SHUFFLES = ["global", "block", False]
 

@@ -11,8 +11,8 @@ from contextlib import ExitStack
 import fsspec
 import pytest
 
-from dataprep.converters import locking
-from dataprep.core import connections
+from dataprep.converters.output import locking
+from dataprep.core.storage import connections
 
 KEY, SECRET = "dummy-access-key", "dummy-secret-key"
 _NUMBERS = itertools.count()

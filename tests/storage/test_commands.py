@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dataprep.converters import convert, reshard
-from dataprep.converters.volumes import blocks
+from dataprep.converters.sources.volumes import blocks
 from dataprep.core import OutputError, UsageError
 from dataprep.indexers import index
 from dataprep.readers import open_split

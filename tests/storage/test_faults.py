@@ -7,7 +7,7 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.core import OutputError, StorageError
-from dataprep.core.remote import RemotePath
+from dataprep.core.storage.remote import RemotePath
 from dataprep.verifiers import verify
 from tests.support.crashes import AfterTheFirstShard
 from tests.support.files import dataprep, snapshot

@@ -9,7 +9,7 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.core import UsageError
-from dataprep.core.remote import RemotePath
+from dataprep.core.storage.remote import RemotePath
 from dataprep.readers import CocoReader, ImageNetReader, InriaReader, VolumeReader, dali_reader_arguments, open_split
 from tests.support.cases import CASES
 from tests.support.files import put, run_script, snapshot
@@ -89,7 +89,7 @@ def test_reading_on_reads_ahead_and_reading_here_and_there_does_not(many, s3, fe
 
 def test_the_ranks_of_a_node_share_one_cache(many, s3, tmp_path):
     script = f"""
-from dataprep.core.storage import SyncedFile
+from dataprep.core.storage.files import SyncedFile
 from dataprep.readers import open_split
 finish = SyncedFile.finish
 SyncedFile.finish = lambda file: print("downloaded") or finish(file)

@@ -2,7 +2,7 @@
 
 import sys
 
-from dataprep.core.ray_engine import private_cluster
+from dataprep.core.execution.ray_engine import private_cluster
 
 with private_cluster():
     from ray.cluster_utils import Cluster

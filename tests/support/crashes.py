@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from dataprep.core import Progress
-from dataprep.core.storage import SyncedFile
+from dataprep.core.storage.files import SyncedFile
 from dataprep.formats.npy_slabs import SlabWriter
 from dataprep.verifiers import verify
 from tests.support.cases import CASES

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from dataprep.converters.jobs import RecordsJob
+from dataprep.converters.pipeline.jobs import RecordsJob
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Watched:
 
 
 def watch(notes):
-    from dataprep.converters import write_loop
+    from dataprep.converters.pipeline import write_loop
 
     def job(*fields):
         return RecordsJob(*fields[:5], Watched(fields[5], Path(notes), dies=len(fields[6]) > 4), *fields[6:])

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from dataprep.converters import convert
-from dataprep.converters.coco import source as coco_source
-from dataprep.converters.coco.builder import CocoBuilder
-from dataprep.converters.imagenet import source as imagenet_source
-from dataprep.converters.imagenet.builder import EncodedBuilder
-from dataprep.converters.inria import patches
-from dataprep.converters.volumes import builder as volume_builder
-from dataprep.converters.volumes import source as volume_source
+from dataprep.converters.sources.coco import source as coco_source
+from dataprep.converters.sources.coco.builder import CocoBuilder
+from dataprep.converters.sources.imagenet import source as imagenet_source
+from dataprep.converters.sources.imagenet.builder import EncodedBuilder
+from dataprep.converters.sources.inria import patches
+from dataprep.converters.sources.volumes import builder as volume_builder
+from dataprep.converters.sources.volumes import source as volume_source
 from dataprep.core import UsageError
 from dataprep.verifiers import verify
 from tests.support import cubes, imagenet, tiles

@@ -4,11 +4,11 @@ import msgspec
 import pytest
 
 from dataprep.converters import convert
-from dataprep.converters.coco.builder import CocoBuilder
-from dataprep.converters.coco.join import Joiner
+from dataprep.converters.sources.coco.builder import CocoBuilder
+from dataprep.converters.sources.coco.join import Joiner
 from dataprep.core import DataError
-from dataprep.core.manifest import compute_fingerprints, encode_manifest
-from dataprep.core.storage import FileSum
+from dataprep.core.model.manifest import compute_fingerprints, encode_manifest
+from dataprep.core.storage.files import FileSum
 from dataprep.readers import open_split
 from dataprep.verifiers import verify
 from tests.support.files import flip_bit, put, spans

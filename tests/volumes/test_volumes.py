@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dataprep.converters import convert
-from dataprep.converters.volumes import blocks, builder, raw_array
+from dataprep.converters.sources.volumes import blocks, builder, raw_array
 from dataprep.core import DataError, UsageError
 from dataprep.readers import open_split
 from dataprep.verifiers import verify

@@ -8,8 +8,8 @@ import numpy as np
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import Hasher, digest
-from dataprep.core.schema import Record
-from dataprep.core.splits import canonical_split
+from dataprep.core.model.schema import Record
+from dataprep.core.model.splits import canonical_split
 from dataprep.formats.base import locate
 from dataprep.formats.npy import bytes_of
 from dataprep.indexers.meaning import dataset_of, label_of, patch_arrays, unprefixed

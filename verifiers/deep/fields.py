@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dataprep.core.schema import Field, Record, Schema
+from dataprep.core.model.schema import Field, Record, Schema
 
 
 def schema_problems(record: Record, schema: Schema) -> Iterator[str]:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core import jpeg
-from dataprep.core.decoding import check_jpeg
 from dataprep.core.errors import BadItemError
-from dataprep.core.manifest import ClassEntry
-from dataprep.core.pixels import check_pixel_count, opened_image
-from dataprep.core.schema import Record
+from dataprep.core.imaging import jpeg
+from dataprep.core.imaging.decoding import check_jpeg
+from dataprep.core.imaging.pixels import check_pixel_count, opened_image
+from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.schema import Record
 from dataprep.indexers.meaning import CORNERS, UNLABELLED, first_label, label_of, patch_arrays, text_of
 
 _BOX_MARGIN = 2

@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dataprep.core.engines import run_in_fresh_process
 from dataprep.core.errors import UsageError
-from dataprep.core.paths import AnyPath
+from dataprep.core.execution.local import run_in_fresh_process
+from dataprep.core.model.splits import canonical_split
 from dataprep.core.progress import Progress
-from dataprep.core.splits import canonical_split
+from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import abridged, counted
 from dataprep.indexers.meaning import dataset_of
 from dataprep.indexers.split import Split

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dataprep.core.errors import BadItemError
-from dataprep.core.ledger import LedgerEntry
-from dataprep.core.manifest import Manifest
-from dataprep.core.paths import AnyPath
-from dataprep.core.schema import Record
-from dataprep.core.splits import canonical_split, split_in_name
+from dataprep.core.model.ledger import LedgerEntry
+from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.schema import Record
+from dataprep.core.model.splits import canonical_split, split_in_name
+from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import abridged, counted
 from dataprep.indexers.meaning import unprefixed
 from dataprep.indexers.scanning import Scanner

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from dataprep.converters.coco.overrides import annotation_file, image_files, with_splits
-from dataprep.core.blobs import Blob
-from dataprep.core.pixels import is_image_name
+from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.raw.blobs import Blob
+from dataprep.core.raw.given import annotation_file, image_files, with_splits
+from dataprep.core.raw.tree import list_tree
 from dataprep.core.text import storable
-from dataprep.core.tree import list_tree
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost, reasons
 from dataprep.verifiers.source.coco_index import clean, key, load_index

@@ -8,9 +8,9 @@ from typing import Any
 
 from pycocotools.coco import COCO
 
-from dataprep.core.blobs import Blob
 from dataprep.core.errors import DataError
-from dataprep.core.textfiles import read_whole, to_utf8
+from dataprep.core.raw.blobs import Blob
+from dataprep.core.raw.textfiles import read_whole, to_utf8
 
 
 def key(value: object) -> str:

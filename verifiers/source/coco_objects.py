@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from dataprep.core.blobs import Blob
-from dataprep.core.ledger import LedgerEntry
-from dataprep.core.pixels import opened_image
-from dataprep.core.schema import Record
+from dataprep.core.imaging.pixels import opened_image
+from dataprep.core.model.ledger import LedgerEntry
+from dataprep.core.model.schema import Record
+from dataprep.core.raw.blobs import Blob
 from dataprep.indexers.meaning import CORNERS, text_of
 from dataprep.verifiers.source.audit import reasons
 from dataprep.verifiers.source.coco_index import key

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.core.blobs import Blob
-from dataprep.core.ledger import LedgerEntry
-from dataprep.core.pixels import is_image_name
-from dataprep.core.schema import Record
+from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.model.ledger import LedgerEntry
+from dataprep.core.model.schema import Record
+from dataprep.core.raw.blobs import Blob
+from dataprep.core.raw.textfiles import to_utf8
+from dataprep.core.raw.tree import list_tree
 from dataprep.core.text import storable
-from dataprep.core.textfiles import to_utf8
-from dataprep.core.tree import list_tree
 from dataprep.indexers.meaning import CORNERS, UNLABELLED, first_label, label_of
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost, reasons

@@ -6,12 +6,12 @@ import tarfile
 from collections.abc import Iterator
 from typing import IO
 
-from dataprep.core.blobs import Blob, MemoryBlob, TarBlob
 from dataprep.core.errors import DataError
 from dataprep.core.extras import import_extra
-from dataprep.core.remote import RemotePath
-from dataprep.core.textfiles import read_whole, to_utf8
-from dataprep.core.tree import Tree, member_name
+from dataprep.core.raw.blobs import Blob, MemoryBlob, TarBlob
+from dataprep.core.raw.textfiles import read_whole, to_utf8
+from dataprep.core.raw.tree import Tree, member_name
+from dataprep.core.storage.remote import RemotePath
 
 _LABEL_FILES = (".xml", ".txt", ".mat")
 

@@ -10,11 +10,11 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from dataprep.core.blobs import Blob
 from dataprep.core.errors import BadItemError
-from dataprep.core.pixels import is_image_name, opened_image
+from dataprep.core.imaging.pixels import is_image_name, opened_image
+from dataprep.core.raw.blobs import Blob
+from dataprep.core.raw.tree import list_tree
 from dataprep.core.text import storable
-from dataprep.core.tree import list_tree
 from dataprep.indexers.meaning import patch_arrays, text_of, unprefixed
 from dataprep.indexers.split import Split
 from dataprep.verifiers.findings import Finding

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageOps
 
-from dataprep.core.ledger import LedgerEntry
-from dataprep.core.pixels import Pixels, opened_image
+from dataprep.core.imaging.pixels import Pixels, opened_image
+from dataprep.core.model.ledger import LedgerEntry
 from dataprep.verifiers.source.audit import reasons
 
 _REENCODED = {"cmyk", "rare-jpeg", "grayscale", "not-jpeg", "exif-applied", "exif-neutralised", "shrunk"}

@@ -12,11 +12,7 @@ import numpy as np
 
 from dataprep.core.errors import DataprepError
 from dataprep.core.extras import import_extra
-from dataprep.core.paths import (
-    AnyPath,
-    on_disk,
-    walk_files,
-)
+from dataprep.core.storage.paths import AnyPath, on_disk, walk_files
 from dataprep.core.text import storable
 from dataprep.indexers.split import Split
 from dataprep.verifiers.findings import Finding

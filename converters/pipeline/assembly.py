@@ -1,0 +1,137 @@
+"""From staged shards to a whole staged output: final names, sidecars, ledgers and the manifest."""
+
+import logging
+import secrets
+from collections.abc import Iterator, Sequence
+
+from dataprep.converters.pipeline.jobs import Job
+from dataprep.converters.pipeline.plan import Plan, SplitPlan
+from dataprep.converters.pipeline.receipts import Receipt
+from dataprep.converters.pipeline.software import software_versions
+from dataprep.converters.pipeline.write_loop import Jobs
+from dataprep.core.errors import DataError
+from dataprep.core.execution.threads import overlapped
+from dataprep.core.hashing import UnorderedHash
+from dataprep.core.model.ledger import add_to_tally, describe_skip, encode_entries, imbalances, ledger_path
+from dataprep.core.model.manifest import (
+    MANIFEST_NAME,
+    Manifest,
+    ShardEntry,
+    SplitEntry,
+    Tally,
+    compute_fingerprints,
+    encode_manifest,
+)
+from dataprep.core.model.statistics import Measurements, merge_into
+from dataprep.core.storage.files import FileSum, SyncedFile, write_synced
+from dataprep.core.storage.paths import AnyPath
+from dataprep.core.storage.remote import RemotePath
+from dataprep.core.text import counted
+from dataprep.formats.registry import get_format
+
+_log = logging.getLogger("dataprep")
+_SMALL_FILES_AT_ONCE = 256
+
+
+class Assembly:
+    """Collects `moves`, from staged name to final name, and `sums`, by final name."""
+
+    def __init__(self, plan: Plan, work: AnyPath) -> None:
+        self._plan, self._work = plan, work
+        self._container = get_format(plan.format)
+        self._run = secrets.token_hex(4)  # A run that has lost its lease must not write over this one's.
+        self._small_files: dict[AnyPath, bytes] = {}
+        self.moves: dict[str, str] = {}
+        self.sums: dict[str, FileSum] = {}
+
+    def add_everything(self, jobs: Jobs) -> Manifest:
+        plan = self._plan
+        splits = {name: self.add_split(split, jobs[name]) for name, split in plan.splits.items()}
+        files = dict(sorted(self.sums.items()))
+        manifest = Manifest(
+            dataset=plan.dataset,
+            format=plan.format,
+            options=plan.stored_options,
+            software=software_versions(),
+            fingerprints=compute_fingerprints(splits, files),
+            classes=plan.classes,
+            splits=splits,
+            files=files,
+        )
+        self.add_bytes({MANIFEST_NAME: encode_manifest(manifest)})
+        self.store()
+        return manifest
+
+    def add_split(self, split: SplitPlan, jobs: Sequence[Job]) -> SplitEntry:
+        listing, tally, content = split.listing, Tally(), UnorderedHash()
+        # Receipts are loaded twice so that few are ever in memory.
+        counts = [sum(entry.status != "skipped" for entry in receipt.entries) for receipt in self._receipts(jobs)]
+        total = self._count_shards(listing.name, counts, jobs)
+        shards, measurements = list[ShardEntry](), Measurements()
+        with SyncedFile(self._stage(ledger_path(listing.name))) as ledger:
+            for job, receipt, records in zip(jobs, self._receipts(jobs), counts, strict=True):
+                if records:
+                    files = self._container.shard_files(listing.name, len(shards), total, listing.schema)
+                    shards.append(ShardEntry(files, records, job.details()))
+                    merge_into(measurements, receipt.measurements)
+                    self.add_shard(job, receipt, files)
+                for entry in receipt.entries:
+                    add_to_tally(tally, entry)
+                    if entry.checksum:
+                        entry.shard = shards[-1].files[0]
+                        content.add(entry.checksum)
+                ledger.write(encode_entries(receipt.entries))
+            for entry in listing.unwritten:
+                add_to_tally(tally, entry)
+            ledger.write(encode_entries(listing.unwritten))
+            self.sums[ledger_path(listing.name)] = ledger.finish()
+        if problems := list(imbalances(listing.found, tally)):
+            raise DataError(
+                f"{listing.name} does not add up:", problems, "This is a bug in dataprep; please report it."
+            )
+        self.add_bytes(self._container.split_sidecars(listing.name, shards, listing.schema))
+        return SplitEntry(
+            records=sum(counts),
+            found=listing.found,
+            tally=tally,
+            inputs=split.inputs,
+            content=content.hexdigest(),
+            ledger=ledger_path(listing.name),
+            schema=listing.schema,
+            shards=tuple(shards),
+            statistics=listing.statistics | {name: measured.statistics() for name, measured in measurements.items()},
+            details=listing.details,
+        )
+
+    def add_shard(self, job: Job, receipt: Receipt, names: Sequence[str]) -> None:
+        for path, name, file in zip(job.paths, names, receipt.files, strict=True):
+            self.moves[path.name], self.sums[name] = name, file.sum
+            self.add_bytes(self._container.sidecars(name, file.units))
+
+    def add_bytes(self, contents: dict[str, bytes]) -> None:
+        for name, content in contents.items():
+            self.sums[name], self._small_files[self._stage(name)] = FileSum.of(content), content
+        if len(self._small_files) >= _SMALL_FILES_AT_ONCE:
+            self.store()
+
+    def store(self) -> None:
+        """Write what `add_bytes` still holds. Side by side, syncs and requests take a fraction of the time."""
+        list(overlapped(lambda file: write_synced(*file), self._small_files.items(), 8))
+        self._small_files = {}
+
+    def _receipts(self, jobs: Sequence[Job]) -> Iterator[Receipt]:
+        return overlapped(lambda job: job.receipt(), jobs, 8 * isinstance(self._work, RemotePath))
+
+    def _stage(self, name: str) -> AnyPath:
+        staged = f"final.{self._run}.{len(self.moves)}"
+        self.moves[staged] = name
+        return self._work / staged
+
+    def _count_shards(self, split: str, counts: list[int], jobs: Sequence[Job]) -> int:
+        if not any(counts):
+            problems = [describe_skip(entry) for job in jobs for entry in job.receipt().entries]
+            raise DataError(f"Every item of {split} is unusable:", problems, "Choose the other splits with --split.")
+        total = len(counts) - counts.count(0)
+        if total < len(counts):
+            _log.warning("Skips emptied %s of %s, which has %d.", counted(counts.count(0), "shards"), split, total)
+        return total

@@ -1,0 +1,184 @@
+"""A job writes one shard into the work folder, or finds that an earlier run has."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from dataprep.converters.pipeline.receipts import Receipt, load_receipt, save_receipt
+from dataprep.converters.pipeline.source import Builder, Built, Item
+from dataprep.core.errors import BadItemError, OutputError
+from dataprep.core.execution.threads import Made, overlapped
+from dataprep.core.model.ledger import LEDGER_VERSION, LedgerEntry, Note, describe_skip, skipped_entry
+from dataprep.core.model.schema import Schema
+from dataprep.core.model.statistics import Measurements, merge_into
+from dataprep.core.storage.files import writing_to
+from dataprep.core.storage.paths import AnyPath
+from dataprep.formats.base import record_checksums
+from dataprep.formats.registry import get_format
+
+_ITEMS_AHEAD, _BYTES_AHEAD = 16, 64 << 20
+
+
+class Outcome(NamedTuple):
+    """`kept` says that an earlier run had done the task. `problems` describes the bad items."""
+
+    kept: bool
+    problems: list[str]
+
+
+class Job(Protocol):
+    """The work for one shard. Its files in the work folder all start with `key`."""
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def paths(self) -> list[AnyPath]:
+        """The shard's files while they have no final name."""
+
+    def tasks(self) -> list[tuple[Callable[[], Outcome], int]]:
+        """Independent pieces of work, each with its expected bytes."""
+
+    def joins(self) -> list[Callable[[], None]]:
+        """What remains to be done once all tasks are."""
+
+    def receipt(self) -> Receipt:
+        """Once all tasks are done."""
+
+    def source_hashes(self) -> list[str | None]:
+        """Each item's hash as the raw data is now."""
+
+    def details(self) -> dict[str, Any]:
+        """For the shard's entry in the manifest."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    """Where a job works and what it writes. `key` is a hash of all that decides the shard's bytes."""
+
+    folder: AnyPath
+    key: str
+    label: str
+    format: str
+    schema: Schema
+
+    @property
+    def paths(self) -> list[AnyPath]:
+        files = get_format(self.format).shard_files("any", 0, 1, self.schema)
+        return [self.folder / f"{self.key}.{number}" for number in range(len(files))]
+
+    def __str__(self) -> str:
+        return self.label
+
+    def _load(self, path: AnyPath) -> Receipt:
+        receipt = load_receipt(path)
+        if receipt is None:
+            raise OutputError(f"The receipt for {self} vanished from {self.folder}.", remedy="Run the command again.")
+        return receipt
+
+
+@dataclass(frozen=True)
+class RecordsJob(Staged):
+    """One task writes the whole shard.
+
+    It goes on past bad items, so one run finds them all, and the shard is ready if they are to be skipped.
+    """
+
+    builder: Builder
+    items: Sequence[Item]
+    remote: bool
+
+    @property
+    def _receipt_path(self) -> AnyPath:
+        return self.folder / f"{self.key}.receipt"
+
+    def tasks(self) -> list[tuple[Callable[[], Outcome], int]]:
+        return [(self, sum(item.size for item in self.items))]
+
+    def joins(self) -> list[Callable[[], None]]:
+        return []
+
+    def receipt(self) -> Receipt:
+        return self._load(self._receipt_path)
+
+    def source_hashes(self) -> list[str | None]:
+        return list(self._each(self._source_hash))
+
+    def details(self) -> dict[str, Any]:
+        return {}
+
+    def __call__(self) -> Outcome:
+        with writing_to(self.folder.parent):
+            receipt = load_receipt(self._receipt_path)
+            if receipt is not None and self._still_holds(receipt):
+                return Outcome(True, bad_items(receipt))
+            self._receipt_path.unlink(missing_ok=True)
+            receipt = self._write()
+            save_receipt(self._receipt_path, receipt)
+        return Outcome(False, bad_items(receipt))
+
+    def _still_holds(self, receipt: Receipt) -> bool:
+        """Judged by content: times and sizes miss a file that was swapped for its twin."""
+        intact = all(file.sum.matches(path) for file, path in zip(receipt.files, self.paths, strict=True))
+        return intact and [entry.source_hash for entry in receipt.entries] == self.source_hashes()
+
+    def _write(self) -> Receipt:
+        entries, measurements = [], Measurements()
+        with get_format(self.format).writer(self.paths, self.schema, len(self.items)) as writer:
+            for item, built in zip(self.items, self._each(self._build), strict=True):
+                try:
+                    if isinstance(built, BadItemError):
+                        raise built
+                    writer.write(built.record)
+                except BadItemError as error:
+                    entries.append(bad_item_entry(item, error, self._source_hash(item)))
+                else:
+                    entries.append(written_entry(item, built))
+                    merge_into(measurements, built.measurements)
+            files = writer.finish()
+        written = [entry for entry in entries if entry.status != "skipped"]
+        checksums = record_checksums([file.units for file in files], self.schema)
+        for number, (entry, checksum) in enumerate(zip(written, checksums, strict=True)):
+            entry.record, entry.checksum = number, checksum
+        return Receipt(files, entries, measurements)
+
+    def _each(self, work: Callable[[Item], Made]) -> Iterator[Made]:
+        """Where items come over a network, the next ones are on their way while this one is written."""
+        fit = _BYTES_AHEAD // max(1, *(item.size for item in self.items))
+        return overlapped(work, self.items, min(fit, _ITEMS_AHEAD) * self.remote)
+
+    def _build(self, item: Item) -> Built | BadItemError:
+        try:
+            return self.builder.build(item)
+        except BadItemError as error:
+            return error
+
+    def _source_hash(self, item: Item) -> str | None:
+        try:
+            return self.builder.source_hash(item)
+        except BadItemError:
+            return None
+
+
+def bad_items(receipt: Receipt) -> list[str]:
+    return [describe_skip(entry) for entry in receipt.entries if entry.status == "skipped"]
+
+
+def bad_item_entry(item: Item, error: BadItemError, source_hash: str | None) -> LedgerEntry:
+    return skipped_entry(item.id, item.source, item.contents(), Note(error.reason, error.detail), source_hash)
+
+
+def written_entry(item: Item, built: Built) -> LedgerEntry:
+    dropped = built.dropped or {}
+    written = {unit: count - dropped.get(unit, 0) for unit, count in item.contents().items()}
+    return LedgerEntry(
+        LEDGER_VERSION,
+        item.id,
+        item.source,
+        "repaired" if built.repairs or built.skips else "written",
+        source_hash=built.source_hash,
+        written={unit: count for unit, count in written.items() if count},
+        skipped=dropped,
+        repairs=tuple(built.repairs),
+        skips=tuple(built.skips),
+    )

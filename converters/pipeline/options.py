@@ -1,0 +1,80 @@
+"""The options that every dataset takes."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+from dataprep.core.errors import UsageError, require_choice, require_whole
+from dataprep.core.execution.choice import EngineChoice
+from dataprep.core.model.splits import match_split
+from dataprep.core.text import parse_size
+
+DEFAULT_SHARD_BYTES = 128_000_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `convert`."""
+
+    format: str | None = None
+    splits: str | Sequence[str] | None = None
+    shards: int | Mapping[str, int] | None = None
+    shard_size: int | str | None = None
+    workers: int | None = None
+    seed: int = 0
+    on_error: str = "fail"
+    check: str = "decode"
+    overwrite: bool = False
+    engine: str = "local"
+    ray_address: str | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("on_error", self.on_error, ("fail", "skip"))
+        require_choice("check", self.check, ("decode", "header"))
+        require_whole("seed", self.seed, 0, 2**64 - 1)
+        require_whole("shard_size", self.shard_bytes, 1)
+        if "*" in self.shards_by_split and self.shard_size is not None:
+            raise UsageError("Give either a shard count for all splits or a shard size, not both.")
+
+    @classmethod
+    def take_from(cls, keywords: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """These options, and the keywords that remain for the dataset."""
+        keywords = {name: int(value) if _is_foreign_int(value) else value for name, value in keywords.items()}
+        names = {field.name for field in dataclasses.fields(cls)}
+        own = {name: value for name, value in keywords.items() if name in names}
+        return cls(**own), {name: value for name, value in keywords.items() if name not in names}
+
+    @property
+    def engine_choice(self) -> EngineChoice:
+        return EngineChoice(self.engine, self.workers, self.ray_address)
+
+    @property
+    def wanted_splits(self) -> tuple[str, ...]:
+        return (self.splits,) if isinstance(self.splits, str) else tuple(map(str, self.splits or ()))
+
+    @property
+    def shard_bytes(self) -> int:
+        if not isinstance(self.shard_size, str):
+            return DEFAULT_SHARD_BYTES if self.shard_size is None else self.shard_size
+        size = parse_size(self.shard_size)
+        if size is None or self.shard_size.strip()[-1].isdigit():
+            raise UsageError(f"shard_size must be a size such as 128MB or 1GiB, not {self.shard_size!r}.")
+        return size
+
+    @property
+    def shards_by_split(self) -> Mapping[str, int]:
+        """`*` stands for every split that is not named."""
+        if self.shards is None:
+            return {}
+        counts = self.shards if isinstance(self.shards, Mapping) else {"*": self.shards}
+        return {split: require_whole("shards", count, 1) for split, count in counts.items()}
+
+    def shards_for(self, split: str) -> int | None:
+        return self.shards_by_split.get(match_split(split, self.shards_by_split) or "*")
+
+
+def _is_foreign_int(value: object) -> bool:
+    """Such as NumPy's, which JSON cannot hold."""
+    return isinstance(value, Integral) and not isinstance(value, int)

@@ -1,0 +1,168 @@
+"""The plan: every item's shard and place, fixed before any worker starts."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from dataprep.converters.pipeline.options import Options
+from dataprep.converters.pipeline.source import Item, Listing, SplitListing
+from dataprep.core.errors import DataError, UsageError
+from dataprep.core.hashing import hash_sequence
+from dataprep.core.model.ledger import describe_skip, encode_entries
+from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.splits import canonical_split, match_split
+from dataprep.core.text import counted
+from dataprep.formats.base import Conventions
+
+SKIP_REMEDY = "Fix these, or add --on-error skip to leave them out and list them in the ledger."
+_log = logging.getLogger("dataprep")
+_SHARD_MULTIPLE = 8  # Stock readers deal whole files to ranks, and nodes have 8 GPUs.
+
+
+class ShardPlan(NamedTuple):
+    """`inputs` is a hash of the items' identities."""
+
+    items: Sequence[Item]
+    inputs: str
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    listing: SplitListing
+    shards: list[ShardPlan]
+
+    @property
+    def inputs(self) -> str:
+        listing = self.listing
+        rest = (
+            msgspec.json.encode([listing.found, listing.details, listing.schema]),
+            encode_entries(listing.unwritten),
+        )
+        return hash_sequence([*(shard.inputs.encode() for shard in self.shards), *rest])
+
+
+@dataclass(frozen=True)
+class SplitSummary:
+    """What a conversion would write for one split. `rejected` counts entries known to be unusable."""
+
+    found: dict[str, int]
+    records: int
+    rejected: int
+    shards: int
+    expected_bytes: int
+
+
+@dataclass(frozen=True)
+class PlanSummary:
+    """What `plan_conversion` returns."""
+
+    dataset: str
+    format: str
+    splits: dict[str, SplitSummary]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`options` are those that change records; shard counts are in `splits`. `remote` items come over a network."""
+
+    dataset: str
+    format: str
+    options: dict[str, Any]
+    classes: tuple[ClassEntry, ...]
+    splits: dict[str, SplitPlan]
+    remote: bool
+
+    @property
+    def stored_options(self) -> dict[str, Any]:
+        """As the manifest gives them back, after a trip through JSON."""
+        shards = {name: len(split.shards) for name, split in self.splits.items()}
+        options: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.options | {"shards": shards}))
+        return options
+
+    def source_folders(self) -> set[str]:
+        """The folders under RAW that hold the items, and their parents."""
+        folders = {item.source.rpartition("/")[0] for split in self.splits.values() for item in split.listing.items}
+        return folders | {parent.as_posix() for folder in folders for parent in PurePosixPath(folder).parents}
+
+    def summary(self) -> PlanSummary:
+        splits = {
+            name: SplitSummary(
+                split.listing.found,
+                len(split.listing.items),
+                len(split.listing.rejected),
+                len(split.shards),
+                sum(item.size for item in split.listing.items),
+            )
+            for name, split in self.splits.items()
+        }
+        return PlanSummary(self.dataset, self.format, splits)
+
+
+def plan_splits(listing: Listing, options: Options, conventions: Conventions) -> dict[str, SplitPlan]:
+    _refuse_unusable(listing, options)
+    names = [split.name for split in listing.splits]
+    if unknown := [name for name in options.shards_by_split if name != "*" and not match_split(name, names)]:
+        raise UsageError(f"A shard count is given for {', '.join(unknown)}, but the splits are {', '.join(names)}.")
+    for short, long in ((short, long) for short in names for long in names if long != short and long.startswith(short)):
+        _log.warning("A glob such as %s* will match the shards of %s too. Use %s-0*.", short, long, short)
+    return {split.name: SplitPlan(split, _deal(split, options, conventions)) for split in listing.splits}
+
+
+def _refuse_unusable(listing: Listing, options: Options) -> None:
+    rejected = [describe_skip(entry) for split in listing.splits for entry in split.rejected]
+    if empty := [split.name for split in listing.splits if not split.items]:
+        raise DataError(
+            f"Nothing can be written for {', '.join(empty)}.",
+            rejected,
+            "Give the dataset's top folder, with its label files"
+            + ", or choose other splits with --split" * (len(empty) < len(listing.splits))
+            + ".",
+        )
+    if rejected and options.on_error == "fail":
+        raise DataError(f"Found {counted(len(rejected), 'problems')}; nothing was written:", rejected, SKIP_REMEDY)
+
+
+def _deal(split: SplitListing, options: Options, conventions: Conventions) -> list[ShardPlan]:
+    items = split.items
+    if canonical_split(split.name) == "train":
+        # Sorting by a hash is a shuffle that no library's random number generator can change.
+        items = sorted(items, key=lambda item: xxh3_64_intdigest(item.id.encode(), options.seed))
+    count = _shard_count(split, options)
+    bounds = shard_bounds(len(items), count, conventions)
+    shards = [items[start:end] for start, end in pairwise(bounds)]
+    return [ShardPlan(shard, hash_sequence(item.identity() for item in shard)) for shard in shards]
+
+
+def shard_bounds(records: int, shards: int, conventions: Conventions) -> list[int]:
+    """The longer shards lie so that a stock reader's ranks, if they divide the shards, differ by one record at most."""
+    if conventions.neighbouring_files:
+        return [-(-records * number // shards) for number in range(shards + 1)]
+    return [records // shards * number + min(number, records % shards) for number in range(shards + 1)]
+
+
+def _shard_count(split: SplitListing, options: Options) -> int:
+    records = len(split.items)
+    given = options.shards_for(split.name)
+    if split.shard_per_item:
+        if given not in (None, records) or options.shard_size is not None:
+            raise UsageError(
+                f"Each of the {records:,} records of {split.name} is a shard by itself.",
+                remedy="Leave out --shards and --shard-size. To change the size, use --block or --patch.",
+            )
+        return records
+    if given is not None:
+        if given > records:
+            raise UsageError(
+                f"{split.name} has {counted(records, 'records')}, too few for {given:,} shards: none may be empty.",
+                remedy=f"Use --shards {split.name}={records} or fewer.",
+            )
+        return given
+    needed = max(1, -(-sum(item.size for item in split.items) // options.shard_bytes))
+    rounded = -(-needed // _SHARD_MULTIPLE) * _SHARD_MULTIPLE
+    return rounded if rounded <= records else min(needed, records)

@@ -1,0 +1,91 @@
+"""From an item to its record."""
+
+import hashlib
+from dataclasses import dataclass
+
+from dataprep.converters.dialects import record_for
+from dataprep.converters.pipeline.source import Built
+from dataprep.converters.sources.coco.item import CocoItem
+from dataprep.converters.sources.coco.keypoints import Skeletons
+from dataprep.converters.sources.coco.mask_png import masks_to_png
+from dataprep.converters.sources.coco.objects import ObjectCleaner
+from dataprep.converters.sources.coco.values import Key, number
+from dataprep.core.errors import BadItemError
+from dataprep.core.hashing import hexdigest
+from dataprep.core.imaging.images import ImagePolicy, StoredImage, prepare_image
+from dataprep.core.model.ledger import Note
+from dataprep.core.model.manifest import ClassEntry
+from dataprep.formats.base import Conventions
+
+
+@dataclass(frozen=True)
+class CocoBuilder:
+    conventions: Conventions
+    policy: ImagePolicy
+    masks: bool
+    classes: dict[Key, ClassEntry]
+    skeletons: Skeletons
+
+    def source_hash(self, item: CocoItem) -> str:
+        return hexdigest(item.blob.read())
+
+    def build(self, item: CocoItem) -> Built:
+        data = item.blob.read()
+        declared = (_positive(item.width), _positive(item.height))
+        image = prepare_image(data, self.policy, declared)
+        size_repairs = _check_size(declared, image)
+        height, width = image.height, image.width
+        cleaner = ObjectCleaner(height, width, self.masks, self.skeletons.count)
+        objects = cleaner.clean(item.objects)
+        classes = [self.classes[each.category] for each in objects if each.category is not None]
+        record = {
+            "image/source_id": item.id.encode(),
+            "image/filename": item.file_name.encode(),
+            "image/height": height,
+            "image/width": width,
+            "image/format": b"jpeg",
+            "image/key/sha256": hashlib.sha256(image.data).hexdigest().encode(),
+            "image/encoded": image.data,
+            "image/caption": [caption.encode() for caption in item.captions],
+            "image/object/bbox/xmin": [each.box[0] / width for each in objects],
+            "image/object/bbox/ymin": [each.box[1] / height for each in objects],
+            "image/object/bbox/xmax": [each.box[2] / width for each in objects],
+            "image/object/bbox/ymax": [each.box[3] / height for each in objects],
+            "image/object/class/label": [entry.label for entry in classes],
+            "image/object/class/text": [entry.name.encode() for entry in classes],
+            "image/object/is_crowd": [each.crowd for each in objects],
+            "image/object/area": [each.area for each in objects],
+            **self.skeletons.fields(objects, height, width),
+        }
+        if self.masks:
+            strings = [each.mask.rle["counts"] for each in objects if each.mask]
+            record["image/object/mask"] = masks_to_png(strings, height, width)
+        dropped = len(item.objects) - len(objects)
+        return Built(
+            record_for(self.conventions, record),
+            hexdigest(data),
+            [*item.repairs, *image.repairs, *size_repairs, *cleaner.repairs],
+            cleaner.skips,
+            {"annotations": dropped} if dropped else None,
+        )
+
+
+def _positive(value: object) -> int:
+    """A declared size, or 0 where there is none to go by."""
+    return max(0, round(number(value) or 0))
+
+
+def _check_size(declared: tuple[int, int], image: StoredImage) -> list[Note]:
+    actual = (image.width, image.height)
+    if declared == actual:
+        return []
+    shown = f"{image.width} x {image.height}"
+    if all(given in (0, real) for given, real in zip(declared, actual, strict=True)):
+        return [Note("size-filled-in", f"no size declared; the image is {shown}")]
+    if image.orientation >= 5 and declared == actual[::-1]:
+        return [Note("size-turned", f"the size declared is that before the EXIF turn; the image is {shown}")]
+    raise BadItemError(
+        "size-mismatch",
+        f"the annotations say {declared[0]} x {declared[1]}, but the image is {shown}, so they may not fit it; "
+        "correct the JSON or restore the original image",
+    )

@@ -1,0 +1,98 @@
+"""One table of classes for all splits."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from dataprep.converters.sources.coco.document import Document
+from dataprep.converters.sources.coco.values import Key, meaning, spelling
+from dataprep.core.errors import DataError
+from dataprep.core.model.manifest import ClassEntry
+
+_log = logging.getLogger("dataprep")
+
+
+class ClassTable(NamedTuple):
+    """`by_split` maps each split's category ids to their classes."""
+
+    classes: tuple[ClassEntry, ...]
+    by_split: dict[str, dict[Key, ClassEntry]]
+
+
+class _Category(NamedTuple):
+    name: str
+    source_id: str
+    file: str
+
+
+def build_classes(documents: dict[str, Document], renumber: bool, label_bits: int) -> ClassTable:
+    problems: list[str] = []
+    own = {split: _categories(document, problems) for split, document in documents.items()}
+    if problems:
+        raise DataError("The categories are unclear:", problems, "Give each category an id of its own.")
+    merged: dict[Key, _Category] = {}
+    for categories in own.values():
+        _merge(categories.items(), merged, problems)
+    problems += _renamed_ids(own)
+    if problems and renumber:
+        return _joined_by_name(own)
+    if problems:
+        raise DataError("The splits disagree about categories:", problems, "Add --renumber to join them by name.")
+
+    if not renumber and not ids_can_be_labels(documents.values(), label_bits):
+        _log.warning("Some category ids cannot be labels, so all are numbered from 1. The manifest has the table.")
+        renumber = True
+    keys = sorted(merged, key=lambda key: (isinstance(key, str), key))
+    table = {
+        key: ClassEntry(position if renumber else int(key), merged[key].name, merged[key].source_id)
+        for position, key in enumerate(keys, 1)
+    }
+    return ClassTable(tuple(table.values()), dict.fromkeys(documents, table))
+
+
+def ids_can_be_labels(documents: Iterable[Document], label_bits: int) -> bool:
+    keys = (meaning(category.id) for document in documents for category in document.categories)
+    return all(isinstance(key, int) and key.bit_length() < label_bits for key in keys)
+
+
+def _renamed_ids(own: dict[str, dict[Key, _Category]]) -> Iterator[str]:
+    """Names whose ids in one split have nothing in common with their ids in another."""
+    first_seen: dict[str, tuple[set[Key], str]] = {}
+    for categories in own.values():
+        ids: dict[tuple[str, str], set[Key]] = {}
+        for key, category in categories.items():
+            ids.setdefault((category.name, category.file), set()).add(key)
+        for (name, file), keys in ids.items():
+            known, known_file = first_seen.setdefault(name, (keys, file))
+            if not known & keys:
+                yield f"{name!r} has id {min(known, key=str)} in {known_file} and {min(keys, key=str)} in {file}"
+
+
+def _categories(document: Document, problems: list[str]) -> dict[Key, _Category]:
+    listed = []
+    for position, category in enumerate(document.categories):
+        key = meaning(category.id)
+        if key is None:
+            problems.append(f"{document.name}: entry {position} of categories has no id")
+            continue
+        name = spelling(category.id) if category.name is None else str(category.name)
+        listed.append((key, _Category(name, spelling(category.id), document.name)))
+    categories: dict[Key, _Category] = {}
+    _merge(listed, categories, problems)
+    return categories
+
+
+def _merge(listed: Iterable[tuple[Key, _Category]], into: dict[Key, _Category], problems: list[str]) -> None:
+    for key, category in listed:
+        known = into.setdefault(key, category)
+        if known.name != category.name:
+            problems.append(f"id {key} is {known.name!r} in {known.file} and {category.name!r} in {category.file}")
+
+
+def _joined_by_name(own: dict[str, dict[Key, _Category]]) -> ClassTable:
+    names = sorted({category.name for categories in own.values() for category in categories.values()})
+    table = {name: ClassEntry(label, name, name) for label, name in enumerate(names, 1)}
+    by_split = {
+        split: {key: table[category.name] for key, category in categories.items()} for split, categories in own.items()
+    }
+    return ClassTable(tuple(table.values()), by_split)

@@ -1,0 +1,144 @@
+"""Which annotation files there are, what each holds and which split it belongs to."""
+
+import logging
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+
+import msgspec
+
+from dataprep.core.errors import DataError
+from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split
+from dataprep.core.raw.blobs import Blob
+from dataprep.core.raw.textfiles import read_whole
+from dataprep.core.raw.tree import Tree
+from dataprep.core.text import abridged
+
+KNOWN_LAYOUTS = (
+    "Give the dataset's top folder. "
+    "Known layouts: the official folders or zips (annotations/instances_train2017.json with train2017/); "
+    "exports of Roboflow, CVAT, Datumaro, Label Studio and FiftyOne; LVIS; one JSON with a folder of images. "
+    "For any other, give --annotations and --images."
+)
+
+# These are cut from another split, and share its images.
+OVERLAPPING_SPLITS = ("minival", "valminusminival", "trainval", "test-dev")
+
+_log = logging.getLogger("dataprep")
+_SPLIT_WORDS = (*STANDARD_SPLITS, "unlabeled", "minival", "valminusminival", "trainval")
+_CONVENTIONAL = re.compile(r"(instances|captions|person_keypoints|image_info|lvis)_(.*)|_annotations\.coco")
+_UNSUPPORTED = re.compile(r"(panoptic|stuff|densepose)_")
+_IMAGES_KEY = re.compile(rb'"images"\s*:\s*\[')
+_OTHER_KEY = re.compile(rb'"(annotations|categories)"\s*:')
+# The first kind that a split has supplies its objects; the others add to them.
+_KINDS = ("instances", "labels", "keypoints", "captions", "image_info")
+
+
+@dataclass
+class SplitFiles:
+    """A split's annotation files by kind."""
+
+    by_kind: dict[str, Blob] = field(default_factory=dict)
+
+    @property
+    def main_kind(self) -> str:
+        return next(kind for kind in _KINDS if kind in self.by_kind)
+
+
+def split_named_by(text: str) -> str | None:
+    """The split that a file or folder name speaks of: `instances_val2017` and `Valid` say `val`."""
+    if re.search(r"test[-_]dev", text, re.IGNORECASE):
+        return "test-dev"
+    words = [canonical_split(word) for word in re.findall("[A-Za-z]+", text)]
+    return next((word for word in reversed(words) if word in _SPLIT_WORDS), None)
+
+
+@cache
+def split_of_folder(folder: str) -> str | None:
+    return next(filter(None, map(split_named_by, reversed(folder.split("/")))), None)
+
+
+def owner_of_folder(folder: str, splits: Collection[str]) -> str | None:
+    """The split that a folder is named for, which may be one of the dataset's own `splits`."""
+    own = next((name for name in map(_subset_name, reversed(folder.split("/"))) if name in splits), None)
+    return split_of_folder(folder) or own
+
+
+def _subset_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
+
+
+def find_annotation_files(tree: Tree) -> list[Blob]:
+    names = sorted(name for name in tree if name.lower().endswith(".json"))
+    if unsupported := [name for name in names if _UNSUPPORTED.match(_stem(name))]:
+        _log.warning("Panoptic, stuff and DensePose labels are not converted: %s.", abridged(unsupported))
+    files = [tree[name] for name in names if name not in unsupported and _is_annotation_file(tree[name])]
+    if any(_stem(blob.name) == "labels" for blob in files):
+        # FiftyOne's zoo keeps the official files, which its own export was cut from, in raw/.
+        files = [blob for blob in files if not blob.name.startswith("raw/")]
+    return files
+
+
+def group_by_split(
+    files: Iterable[tuple[str | None, Blob]],
+) -> tuple[dict[str, SplitFiles], dict[str, list[str]]]:
+    """The splits, and for each the clashes between its files. A file may come with its split."""
+    named = [(given, given or _split_of_file(blob.name), blob) for given, blob in files]
+    only_one = len({split for _, split, _ in named}) == 1
+    splits: dict[str, SplitFiles] = {}
+    clashes: dict[str, list[str]] = {}
+    for given, split, blob in named:
+        if only_one and not given and not split_named_by(split):
+            split = "train"
+        known = splits.setdefault(split, SplitFiles()).by_kind.setdefault(_kind(blob.name), blob)
+        if known is not blob:
+            clashes.setdefault(split, []).append(f"{known.name} and {blob.name} both describe {split}")
+    return splits, clashes
+
+
+def refuse_clashes(clashes: dict[str, list[str]], chosen: Iterable[str]) -> None:
+    if problems := [problem for split in chosen for problem in clashes.get(split, [])]:
+        raise DataError(
+            "It is unclear which annotation files to use:",
+            problems,
+            "Name each one with --annotations [SPLIT=]FILE.",
+        )
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(posixpath.basename(name))[0].lower()
+
+
+def _kind(name: str) -> str:
+    stem = _stem(name)
+    if stem.startswith("instances"):
+        return "instances"
+    kind = next((kind for kind in _KINDS[2:] if kind in stem), None)
+    return kind or ("labels" if stem.startswith("labels_") else "instances")
+
+
+def _split_of_file(name: str) -> str:
+    stem = _stem(name)
+    conventional = _CONVENTIONAL.fullmatch(stem)
+    subset = _subset_name(conventional[2] or "") if conventional else ""
+    fallback = "train" if subset in ("", "default") else subset
+    return split_named_by(stem) or split_of_folder(posixpath.dirname(name)) or fallback
+
+
+def _is_annotation_file(blob: Blob) -> bool:
+    if _CONVENTIONAL.fullmatch(_stem(blob.name)):
+        return True
+    data = read_whole(blob)
+    ascii_part = data.replace(b"\0", b"")  # Enough to see keys in UTF-16 and UTF-32.
+    if _IMAGES_KEY.search(ascii_part):
+        return True
+    if not (_OTHER_KEY.search(ascii_part) or split_named_by(_stem(blob.name))):
+        return False
+    try:
+        msgspec.json.decode(data, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return True  # Perhaps cut short before its images. Loading it reports that.
+    _log.warning("%s lists no images, so it is not used.", blob.name)
+    return False

@@ -1,0 +1,197 @@
+"""COCO as a Source."""
+
+import logging
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from dataprep.converters.dialects import schema_for
+from dataprep.converters.pipeline.source import Listing, Request, SplitListing
+from dataprep.converters.sources.coco.builder import CocoBuilder
+from dataprep.converters.sources.coco.classes import ClassTable, build_classes, ids_can_be_labels
+from dataprep.converters.sources.coco.document import Document, load_document
+from dataprep.converters.sources.coco.item import CocoItem
+from dataprep.converters.sources.coco.join import Joiner, unannotated_document
+from dataprep.converters.sources.coco.keypoints import find_skeletons
+from dataprep.converters.sources.coco.layout import (
+    KNOWN_LAYOUTS,
+    OVERLAPPING_SPLITS,
+    SplitFiles,
+    find_annotation_files,
+    group_by_split,
+    owner_of_folder,
+    refuse_clashes,
+)
+from dataprep.converters.sources.coco.locate import FileIndex, Locator
+from dataprep.converters.sources.coco.schema import coco_schema
+from dataprep.core.errors import DataError, UsageError, require_choice
+from dataprep.core.imaging.images import ImagePolicy
+from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.raw.blobs import Blob
+from dataprep.core.raw.given import Paths, annotation_file, image_files, with_splits
+from dataprep.core.raw.tree import Tree, list_tree
+from dataprep.core.text import abridged, counted, storable
+
+_log = logging.getLogger("dataprep")
+_TEST_FOLDER = re.compile(r"(images/)?test(\d{4})?", re.IGNORECASE)
+
+_Documents = dict[str, Document]  # One split's, by kind. The main one comes first.
+
+
+@dataclass(frozen=True)
+class CocoSource:
+    formats: ClassVar[tuple[str, ...]] = ("tfrecord", "ofrecord")
+
+    masks: bool = True
+    renumber: bool = False
+    exif: str = "auto"
+    annotations: Paths = None
+    images: Paths = None
+
+    def __post_init__(self) -> None:
+        require_choice("exif", self.exif, ("auto", "apply"))
+
+    def stored_options(self) -> dict[str, Any]:
+        return {"masks": bool(self.masks), "renumber": bool(self.renumber), "exif": self.exif}
+
+    def list_items(self, request: Request) -> Listing:
+        tree = list_tree(request.raw, request.progress)
+        documents, mains, all_splits = self._load(request, tree)
+        conventions = request.conventions
+        classes = build_classes(mains, self.renumber, _label_bits(request))
+        skeletons = find_skeletons(document for split in documents.values() for document in split.values())
+        schema = schema_for(conventions, coco_schema(self.masks, skeletons.count))
+        policy = ImagePolicy(request.decode, self.exif == "apply", conventions.rgb_only)
+        indexes = self._file_indexes(request, tree, list(documents))
+        splits = []
+        for name, by_kind in documents.items():
+            joiner = _join(by_kind, classes, name, self.masks)
+            items = _locate(joiner, indexes[name], name, all_splits, mains[name], request)
+            builder = CocoBuilder(conventions, policy, self.masks, classes.by_split[name], skeletons)
+            details = {"annotations": {kind: storable(document.name) for kind, document in by_kind.items()}}
+            splits.append(SplitListing(name, schema, builder, items, dict(+joiner.found), joiner.rejected, details))
+        if not self.images:
+            _check_borrowed_images(splits, all_splits)
+        if not request.splits and not self.annotations:
+            _warn_of_unlisted(tree, splits)
+        return Listing(classes.classes, splits)
+
+    def _load(self, request: Request, tree: Tree) -> tuple[dict[str, _Documents], dict[str, Document], list[str]]:
+        """The chosen splits' documents, the main one of each split that bears on the classes, and all splits."""
+        given = [(split, annotation_file(path, request.raw, tree)) for split, path in with_splits(self.annotations)]
+        files, clashes = group_by_split(given or [(None, blob) for blob in find_annotation_files(tree)])
+        if not files:
+            raise DataError(f"Found no COCO annotation file in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS)
+        bare_test = None if given or any(name.startswith("test") for name in files) else _bare_test_set(tree)
+        chosen = request.choose([*files, *(["test"] if bare_test else [])])
+        refuse_clashes(clashes, chosen)
+
+        wanted = [blob for name in chosen if name in files for blob in files[name].by_kind.values()]
+        request.progress.start("Reading annotations", sum(blob.size for blob in wanted), "bytes")
+        documents = {
+            name: {"image_info": bare_test} if bare_test and name == "test" else _load_split(files[name], request)
+            for name in chosen
+        }
+        mains = {name: next(iter(by_kind.values())) for name, by_kind in documents.items()}
+        if self.renumber or not ids_can_be_labels(mains.values(), _label_bits(request)):
+            # The numbers must not depend on which splits are converted this time.
+            for name in sorted(files.keys() - mains.keys()):
+                mains[name] = load_document(files[name].by_kind[files[name].main_kind])
+        return documents, mains, list(files)
+
+    def _file_indexes(self, request: Request, tree: Tree, splits: list[str]) -> dict[str, FileIndex]:
+        folders = dict(with_splits(self.images))
+        if len(folders) < len(with_splits(self.images)):
+            raise UsageError("Several image folders need a split each: --images train=DIR --images val=DIR.")
+        if unknown := [split for split in folders if split and split not in splits]:
+            raise UsageError(f"Images are given for {', '.join(unknown)}, but the splits are {', '.join(splits)}.")
+        given = {
+            split: FileIndex(image_files(path, request.raw, tree, request.progress)) for split, path in folders.items()
+        }
+        default = given.get(None) or FileIndex(tree.values())
+        return {split: given.get(split, default) for split in splits}
+
+
+def _label_bits(request: Request) -> int:
+    return 32 if request.conventions.dialect == "oneflow" else 64
+
+
+def _load_split(files: SplitFiles, request: Request) -> _Documents:
+    documents = {}
+    for kind in dict.fromkeys([files.main_kind, *sorted(files.by_kind)]):
+        documents[kind] = load_document(files.by_kind[kind])
+        request.progress.advance(files.by_kind[kind].size)
+    return documents
+
+
+def _bare_test_set(tree: Tree) -> Document | None:
+    folders: dict[str, list[Blob]] = {}
+    for name, blob in tree.items():
+        if _TEST_FOLDER.fullmatch(folder := posixpath.dirname(name)) and is_image_name(name):
+            folders.setdefault(folder, []).append(blob)
+    return unannotated_document(*folders.popitem()) if len(folders) == 1 else None
+
+
+def _join(documents: _Documents, classes: ClassTable, split: str, masks: bool) -> Joiner:
+    (_, main), *others = documents.items()
+    joiner = Joiner(main, classes.by_split[split], masks)
+    joiner.add_images(main)
+    if (extra := dict(others).get("image_info")) is not None:
+        joiner.add_images(extra)
+    joiner.add_annotations(main)
+    for kind, document in others:
+        if kind == "captions":
+            joiner.add_annotations(document)
+        elif kind == "keypoints":
+            joiner.add_keypoints(document)
+        elif any(annotation.has_shape for annotation in document.annotations):
+            raise DataError(f"{main.name} and {document.name} both hold objects.", remedy="Choose with --annotations.")
+        elif document.annotations:
+            _log.warning("The whole-image labels of %s are not converted.", document.name)
+    return joiner
+
+
+def _locate(
+    joiner: Joiner, index: FileIndex, split: str, splits: list[str], main: Document, request: Request
+) -> list[CocoItem]:
+    names = joiner.file_names()
+    if not names:
+        raise DataError(f"{main.name} lists no images.", remedy=f"Choose other splits with --split. {KNOWN_LAYOUTS}")
+    items = joiner.locate(Locator(index, names, split, splits, main.name))
+    if not items and all(entry.skips[0].reason != "ambiguous-image" for entry in joiner.rejected):
+        raise DataError(
+            f"None of the {counted(len(names), 'images')} that {main.name} lists is in {request.raw}: "
+            f"{abridged(names, 3)}.",
+            remedy=f"Add them, point to them with --images, or leave {split} out with --split. {KNOWN_LAYOUTS}",
+        )
+    return items
+
+
+def _check_borrowed_images(splits: list[SplitListing], all_splits: list[str]) -> None:
+    """A split may be cut from another's folder. But if its own is absent, namesakes must not stand in."""
+    separate = {split.name: split.items for split in splits if split.name not in OVERLAPPING_SPLITS and split.items}
+    for name, items in separate.items():
+        folders = {posixpath.dirname(item.source) for item in items}
+        owners = {owner_of_folder(folder, all_splits) for folder in folders}
+        if len(owners) > 1 or (owner := owners.pop()) in (None, name):
+            continue
+        if shared := sorted({item.source for item in items} & {item.source for item in separate.get(owner or "", ())}):
+            raise DataError(
+                f"{name} has no image folder of its own, and its file names fit images of {owner}: {abridged(shared)}.",
+                remedy=f"Add the images of {name}. If these really are they, say so with --images.",
+            )
+        _log.warning("The images of %s are taken from %s. If that is wrong, give --images.", name, min(folders))
+
+
+def _warn_of_unlisted(tree: Tree, splits: list[SplitListing]) -> None:
+    used = {item.source for split in splits for item in split.items}
+    if unlisted := sorted(name for name in tree if name not in used and is_image_name(name)):
+        _log.warning(
+            "Not converted, since no annotation file lists them: %s (%s).",
+            counted(len(unlisted), "images"),
+            abridged(unlisted, 3),
+        )
+
+
+SOURCE = CocoSource

@@ -1,0 +1,105 @@
+"""The class table: which classes there are, their names, and the devkit's own ids."""
+
+import io
+import logging
+from collections.abc import Collection
+from functools import cached_property
+
+from dataprep.converters.sources.imagenet.tables import WNID, files_named, read_rows, whole_number, words_of
+from dataprep.core.errors import DataError
+from dataprep.core.extras import import_extra
+from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.raw.blobs import Blob
+from dataprep.core.raw.textfiles import read_whole
+from dataprep.core.raw.tree import Tree
+from dataprep.core.text import abridged
+
+OFFICIAL_CLASSES = 1000
+_log = logging.getLogger("dataprep")
+_CLASS_LISTS = r"LOC_synset_mapping|synset_words|imagenet_lsvrc_2015_synsets|synsets|wnids"
+_NAMES_ONLY = r"imagenet_metadata|words"  # These name far more synsets than any one dataset has.
+
+
+class ClassTables:
+    """Files are read when first needed, so SciPy is asked for only where `meta.mat` is the only table."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._lists = files_named(tree, _CLASS_LISTS)
+        self._names = files_named(tree, _NAMES_ONLY)
+        self._maps = files_named(tree, "map_clsloc")
+        self._mats = [tree[name] for name in sorted(tree) if name.rpartition("/")[2] == "meta.mat"]
+
+    @property
+    def has_devkit_ids(self) -> bool:
+        return bool(self._maps or self._mats)
+
+    @cached_property
+    def devkit(self) -> dict[int, tuple[str, str]]:
+        """Synset and name by devkit id. These ids are not in the order of the labels."""
+        if self._maps:
+            return dict(read_rows(self._maps[0], _devkit_row, "a synset, its id and its name"))
+        return _read_meta(self._mats[0]) if self._mats else {}
+
+    def classes(self, found: Collection[str], first_label: int) -> dict[str, ClassEntry]:
+        """Numbered in sorted order: that of the class list if there is one, else that of those found."""
+        listed: dict[str, str] = {}
+        source = ""
+        if self._lists:
+            source, listed = self._lists[0].name, _read_names(self._lists[0], found)
+            for other in self._lists[1:]:
+                if (names := _read_names(other, found)).keys() != listed.keys():
+                    raise DataError(f"{source} and {other.name} list different classes.", remedy="Move one away.")
+                listed = {synset: name or names[synset] for synset, name in listed.items()}
+        elif self.has_devkit_ids:
+            source, listed = (self._maps or self._mats)[0].name, dict(self.devkit.values())
+        if listed and (unlisted := sorted(set(found) - set(listed))):
+            raise DataError(
+                f"{source} does not list these classes: {abridged(unlisted)}.",
+                remedy="Correct the list or the data. Without a list, classes are numbered in sorted order.",
+            )
+        if not listed and 1 < len(found) != OFFICIAL_CLASSES and all(map(WNID.fullmatch, found)):
+            _log.warning(
+                "With no class list, these %d synsets are numbered among themselves, and not as in ILSVRC2012. "
+                "For the official labels, give a RAW that holds LOC_synset_mapping.txt or the devkit too.",
+                len(found),
+            )
+        if {"images", "gt"} <= set(found) or {"images", "labels"} <= set(found):
+            _log.warning(
+                "The folders %s are taken as classes. Is this another kind of dataset?", abridged(sorted(found))
+            )
+        unnamed = not any(listed.values()) and any(map(WNID.fullmatch, found))
+        names = _read_names(self._names[0], found) if unnamed and self._names else listed
+        return {
+            synset: ClassEntry(label, names.get(synset) or synset, synset)
+            for label, synset in enumerate(sorted(listed or found), first_label)
+        }
+
+
+def _read_names(blob: Blob, found: Collection[str]) -> dict[str, str]:
+    def parse(cells: list[str]) -> tuple[str, str] | None:
+        first, *rest = [cells[0]] if cells[0] in found else cells[0].split(maxsplit=1)
+        if not (WNID.fullmatch(first := first.strip('"')) or first in found):
+            return None
+        names = ", ".join(cell.strip('"') for cell in (*rest, *cells[1:]))
+        return first if first in found else first.lower(), names
+
+    return dict(read_rows(blob, parse, "a synset such as n01440764, then its names,"))
+
+
+def _devkit_row(cells: list[str]) -> tuple[int, tuple[str, str]] | None:
+    synset, *rest = words_of(cells)
+    number = whole_number(rest[0]) if rest and WNID.fullmatch(synset) else None
+    return None if number is None else (number, (synset.lower(), " ".join(rest[1:]).replace("_", " ")))
+
+
+def _read_meta(blob: Blob) -> dict[int, tuple[str, str]]:
+    scipy_io = import_extra("scipy.io", "devkit", f"Reading {blob.name}")
+    data = read_whole(blob)
+    try:
+        synsets = scipy_io.loadmat(io.BytesIO(data), squeeze_me=True)["synsets"].reshape(-1)
+        # The rows with children are the classes' ancestors.
+        return {int(row[0]): (str(row["WNID"]), str(row["words"])) for row in synsets if row["num_children"] == 0}
+    except Exception as error:  # SciPy's reader raises a dozen types for a damaged file.
+        raise DataError(
+            f"{blob.name} is not the devkit's table ({error}).", remedy="Download the devkit again."
+        ) from None

@@ -1,0 +1,176 @@
+"""ImageNet as a Source."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from dataprep.converters.pipeline.source import Listing, Request, SplitListing
+from dataprep.converters.sources.imagenet.boxes import BoxFiles
+from dataprep.converters.sources.imagenet.builder import UNLABELLED, ArrayBuilder, EncodedBuilder, ImageNetItem
+from dataprep.converters.sources.imagenet.classes import OFFICIAL_CLASSES, ClassTables
+from dataprep.converters.sources.imagenet.labelling import Labelled, label_split
+from dataprep.converters.sources.imagenet.layout import KNOWN_LAYOUTS, Folder, find_folders, split_of_path
+from dataprep.converters.sources.imagenet.tables import WNID
+from dataprep.converters.sources.imagenet.validation import OFFICIAL_COUNT, stem_of
+from dataprep.core.errors import DataError, UsageError, require_choice, require_whole
+from dataprep.core.imaging.images import ImagePolicy
+from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.splits import match_split, split_order
+from dataprep.core.raw.tars import mount_tars, unpack_small_files
+from dataprep.core.raw.tree import Tree, list_tree
+from dataprep.core.text import abridged
+
+_log = logging.getLogger("dataprep")
+_OFFICIAL_RECORDS = {"train": 1_281_167, "validation": OFFICIAL_COUNT}
+_LABEL_ARCHIVE = re.compile(r"(?i).*(devkit|bbox|annotation)[^/]*\.(tar\.gz|tgz)")
+_DEFAULT_QUALITY = 90
+_BYTES_PER_RECORD = 450
+_SHRUNK_BYTES_PER_SIDE_SQUARED = 0.3
+
+
+@dataclass(frozen=True)
+class ImageNetSource:
+    size: int | None = None
+    max_side: int | None = None
+    quality: int | None = None
+    exif: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice("exif", self.exif, ("auto", "apply"))
+        for name, most in (("size", 8192), ("max_side", None), ("quality", 100)):
+            if getattr(self, name) is not None:
+                require_whole(name, getattr(self, name), 1, most)
+        if self.size and self.max_side:
+            raise UsageError("Give --size for npy or --max-side for JPEG records, not both.")
+        if self.quality and not self.max_side:
+            raise UsageError("--quality applies to the images that --max-side shrinks. Give both.")
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return ("npy", "tfrecord", "ofrecord") if self.size else ("tfrecord", "ofrecord", "npy")
+
+    def stored_options(self) -> dict[str, Any]:
+        quality = (self.quality or _DEFAULT_QUALITY) if self.max_side else None
+        return {"size": self.size, "max_side": self.max_side, "quality": quality, "exif": self.exif}
+
+    def list_items(self, request: Request) -> Listing:
+        conventions = request.conventions
+        if conventions.arrays != bool(self.size):
+            raise UsageError("--format npy and --size N go together. To shrink JPEG records, use --max-side.")
+        tree = _list_with_archives(request)
+        folders = find_folders(tree)
+        if not folders:
+            raise DataError(f"Found no images in {request.raw} or its archives.", remedy=KNOWN_LAYOUTS)
+        chosen = request.choose(folders)
+        tables = ClassTables(tree)
+        labelled = _label_all(folders, chosen, tree, tables)
+        found = {synset for split in labelled.values() for synset in split.images if synset}
+        classes = tables.classes(found, conventions.first_label)
+
+        policy = ImagePolicy(
+            request.decode, self.exif == "apply", conventions.rgb_only, self.max_side, self.quality or _DEFAULT_QUALITY
+        )
+        builder = (
+            ArrayBuilder(conventions, policy, self.size)
+            if self.size
+            else EncodedBuilder(conventions, policy, tuple(classes))
+        )
+        box_files = BoxFiles(tree, classes)
+        splits = []
+        for name in chosen:
+            split = labelled[name]
+            items = self._items(name, split, classes, box_files)
+            details = _official_counts(name, split, found)
+            splits.append(
+                SplitListing(name, builder.schema(), builder, items, {"images": split.found}, split.rejected, details)
+            )
+        return Listing(tuple(classes.values()), splits)
+
+    def _items(
+        self, name: str, split: Labelled, classes: dict[str, ClassEntry], box_files: BoxFiles
+    ) -> list[ImageNetItem]:
+        images = [(synset, file_name) for synset in sorted(split.images) for file_name in sorted(split.images[synset])]
+        if name != "train":  # The official order, whether or not the files were sorted into folders.
+            images.sort(key=lambda image: image[1])
+        items = []
+        for position, (synset, file_name) in enumerate(images):
+            blob = split.images[synset][file_name]
+            boxes = box_files.find(stem_of(file_name), name, synset) if synset else None
+            entry = classes[synset] if synset else UNLABELLED
+            items.append(ImageNetItem(blob, file_name, entry, boxes, position, self._expected_bytes(blob.size)))
+        return items
+
+    def _expected_bytes(self, file_size: int) -> int:
+        if self.size:
+            return 3 * self.size**2 + 8
+        if self.max_side:
+            file_size = min(file_size, round(_SHRUNK_BYTES_PER_SIDE_SQUARED * self.max_side**2) + 600)
+        return file_size + _BYTES_PER_RECORD
+
+
+def _list_with_archives(request: Request) -> Tree:
+    def is_wanted(name: str) -> bool:
+        place = split_of_path(name.split("/"))
+        return not request.splits or place is None or match_split(place[0], request.splits) is not None
+
+    tree = list_tree(request.raw, request.progress)
+    mount_tars(tree, is_wanted, request.progress)
+    compressed = sorted(name for name in tree if name.lower().endswith((".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")))
+    for name in filter(_LABEL_ARCHIVE.fullmatch, compressed):
+        tree |= {blob.name: blob for blob in unpack_small_files(tree.pop(name), (".xml", ".txt", ".mat"))}
+    if unread := [name for name in compressed if name in tree]:
+        _log.warning("Not read, as a compressed tar cannot be read in place: %s.", abridged(unread))
+    return tree
+
+
+def _label_all(
+    folders: dict[str, list[Folder]], chosen: list[str], tree: Tree, tables: ClassTables
+) -> dict[str, Labelled]:
+    """Splits that were not chosen are labelled too, so that class numbers do not depend on the choice."""
+    labelled: dict[str, Labelled] = {}
+    for name in sorted(folders, key=split_order):
+        trained = labelled["train"].images.keys() if "train" in labelled else set()
+        try:
+            labelled[name] = label_split(name, folders[name], tree, tables, trained)
+        except DataError as error:
+            if name in chosen:
+                raise
+            _log.warning("The classes of %s are not counted. %s", name, error.message)
+            continue
+        if trained:
+            _check_classes_are_trained(name, labelled[name].images.keys() - {"", *trained}, trained)
+    for name in chosen:
+        nested = Counter(folder.group for folder in folders[name] if folder.inside)
+        if merged := sorted(str(group) for group, count in nested.items() if count > 1):
+            _log.warning(
+                "The subfolders of %s in %s are taken as one class each. Check that RAW is the right folder.",
+                abridged(merged),
+                name,
+            )
+    return labelled
+
+
+def _check_classes_are_trained(split: str, others: set[str], trained: Collection[str]) -> None:
+    """Synsets are exempt: a subset of ImageNet may well have others in validation."""
+    folded = {name.casefold(): name for name in trained}
+    if misspelt := [f"{name} and {folded[name.casefold()]}" for name in sorted(others) if name.casefold() in folded]:
+        raise DataError(
+            f"{split} and train spell classes differently: {abridged(misspelt)}.", remedy="Rename one of each."
+        )
+    if not all(map(WNID.fullmatch, others)):
+        _log.warning("%s has classes that train lacks, and they get labels too: %s.", split, abridged(sorted(others)))
+
+
+def _official_counts(name: str, split: Labelled, found: Collection[str]) -> dict[str, Any]:
+    """Nearly 1,000 synsets mean ILSVRC2012, whole or with something missing."""
+    nearly_all = 0.9 * OFFICIAL_CLASSES <= len(found) <= OFFICIAL_CLASSES and all(map(WNID.fullmatch, found))
+    if not nearly_all or name not in _OFFICIAL_RECORDS:
+        return {}
+    official = {"name": "ILSVRC2012", "records": _OFFICIAL_RECORDS[name], "classes": OFFICIAL_CLASSES}
+    return {"official": official | {"classes_found": sum(bool(names) for names in split.images.values())}}
+
+
+SOURCE = ImageNetSource

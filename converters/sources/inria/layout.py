@@ -1,0 +1,126 @@
+"""Pairing tiles with their masks by name, and dividing them into splits."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from dataprep.core.errors import DataError, UsageError
+from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.model.splits import refuse_unnamed_beside_train, split_in_name
+from dataprep.core.raw.blobs import Blob
+from dataprep.core.raw.textfiles import read_whole, to_utf8
+from dataprep.core.raw.tree import Tree, file_blob
+from dataprep.core.storage.paths import ONE_PATH, StrPath, as_path
+from dataprep.core.storage.remote import RemotePath
+from dataprep.core.text import abridged, counted, natural_key, storable
+
+ValTiles = StrPath | Iterable[str] | None
+
+KNOWN_LAYOUTS = (
+    "Give the dataset's top folder. "
+    "Known layouts: train/images/ with train/gt/, and likewise val/ and test/, in a folder or a zip; "
+    "or images/ and gt/ alone. The 7z parts of the download must be unpacked to their zip first."
+)
+_log = logging.getLogger("dataprep")
+_KINDS = {"images": "image", "gt": "mask", "masks": "mask", "labels": "mask"}
+_CUSTOMARY = re.compile(r"\D+0*[1-5]")
+_CEREBRAS = frozenset(
+    f"{city}{number}"
+    for city, numbers in {
+        "austin": (10, 19, 34),
+        "chicago": (6, 18, 22),
+        "kitsap": (4, 18, 26),
+        "tyrol-w": (19, 22, 26),
+        "vienna": (1, 18, 23),
+    }.items()
+    for number in numbers
+)
+
+
+class Pair(NamedTuple):
+    """Either file may be absent."""
+
+    name: str
+    image: Blob | None
+    mask: Blob | None
+
+
+def find_pairs(tree: Tree) -> dict[str, list[Pair]]:
+    """By split, in natural order: austin2 comes before austin10."""
+    files: dict[str, dict[str, dict[str, Blob]]] = {}
+    clashes, elsewhere, named = [], [], dict[str, str | None]()
+    for path in sorted(filter(is_image_name, tree)):
+        *folders, file_name = path.split("/")
+        kind = next((_KINDS[folder.lower()] for folder in reversed(folders) if folder.lower() in _KINDS), None)
+        if kind is None:
+            elsewhere.append(path)
+            continue
+        named[path] = next(filter(None, map(split_in_name, reversed(folders))), None)
+        split = named[path] or "train"
+        known = files.setdefault(split, {}).setdefault(_key(file_name), {}).setdefault(kind, tree[path])
+        if known.name != path:
+            clashes.append(f"{known.name} and {path}")
+    refuse_unnamed_beside_train(named)
+    if clashes:
+        raise DataError("These files would be the same tile:", clashes, "Rename or remove one of each.")
+    if elsewhere and files:
+        _log.warning(
+            "Not converted, as they are in no images or gt folder: %s (%s).",
+            counted(len(elsewhere), "images"),
+            abridged(elsewhere, 3),
+        )
+    return {split: [_pair(by_key[key]) for key in sorted(by_key, key=natural_key)] for split, by_key in files.items()}
+
+
+def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles) -> dict[str, list[Pair]]:
+    """Move whole tiles from train to val, unless there is a val folder."""
+    if "val" in pairs or "train" not in pairs:
+        if val_tiles not in (None, "none"):
+            raise UsageError("--val-tiles applies only to a train folder with no val folder beside it.")
+        return pairs
+    train = {pair.name.lower(): pair for pair in pairs["train"]}
+    held = _held_names(val_tiles, train)
+    if not held:
+        if val_tiles != "none":
+            _log.warning("No tile falls to validation, so there is no val split. Choose some with --val-tiles.")
+        return pairs
+    if len(held) == len(train):
+        raise DataError(
+            f"Every tile ({abridged(train)}) falls to validation, and none is left for training.",
+            remedy="Name fewer with --val-tiles, or give --val-tiles none.",
+        )
+    return pairs | {
+        "train": [pair for name, pair in train.items() if name not in held],
+        "val": [pair for name, pair in train.items() if name in held],
+    }
+
+
+def _held_names(val_tiles: ValTiles, names: Iterable[str]) -> set[str]:
+    if val_tiles is None or val_tiles == "customary":
+        return set(filter(_CUSTOMARY.fullmatch, names))
+    if val_tiles in ("cerebras", "none"):
+        return set(_CEREBRAS.intersection(names)) if val_tiles == "cerebras" else set()
+    if isinstance(val_tiles, ONE_PATH):
+        path = as_path(val_tiles)
+        is_list = (isinstance(path, RemotePath) or os.path.isfile(path)) and not is_image_name(path.name)
+        text = to_utf8(read_whole(file_blob(path)), path.name).decode() if is_list else str(val_tiles)
+        val_tiles = re.split(r"[,;\t\r\n]", text)
+    wanted = {_key(name) for given in val_tiles if (name := given.strip(' "'))}
+    if unknown := sorted(wanted - set(names)):
+        raise UsageError(f"--val-tiles names what is neither a file nor a training tile: {abridged(unknown)}.")
+    return wanted
+
+
+def _stem(file_name: str) -> str:
+    return storable(file_name.rpartition(".")[0] if is_image_name(file_name) else file_name)
+
+
+def _key(file_name: str) -> str:
+    return _stem(file_name).lower()
+
+
+def _pair(files: dict[str, Blob]) -> Pair:
+    named = files.get("image") or files["mask"]
+    return Pair(_stem(named.name.rpartition("/")[2]), files.get("image"), files.get("mask"))

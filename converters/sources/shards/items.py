@@ -1,0 +1,126 @@
+"""A record that lies in a shard already, and how each container's is fetched and checked."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from dataprep.converters.pipeline.source import Built, Sink
+from dataprep.converters.sources.shards.translation import Translation
+from dataprep.core.errors import DataError
+from dataprep.core.hashing import crc32c, digest, hexdigest
+from dataprep.core.model.ledger import LedgerEntry, decode_entry
+from dataprep.core.model.schema import Record
+from dataprep.core.storage.paths import AnyPath, read_range
+from dataprep.formats.npy_header import HEADER_BYTES, NpyHeader
+
+_SLAB_BYTES = 128 << 20
+
+
+class Arrays(msgspec.Struct, frozen=True):
+    """An npy shard, by field. `crcs` are those of its planes, where it is one record."""
+
+    paths: dict[str, AnyPath]
+    headers: dict[str, NpyHeader]
+    crcs: dict[str, tuple[int, ...]]
+    details: dict[str, Any]
+
+    def row(self, name: str, number: int) -> bytes:
+        size = self.headers[name].row_bytes
+        return read_range(self.paths[name], HEADER_BYTES + number * size, size)
+
+    def shaped(self, name: str, data: bytes) -> Any:
+        return np.frombuffer(data, self.headers[name].descr).reshape(self.headers[name].shape[1:])
+
+
+class StoredItem(msgspec.Struct, gc=False):
+    """`line` is its ledger entry, which takes a third of the memory as text. `at` is its payload's byte, or its row.
+
+    `position` is its place before any shuffle.
+    """
+
+    id: str
+    line: bytes
+    shard: Any
+    at: int
+    size: int
+    position: int = 0
+
+    @property
+    def entry(self) -> LedgerEntry:
+        return decode_entry(self.line)
+
+    @property
+    def source(self) -> str:
+        return self.entry.source
+
+    def contents(self) -> dict[str, int]:
+        written, skipped = (entry := self.entry).written, entry.skipped
+        return {unit: written.get(unit, 0) + skipped.get(unit, 0) for unit in written | skipped}
+
+    def identity(self) -> bytes:
+        return b"%d %b" % (self.position, self.line)
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: header.shape for name, header in self.shard.headers.items()}
+
+    def slabs(self) -> list[tuple[int, int]]:
+        depth = self.shard.details["shape"][0]
+        return list(pairwise([*range(0, depth, max(1, _SLAB_BYTES * depth // self.size)), depth]))
+
+    def details(self) -> dict[str, Any]:
+        return dict(self.shard.details)
+
+
+@dataclass(frozen=True)
+class RecordCopier:
+    """A payload is copied as it is, unless the container changes."""
+
+    translation: Translation | None
+
+    def source_hash(self, item: StoredItem) -> str:
+        return item.entry.source_hash or ""
+
+    def build(self, item: StoredItem) -> Built:
+        entry = item.entry
+        if isinstance(shard := item.shard, Arrays):
+            rows = {name: shard.row(name, item.at) for name in shard.paths}
+            _require(hexdigest(b"".join(map(digest, rows.values()))) == entry.checksum, entry)
+            return _as_before(entry, {name: shard.shaped(name, row) for name, row in rows.items()})
+        _require(hexdigest(payload := read_range(shard, item.at, item.size)) == entry.checksum, entry)
+        if self.translation is None:
+            return _as_before(entry, payload)
+        payload, repairs = self.translation.payload(payload, item.position)
+        return _as_before(entry, payload)._replace(repairs=[*entry.repairs, *repairs])
+
+
+@dataclass(frozen=True)
+class VolumeCopier:
+    def slab_hash(self, item: StoredItem, start: int, stop: int) -> str:
+        return item.entry.source_hash or ""
+
+    def source_hash(self, item: StoredItem, slab_hashes: list[str]) -> str:
+        return slab_hashes[0]
+
+    def build_slab(self, item: StoredItem, start: int, stop: int, sinks: dict[str, Sink]) -> Built:
+        entry = item.entry
+        for name, sink in sinks.items():
+            for plane in range(start, stop):
+                _require(crc32c(data := item.shard.row(name, plane)) == item.shard.crcs[name][plane], entry)
+                sink(plane, item.shard.shaped(name, data)[None])
+        return Built({}, entry.source_hash or "", () if start else entry.repairs)
+
+
+def _as_before(entry: LedgerEntry, record: Record | bytes) -> Built:
+    return Built(record, entry.source_hash or "", entry.repairs, entry.skips, entry.skipped)
+
+
+def _require(intact: bool, entry: LedgerEntry) -> None:
+    """Damage is no bad item: skipping it would make the loss look intended."""
+    if not intact:
+        raise DataError(
+            f"{entry.shard}, record {entry.record:,}: it is not the record of {entry.id!r}.",
+            remedy="Run dataprep verify on the shards, and mend them first.",
+        )

@@ -1,0 +1,70 @@
+"""The records of one of our outputs, each with its ledger line."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dataprep.converters.pipeline.source import SplitListing
+from dataprep.converters.sources.shards.items import Arrays, RecordCopier, StoredItem, VolumeCopier
+from dataprep.core.errors import DataError
+from dataprep.core.model.ledger import encode_entries, read_ledger
+from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.schema import Schema
+from dataprep.core.storage.paths import AnyPath, for_each, read_range
+from dataprep.formats.checksums import decode_checksums
+from dataprep.formats.dali_index import decode_index
+from dataprep.formats.framed import FramedFormat
+from dataprep.formats.npy_header import HEADER_BYTES, decode_header
+from dataprep.formats.registry import get_format
+from dataprep.indexers.opening import open_split
+from dataprep.indexers.scanning import REBUILD
+from dataprep.indexers.split import OpenShard
+
+
+def list_own(root: AnyPath, manifest: Manifest, name: str) -> SplitListing:
+    split, shards = manifest.splits[name], open_split(root, name).shards
+    if manifest.format == "npy":
+        arrays = for_each(root, lambda shard: _arrays(shard, split.schema), shards)
+        places = (place for each in zip(shards, arrays, strict=True) for place in _rows(*each))
+    else:
+        places = (place for shard in shards for place in _payloads(shard))
+    items, skipped = [], []
+    for entry in read_ledger(root, name):
+        if entry.status == "skipped":
+            skipped.append(entry)
+        else:
+            items.append(StoredItem(entry.id, encode_entries([entry]), *next(places)))
+    whole_files = split.schema.record_per_file
+    return SplitListing(
+        name,
+        split.schema,
+        VolumeCopier() if whole_files else RecordCopier(None),
+        items,
+        split.found,
+        details=split.details,
+        shard_per_item=whole_files or (manifest.format == "npy" and None in split.schema.fields[0].shape),
+        left_out=skipped,
+        statistics=split.statistics,
+    )
+
+
+def _payloads(shard: OpenShard) -> Iterator[tuple[object, int, int]]:
+    container, offset = get_format(shard.format), 0
+    assert isinstance(container, FramedFormat)
+    for size in decode_index(shard.sidecars[0]):
+        yield shard.paths[0], offset + container.header_size, size - container.header_size - container.footer_size
+        offset += size
+
+
+def _rows(shard: OpenShard, arrays: Arrays) -> Iterator[tuple[object, int, int]]:
+    return ((arrays, number, shard.size // shard.records) for number in range(shard.records))
+
+
+def _arrays(shard: OpenShard, schema: Schema) -> Arrays:
+    arrays = Arrays(dict(zip(schema.names, shard.paths, strict=True)), {}, {}, shard.details or {})
+    for field, path, table in zip(schema.fields, shard.paths, shard.sidecars, strict=True):
+        header, crcs = decode_header(read_range(path, 0, HEADER_BYTES)), decode_checksums(table)
+        if header is None or not header.fits(np.dtype(field.dtype).str, len(crcs), path.stat().st_size):
+            raise DataError(f"{path}: its npy header is damaged.", remedy=REBUILD)
+        arrays.headers[field.name], arrays.crcs[field.name] = header, crcs if schema.record_per_file else ()
+    return arrays

@@ -1,0 +1,182 @@
+"""An array in any container, as something that boxes can be read from. Nothing is ever unpickled."""
+
+import gzip
+import math
+import os
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep.converters.sources.volumes.raw_array import read_box
+from dataprep.core.errors import BadItemError, DataprepError
+from dataprep.core.extras import import_extra
+from dataprep.core.hashing import hexdigest
+from dataprep.core.storage.files import scratch_file
+from dataprep.core.storage.paths import AnyPath
+from dataprep.core.storage.remote import RemotePath
+from dataprep.core.text import storable
+
+BoxReader = Callable[[Sequence[slice]], NDArray[Any]]
+
+_ACROSS_ORDER_DEPTH = 256  # Values per read along a Fortran array's first axis, which is its fastest.
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """`name` is its file under RAW, and `key` its name in there. `dtype` is that of the values read.
+
+    `grain` is the extent per axis that it pays to read at once, such as a chunk's.
+    """
+
+    path: AnyPath = field(repr=False)
+    name: str
+    key: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    grain: tuple[int, ...]
+
+    channels_last = False
+    absent_chunks = 0
+
+    @property
+    def title(self) -> str:
+        return storable(f"{self.name} ({self.key})" if self.key else self.name)
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether it must be unpacked into the scratch folder before boxes can be read."""
+        return False
+
+    def details(self) -> dict[str, Any]:
+        return {}
+
+    def unpack(self, scratch: AnyPath) -> None:
+        raise NotImplementedError
+
+    @contextmanager
+    def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
+        raise NotImplementedError
+
+
+@contextmanager
+def reading(title: str, path: AnyPath) -> Iterator[None]:
+    """Around the containers' libraries, each of which has its own errors and puts paths in them."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except (BadItemError, DataprepError, MemoryError):
+        raise
+    except Exception as error:
+        cause = (error.strerror if isinstance(error, OSError) else None) or str(error)
+        cause = cause.replace(f"{path.parent}{os.sep}", "")
+        raise BadItemError("damaged-file", f"{title} is cut short, damaged or unreadable ({cause})") from None
+
+
+@dataclass(frozen=True)
+class FlatArray(StoredArray):
+    """Values back to back from `offset` on: npy, a member of an npz, or NIfTI. `scale` is slope and intercept."""
+
+    stored_dtype: np.dtype[Any]
+    offset: int
+    fortran: bool
+    packing: str | None = None
+    scale: tuple[float, float] | None = None
+    affine: list[list[float]] | None = None
+
+    @property
+    def is_packed(self) -> bool:
+        return self.packing is not None
+
+    @property
+    def channels_last(self) -> bool:  # type: ignore[override]
+        return self.affine is not None  # NIfTI's first three axes are always space.
+
+    def details(self) -> dict[str, Any]:
+        return {"affine": self.affine} if self.affine else {}
+
+    def unpack(self, scratch: AnyPath) -> None:
+        """A fault of the source is left beside the copy, for `reader` to raise. One of the disk is raised here."""
+        target = self._unpacked(scratch)
+        with scratch_file(target) as copy:
+            try:
+                for block in self._blocks():
+                    copy.write(block)
+            except BadItemError as error:
+                target.with_suffix(".fault").write_bytes(error.detail.encode())
+
+    def _blocks(self) -> Iterator[bytes]:
+        remaining = self.offset + math.prod(self.shape) * self.stored_dtype.itemsize
+        with reading(self.title, self.path), self._open_packed() as stream:
+            while remaining > 0 and (block := stream.read(min(remaining, 1 << 20))):
+                remaining -= len(block)
+                yield block
+            if remaining or len(stream.read(1 << 20)) == 1 << 20:  # Reading to the end tests the checksum.
+                raise EOFError("its length is not what its header says")
+
+    @contextmanager
+    def _open_packed(self) -> Iterator[IO[bytes] | gzip.GzipFile]:
+        with self.path.open("rb") as file:
+            packed = gzip.open(file) if self.packing == "gzip" else zipfile.ZipFile(file).open(f"{self.key}.npy")  # noqa: SIM115
+            with packed as stream:
+                yield stream
+
+    def _unpacked(self, scratch: AnyPath) -> AnyPath:
+        return scratch / f"{hexdigest(self.title.encode())}.values"
+
+    @contextmanager
+    def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
+        path = self._unpacked(scratch) if self.is_packed else self.path
+        if self.is_packed and (fault := path.with_suffix(".fault")).exists():
+            raise BadItemError("damaged-file", fault.read_bytes().decode())
+        order = slice(None, None, -1 if self.fortran else 1)
+
+        def read(box: Sequence[slice]) -> NDArray[Any]:
+            values = read_box(file, self.offset, self.shape[order], self.stored_dtype, box[order])
+            values = values.T if self.fortran else values
+            return values.astype(self.dtype) * self.scale[0] + self.scale[1] if self.scale else values
+
+        with path.open("rb") as file:
+            yield read
+
+
+@dataclass(frozen=True)
+class Hdf5Array(StoredArray):
+    @contextmanager
+    def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
+        with open_hdf5(self.path, self.name) as file:
+            dataset = file[self.key]
+            yield lambda box: dataset[tuple(box)]
+
+
+@dataclass(frozen=True)
+class ZarrArray(StoredArray):
+    absent_chunks: int = 0
+
+    @contextmanager
+    def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
+        import zarr  # It takes longer to import than many volumes take to convert.
+
+        from dataprep.converters.sources.volumes.zarr_store import store_at
+
+        array = zarr.open_array(store_at(self.path), path=self.key, mode="r")
+        with zarr.config.set({"async.concurrency": 2}):  # Each chunk in flight is held whole.
+            yield lambda box: np.asarray(array[tuple(box)])
+
+
+@contextmanager
+def open_hdf5(path: AnyPath, name: str) -> Iterator[Any]:
+    h5py = import_extra("h5py", "hdf5", f"Reading {name}")
+    # Locking would fail on many network file systems, and guards nothing in a file that is only read.
+    with h5py.File(path.open() if isinstance(path, RemotePath) else path, "r", locking=False) as file:
+        yield file
+
+
+def flat_grain(shape: tuple[int, ...], fortran: bool) -> tuple[int, ...]:
+    return tuple(_ACROSS_ORDER_DEPTH if fortran and axis < len(shape) - 2 else 1 for axis in range(len(shape)))

@@ -1,0 +1,3 @@
+"""Checking, decoding and repairing images."""
+
+__all__: list[str] = []

@@ -1,0 +1,63 @@
+"""Measuring arrays, with results that do not depend on the CPU: no BLAS, and a fixed order of sums."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep.core.model.statistics import MOST_CLASSES, Measured, Moments
+
+# Reducing rows of many pixels at once is far faster than reducing pixels of a few channels.
+_ROW_PIXELS = 512
+_BLOCK_VALUES = 1 << 17  # As float64, a block stays in the cache.
+
+
+def measure(array: NDArray[Any], count_classes: bool = False) -> Measured:
+    """`array` has its channels last."""
+    channels = array.shape[-1]
+    pixels = array.reshape(-1, channels)
+    whole = len(pixels) - len(pixels) % _ROW_PIXELS
+    total = Measured([Moments()] * channels)
+    for rows in (pixels[:whole].reshape(-1, _ROW_PIXELS * channels), pixels[whole:].reshape(1, -1)):
+        if rows.size:
+            total += Measured(_measure_rows(rows, channels))
+    return Measured(total.channels, _count_classes(pixels) if count_classes else None)
+
+
+def _measure_rows(rows: NDArray[Any], channels: int) -> list[Moments]:
+    lows = rows.min(0).reshape(-1, channels).min(0).astype(np.float64)
+    highs = rows.max(0).reshape(-1, channels).max(0).astype(np.float64)
+    if not np.isfinite([lows, highs]).all():
+        return [_measure_finite(values) for values in rows.reshape(-1, channels).T]
+    # Bytes are summed exactly. Others are shifted first, lest a large mean cancel the spread.
+    exact = rows.dtype == np.uint8
+    shift = np.zeros(channels) if exact else rows[0, :channels].astype(np.float64)
+    row_shift = np.tile(shift, rows.shape[1] // channels)
+    sums, step = np.zeros((2, rows.shape[1])), min(max(1, _BLOCK_VALUES // rows.shape[1]), 1 << 15)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(rows), step):
+            block = rows[start : start + step]
+            block = block.astype(np.uint32) if exact else block - row_shift
+            sums[0] += block.sum(0, block.dtype)
+            sums[1] += np.square(block, out=block).sum(0, block.dtype)
+        count = rows.size // channels
+        first, second = sums.reshape(2, -1, channels).sum(1)
+        means, spreads = shift + first / count, np.maximum(0, second - first * first / count)
+    return [Moments(count, *map(float, values)) for values in zip(means, spreads, lows, highs, strict=True)]  # type: ignore[arg-type]
+
+
+def _measure_finite(values: NDArray[Any]) -> Moments:
+    finite = values[np.isfinite(values)]
+    moments = measure(finite[:, None]).channels[0] if finite.size else Moments()
+    return moments + Moments(non_finite=values.size - finite.size)
+
+
+def _count_classes(pixels: NDArray[Any]) -> dict[int, int] | None:
+    if not pixels.size:
+        return {}
+    low, high = int(pixels.min()), int(pixels.max())
+    if high - low < 8:
+        counts = {value: int(np.count_nonzero(pixels == value)) for value in range(low, high + 1)}
+        return {value: count for value, count in counts.items() if count}
+    values, occurrences = np.unique(pixels, return_counts=True)
+    return dict(zip(values.tolist(), occurrences.tolist(), strict=True)) if len(values) <= MOST_CLASSES else None

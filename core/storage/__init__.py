@@ -1,0 +1,3 @@
+"""Local files and object stores."""
+
+__all__: list[str] = []

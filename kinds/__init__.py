@@ -1,0 +1,3 @@
+"""What records mean."""
+
+__all__: list[str] = []

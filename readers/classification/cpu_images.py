@@ -1,0 +1,94 @@
+"""One image's way from JPEG to a batch, in libraries that release the interpreter lock."""
+
+import math
+from typing import Any, cast
+
+import cv2
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from dataprep.core.imaging.decoding import decode_strictly
+from dataprep.core.imaging.jpeg import cut_below
+from dataprep.core.imaging.pixels import Pixels
+from dataprep.readers.classification.recipes import Recipe
+from dataprep.readers.classification.samples import Sample
+from dataprep.readers.frameworks.outputs import aligned_zeros
+
+_CHROMA_MARGIN = 2  # Upsampling a row's colour looks at the row below.
+
+
+def decode_whole(sample: Sample) -> Pixels:
+    return decode_strictly(sample.image)[0] if isinstance(sample.image, bytes) else sample.image.copy()
+
+
+def decode_window(sample: Sample, window: list[int], size: int) -> Pixels:
+    """The window, resized with antialiasing."""
+    top, left, height, width = window
+    pixels, scale = _decode_enough(sample, top + height, min(height, width) // size)
+    rows, columns = (
+        slice(round(start * scale), max(round(start * scale) + 1, round((start + length) * scale)))
+        for start, length in ((top, height), (left, width))
+    )
+    crop = pixels[rows, columns]
+    (y_taps, y_sigma), (x_taps, x_sigma) = (_blur_for(side / size) for side in crop.shape[:2])
+    if max(y_taps, x_taps) > 1:
+        crop = cv2.GaussianBlur(crop, (x_taps, y_taps), x_sigma, sigmaY=y_sigma, borderType=cv2.BORDER_REFLECT)
+    return cast(Pixels, cv2.resize(crop, (size, size), interpolation=cv2.INTER_LINEAR))
+
+
+def _blur_for(reduction: float) -> tuple[int, float]:
+    """The taps and sigma that widen bilinear sampling to the triangle filter that DALI and Pillow use.
+
+    Together they take a third of the time of OpenCV's own antialiasing resize.
+    """
+    variance = (reduction**2 - 1) / 6
+    if variance < 0.01:
+        return 1, 1
+    if reduction > 2:
+        return 2 * math.ceil(reduction) - 1, math.sqrt(variance)
+    return 3, math.sqrt(-0.5 / math.log(variance / (2 - 2 * variance)))  # Three taps of exactly that variance.
+
+
+def _decode_enough(sample: Sample, bottom: int, reduction: int) -> tuple[Any, float]:
+    """Down to the row `bottom` only, and at a half, quarter or eighth if the window is that much too large."""
+    if not isinstance(sample.image, bytes) or sample.header is None:
+        return sample.image, 1
+    factor = next(each for each in (8, 4, 2, 1) if each <= max(1, reduction))
+    data, height = cut_below(sample.image, sample.header, bottom + _CHROMA_MARGIN * factor)
+    least = {"min_height": -(-height // factor), "min_width": -(-sample.width // factor)} if factor > 1 else {}
+    try:
+        # Not strict: the rows that were cut off are left over.
+        pixels = simplejpeg.decode_jpeg(data, "RGB", strict=False, **least)
+    except ValueError:
+        return decode_whole(sample), 1
+    return pixels, round(8 * pixels.shape[1] / sample.width) / 8
+
+
+class Normaliser:
+    """Writes 8-bit pixels into a batch. With only 256 values per channel, a table does the arithmetic."""
+
+    def __init__(self, recipe: Recipe, dtype: str, layout: str) -> None:
+        self._dtype, self._channels_first = dtype, layout == "NCHW"
+        table = ((np.arange(256)[:, None] - recipe.mean) / recipe.std).astype(np.float32)
+        self._table = None if dtype == "uint8" else _as_opencv(table.astype(dtype))[:, None]
+        self._channel_tables = [] if self._table is None else [self._table[..., c].copy() for c in range(3)]
+
+    def empty_batch(self, count: int, height: int, width: int) -> NDArray[Any]:
+        shape = (count, 3, height, width) if self._channels_first else (count, height, width, 3)
+        return aligned_zeros(shape, self._dtype)
+
+    def write(self, pixels: Pixels, flip: bool, slot: NDArray[Any]) -> None:
+        image: Any = cv2.flip(pixels, 1) if flip else np.ascontiguousarray(pixels)
+        if self._table is None:
+            slot[...] = image.transpose(2, 0, 1) if self._channels_first else image
+        elif self._channels_first:
+            for plane, table, target in zip(cv2.split(image), self._channel_tables, _as_opencv(slot), strict=True):
+                cv2.LUT(plane, table, target)
+        else:
+            cv2.LUT(image, self._table, _as_opencv(slot))
+
+
+def _as_opencv(array: NDArray[Any]) -> NDArray[Any]:
+    """A table look-up only moves bits, and not every OpenCV knows float16."""
+    return array.view(np.uint16) if array.dtype == np.float16 else array

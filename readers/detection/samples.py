@@ -1,0 +1,152 @@
+"""A COCO record, ours or upstream's, as an image and its objects."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import cv2
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from dataprep.core.errors import BadItemError, DataError, UsageError
+from dataprep.core.hashing import digest
+from dataprep.core.imaging.decoding import decode_strictly
+from dataprep.core.imaging.pixels import Pixels
+from dataprep.core.model.schema import Record
+from dataprep.indexers.split import Split
+from dataprep.readers.jpegs import plain_jpeg
+
+_CORNERS = [f"object/bbox/{corner}" for corner in ("ymin", "xmin", "ymax", "xmax")]
+_KEYS = ("encoded", "source_id", *_CORNERS, "object/class/label", "object/is_crowd", "object/area", "object/mask")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`boxes` is ymin, xmin, ymax, xmax as fractions. `masks` stay PNGs until needed, and are None if not wanted."""
+
+    source_id: int
+    image: Pixels
+    boxes: NDArray[np.float32]
+    labels: NDArray[np.int64]
+    crowds: NDArray[np.int64]
+    areas: NDArray[np.float32]
+    masks: Sequence[Any] | None
+    mirrored: bool = False
+
+    def mask(self, number: int) -> Pixels:
+        """H, W; not zero inside the object."""
+        stored = (self.masks or ())[number]
+        pixels: Any = (
+            cv2.imdecode(np.frombuffer(stored, np.uint8), 0) if isinstance(stored, bytes) and stored else stored
+        )
+        if np.shape(pixels) != self.image.shape[:2]:
+            raise BadItemError("bad-mask", f"mask {number} is not a PNG of the image's size")
+        mask: Pixels = pixels[:, ::-1] if self.mirrored else pixels
+        return mask
+
+    def without_crowds(self) -> Self:
+        kept = np.flatnonzero(self.crowds == 0).tolist()
+        lists = {name: getattr(self, name)[kept] for name in ("boxes", "labels", "crowds", "areas")}
+        return replace(self, **lists, masks=self.masks and [self.masks[number] for number in kept])
+
+    def flipped(self) -> Self:
+        boxes = self.boxes.copy()
+        boxes[:, 1::2] = 1 - self.boxes[:, :0:-2]
+        image: Any = cv2.flip(self.image, 1)
+        return replace(self, image=image, boxes=boxes, mirrored=not self.mirrored)
+
+    def target(self) -> dict[str, Any]:
+        """In torchvision's detection convention."""
+        height, width = self.image.shape[:2]
+        target: dict[str, Any] = {
+            "boxes": self.boxes[:, [1, 0, 3, 2]] * np.array([width, height] * 2, np.float32),
+            "labels": self.labels.copy(),
+            "iscrowd": self.crowds.copy(),
+            "area": self.areas.copy(),
+            "image_id": self.source_id,
+        }
+        if self.masks is not None:
+            target["masks"] = np.empty((len(self.masks), height, width), np.uint8)
+            for number, slot in enumerate(target["masks"]):
+                np.minimum(self.mask(number), 1, out=slot)
+        return target
+
+    def replaced_by(self, changed: Any) -> Self:
+        """From what a transform returned: a target with its `image`."""
+        try:
+            image, boxes = np.ascontiguousarray(changed["image"]), np.array(changed["boxes"], np.float32).reshape(-1, 4)
+            lists = [
+                np.asarray(changed[key], dtype) for key, dtype in (("labels", "i8"), ("iscrowd", "i8"), ("area", "f4"))
+            ]
+            masks = None if self.masks is None else list(changed["masks"])
+            if (
+                image.dtype != np.uint8
+                or image.shape[2:] != (3,)
+                or {len(each) for each in (*lists, boxes if masks is None else masks)} != {len(boxes)}
+            ):
+                raise ValueError
+        except (KeyError, TypeError, ValueError):
+            raise UsageError(
+                "transform must return the keys that it got: a uint8 image, and an entry per box in the rest."
+            ) from None
+        fractions: Any = boxes[:, [1, 0, 3, 2]] / np.array(image.shape[:2] * 2, np.float32)
+        return type(self)(self.source_id, image, fractions, lists[0], lists[1], lists[2], masks)
+
+
+class SampleSource:
+    def __init__(self, split: Split, masks: bool, regenerate_ids: bool, keep: bool) -> None:
+        self._split, self._masks, self._regenerate_ids = split, masks, regenerate_ids
+        self._prefix = "" if split.shards[0].format == "ofrecord" else "image/"
+        self._keys = {self._prefix + key for key in _KEYS if masks or key != "object/mask"}
+        self.kept: dict[int, Record] | None = {} if keep else None
+
+    def bad_record(self, index: int, problem: object) -> DataError:
+        return DataError(f"{self._split.locate(index)}: {problem}.", remedy="Convert the raw data with dataprep.")
+
+    def sample(self, index: int) -> Sample:
+        """Raises BadItemError."""
+        stored = (self.kept or {}).get(index) or self._split.read(index, self._keys)
+        if self.kept is not None:
+            self.kept[index] = stored
+        record = {key.removeprefix(self._prefix): value for key, value in stored.items()}
+        if not isinstance(record.get("encoded"), bytes):
+            raise BadItemError("no-image", f"it has no {self._prefix}encoded")
+        count = len(record.get(_CORNERS[0], ()))
+
+        def per_object(key: str, dtype: str, optional: bool = False) -> NDArray[Any]:
+            values = np.asarray(record.get(key, ()), dtype)
+            if len(values) != count and not (optional and not len(values)):
+                raise BadItemError("uneven", f"it has {count} boxes and {len(values)} values of {key}")
+            return values if len(values) else np.zeros(count, dtype)
+
+        masks = record.get("object/mask", []) if self._masks else None
+        if masks is not None and len(masks) != count:
+            raise BadItemError("uneven", f"it has {count} boxes and {len(masks)} masks; give use_instance_mask=False")
+        return Sample(
+            self._source_id(record),
+            _decode(record["encoded"]),
+            np.stack([per_object(key, "f4") for key in _CORNERS], 1),
+            per_object("object/class/label", "i8"),
+            per_object("object/is_crowd", "i8", optional=True),
+            per_object("object/area", "f4", optional=True),
+            masks,
+        )
+
+    def _source_id(self, record: Record) -> int:
+        """An id that is no int64 becomes a 63-bit hash of itself, and an absent one a hash of the image."""
+        text = b"" if self._regenerate_ids else record.get("source_id") or b""
+        if re.fullmatch(rb"-?[0-9]{1,19}", text) and abs(int(text)) < 2**63:
+            return int(text)
+        return int.from_bytes(digest(text or record["encoded"])[:8], "little") >> 1
+
+
+def _decode(data: bytes) -> Pixels:
+    """With the fast transform, which gives TensorFlow's pixels."""
+    plain, _ = plain_jpeg(data)
+    try:
+        pixels: Pixels = simplejpeg.decode_jpeg(plain, "RGB", fastdct=True)
+    except ValueError:
+        return decode_strictly(plain)[0].copy()
+    return pixels

@@ -1,0 +1,3 @@
+"""What readers need of launchers, PyTorch, TensorFlow and DALI."""
+
+__all__: list[str] = []

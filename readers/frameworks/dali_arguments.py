@@ -1,0 +1,52 @@
+"""For people with a DALI pipeline of their own."""
+
+from pathlib import Path
+from typing import Any
+
+from dataprep.core.errors import DataError, UsageError, require_whole
+from dataprep.core.model.splits import canonical_split
+from dataprep.core.storage.paths import StrPath
+from dataprep.indexers.cache import cached_copy
+from dataprep.indexers.opening import open_split
+from dataprep.readers.frameworks.launcher import find_place
+
+
+def dali_reader_arguments(
+    path: StrPath,
+    split: str,
+    *,
+    rank: int | None = None,
+    world_size: int | None = None,
+    training: bool | None = None,
+    cache: StrPath | None = None,
+) -> dict[str, Any]:
+    """Keywords for `fn.readers.tfrecord`: this split's checked shards and indexes, the rank's share, and padding.
+
+    Every rank then takes the same number of steps. To see each record once, give the reader a `name`, and the
+    iterator that `reader_name` and `LastBatchPolicy.PARTIAL`. DALI itself checks no checksum and cannot resume
+    on another world size. For a URL give `cache`, a local folder: all shards are copied there first.
+    """
+    opened, place = open_split(path, split, cache=cache), find_place(rank, world_size)
+    require_whole("rank", place.rank, 0, place.world_size - 1)
+    if any(shard.format != "tfrecord" for shard in opened.shards):
+        raise UsageError(f"fn.readers.tfrecord reads TFRecord only, which {path} does not hold.")
+    if any(shard.index_file is None for shard in opened.shards):
+        raise DataError(f"Some shards of {path} have no index.", remedy="Run dataprep index.")
+    if place.world_size > len(opened):
+        raise UsageError(f"DALI cannot share {len(opened):,} records among {place.world_size:,} ranks.")
+    if opened.is_remote:
+        raise UsageError("DALI's reader needs local files.", remedy="Give cache=FOLDER, or use ImageNetReader.")
+    paths = [opened.local_paths(number)[0] for number in range(len(opened.shards))]
+    indexes = [shard.index_file for shard in opened.shards]
+    if cache is not None:
+        indexes = [cached_copy(index, Path(f"{path}.idx")) for index, path in zip(indexes, paths, strict=True) if index]
+    training = canonical_split(split) == "train" if training is None else training
+    return {
+        "path": list(map(str, paths)),
+        "index_path": list(map(str, indexes)),
+        "shard_id": place.rank,
+        "num_shards": place.world_size,
+        "pad_last_batch": True,
+        "random_shuffle": training,
+        "stick_to_shard": not training,
+    }

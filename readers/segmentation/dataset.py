@@ -1,0 +1,110 @@
+"""Inria's records as a map-style dataset. It needs no framework, and PyTorch's DataLoader takes it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from dataprep.core.errors import UsageError, require_whole
+from dataprep.core.model.schema import Record
+from dataprep.core.storage.paths import StrPath
+from dataprep.indexers.meaning import patch_arrays, unprefixed
+from dataprep.indexers.opening import open_split
+from dataprep.indexers.split import Split
+from dataprep.readers.draws import uniforms
+from dataprep.readers.mapped import MappedShards
+
+
+class InriaDataset:
+    """`dataset[i]` has `image` C, H, W and `mask` 1, H, W as stored, with `tile` and `offset`. It does not augment.
+
+    `channels=1` converts colour to grayscale as Pillow does. With `crop`, `dataset[i]` is the record's central
+    square and `dataset[epoch, i]` a random one. npy is then read through a memory map, without its checksum.
+    """
+
+    def __init__(
+        self,
+        path: StrPath | Split,
+        split: str = "train",
+        *,
+        channels: int | None = None,
+        crop: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self._split = path if isinstance(path, Split) else open_split(path, split)
+        manifest = self._split.manifest
+        if manifest is None or manifest.dataset != "inria":
+            raise UsageError(f"{self._split.shards[0].paths[0]} was not written by dataprep convert inria.")
+        self._crop, self._seed, self._gray = crop, seed, False
+        self._maps = MappedShards(self._split) if crop and manifest.format == "npy" else None
+        self._kept: dict[int, Record] = {}
+        if crop is not None:
+            require_whole("crop", crop, 1)
+        tiles = manifest.splits[self._split.name].details["tiles"].values()
+        fixed = (
+            [manifest.options["patch"]] * 2
+            if manifest.options["patch"]
+            else manifest.options["resize"] or manifest.options["crop"]
+        )
+        sizes = {tuple(fixed[::-1])} if fixed else {(tile["height"], tile["width"]) for tile in tiles}
+        if crop and crop > min(map(min, sizes)):
+            raise UsageError(f"crop={crop} is larger than the stored records, some of which are {min(sizes, key=min)}.")
+        self.size: tuple[int, ...] | None = (crop, crop) if crop else sizes.pop() if len(sizes) == 1 else None
+        self.has_masks = "mask" in manifest.splits[self._split.name].statistics
+        self.channels = len(manifest.splits[self._split.name].statistics["image"].mean)
+        if channels not in (None, self.channels):
+            if (channels, self.channels) != (1, 3):
+                raise UsageError(f"The tiles have {self.channels} bands, which cannot be read as channels={channels}.")
+            self.channels, self._gray = 1, True
+
+    def __len__(self) -> int:
+        return len(self._split)
+
+    def __getitem__(self, key: int | tuple[int, int]) -> dict[str, Any]:
+        epoch, index = key if isinstance(key, tuple) else (None, key)
+        record = self._kept.get(index) or self._record(index)
+        size = np.array(record["image"].shape[:2])
+        spare = size - (self._crop or size)
+        top, left = corner = (
+            spare // 2
+            if epoch is None
+            else (uniforms(self._seed, epoch, np.array([index]), 2)[0] * (spare + 1)).astype(np.int64)
+        )
+        window = np.s_[top : top + (self._crop or size[0]), left : left + (self._crop or size[1])]
+        image = _to_gray(record["image"][window]) if self._gray else record["image"][window]
+        sample = {
+            "image": image.transpose(2, 0, 1).copy(),
+            "tile": record["tile"].decode(),
+            "offset": record["offset"] + corner,
+        }
+        return sample | {"mask": record["mask"][window][None].copy()} if self.has_masks else sample
+
+    def __getitems__(self, keys: Sequence[int | tuple[int, int]]) -> list[dict[str, Any]]:
+        """A batch, as DataLoader asks for one. From object storage its records are fetched side by side."""
+        indexes = (key[1] if isinstance(key, tuple) else key for key in keys)
+        with self._split.announcing() as announce:
+            announce(index for index in indexes if index not in self._kept and not self._maps)
+            return [self[key] for key in keys]
+
+    def keep_in_memory(self, indexes: list[int]) -> None:
+        """Read these now, so that forked workers share them."""
+        self._maps = None
+        self._kept = {index: self._record(index) for index in indexes}
+
+    def _record(self, index: int) -> Record:
+        if self._maps:
+            shard, row = self._split.find(index)
+            fields = ("image", "mask")[: 1 + self.has_masks]
+            return self._split.read(index, ("tile", "offset")) | {
+                name: self._maps.array(shard, name)[row] for name in fields
+            }
+        record = unprefixed(self._split[index])
+        image, mask = patch_arrays(record)
+        return {"image": image, "mask": mask, "tile": record["tile"], "offset": record["offset"]}
+
+
+def _to_gray(image: Any) -> Any:
+    if image.dtype == np.uint8:
+        return np.asarray(Image.fromarray(image).convert("L"))[..., None]
+    return (image * [0.299, 0.587, 0.114]).sum(2, keepdims=True).astype(image.dtype)

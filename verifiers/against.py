@@ -1,0 +1,87 @@
+"""`--against RAW`: that RAW is unchanged, that nothing of it was lost, and that a rerun gives the same bytes."""
+
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+from dataprep.converters.output.rerun import differences
+from dataprep.converters.pipeline.software import software_versions
+from dataprep.converters.reproduction import Reproduction, reproduction
+from dataprep.core.errors import DataError, DataprepError, UsageError
+from dataprep.core.execution.engines import Engine
+from dataprep.core.model.ledger import read_ledger
+from dataprep.core.model.splits import canonical_split
+from dataprep.core.storage.paths import AnyPath
+from dataprep.indexers.scanning import Scanner
+from dataprep.indexers.split import Split
+from dataprep.verifiers.findings import Finding, Report
+from dataprep.verifiers.source.audit import REMEDY, Audit
+
+_CHANGED = "Give the RAW that was converted, or convert this one with --overwrite."
+
+
+def compare_with_source(
+    out: AnyPath, splits: dict[str, Split], raw: AnyPath, paths: dict[str, Any], scanner: Scanner, report: Report
+) -> None:
+    manifest = next(iter(splits.values())).manifest
+    if manifest is None or "adopted" in manifest.options:
+        raise UsageError(f"--against needs the whole output of dataprep convert, which {out} is not.")
+    if paths and manifest.dataset != "coco":
+        raise UsageError("--annotations and --images are for COCO.")
+    ledgers = {name: list(read_ledger(out, name)) for name in splits}
+    audit = Audit(raw, manifest, splits, ledgers, paths, scanner, report.unchecked)
+    if not raw.exists():
+        report.findings.append(Finding("source", str(raw), "there is no such folder", "Check the path."))
+        return
+    own_route = importlib.import_module(f"dataprep.verifiers.source.{manifest.dataset}")
+    try:
+        try:
+            with scanner.local_engine() as engine:
+                _compare_with_rerun(audit, engine, report)
+        except UsageError as error:  # The options no longer fit, as when a volume is gone. The audit says which.
+            report.findings.append(_misfit(audit, error))
+        report.add(own_route.check(audit), f"{own_route.CLAIM} is in the shards, or in the ledger as skipped.")
+    except (DataError, UsageError) as error:
+        report.findings.append(_misfit(audit, error))
+
+
+def _misfit(audit: Audit, error: DataprepError) -> Finding:
+    hint = " If convert had --annotations or --images, give them here too." * (audit.manifest.dataset == "coco")
+    problem = " ".join(("it does not give this conversion:", error.message, *error.problems[:20]))
+    return Finding("source", str(audit.raw), problem.rstrip("."), _CHANGED + hint)
+
+
+def _compare_with_rerun(audit: Audit, engine: Engine, report: Report) -> None:
+    with reproduction(audit.manifest, audit.raw, audit.paths, engine, audit.scanner.progress) as again:
+        changes = list(_changes(audit, again))
+        report.add(changes, "RAW has not changed since it was converted.")
+        if "resharded" in audit.manifest.options:
+            report.unchecked.append("Rebuilding a shard, since these were resharded.")
+        elif not changes:
+            _rebuild_one(audit, again, report)
+
+
+def _changes(audit: Audit, again: Reproduction) -> Iterator[Finding]:
+    if "resharded" not in audit.manifest.options:
+        for change in differences(again.plan, audit.manifest):
+            yield Finding("source", str(audit.raw), change, _CHANGED)
+    for split, hashes in again.source_hashes(audit.scanner.cluster):
+        ledger = [entry for entry in audit.ledgers[split] if entry.source_hash or entry.id in hashes]
+        for source in sorted({entry.source for entry in ledger if hashes.get(entry.id) != entry.source_hash}):
+            yield Finding("source", source, "it, or the file of its labels, has changed or is gone", _CHANGED)
+
+
+def _rebuild_one(audit: Audit, again: Reproduction, report: Report) -> None:
+    """The smallest shard of validation if there is one, since a shuffled shard of tiles needs them all decoded."""
+    manifest = audit.manifest
+    split = min(audit.splits, key=lambda name: {"val": 0, "train": 1}.get(canonical_split(name), 2))
+    files = min(manifest.splits[split].shards, key=lambda shard: manifest.files[shard.files[0]].size).files
+    item = next(entry.id for entry in audit.ledgers[split] if entry.shard == files[0])
+    if again.rebuild(split, item) == [manifest.files[name] for name in files]:
+        report.proved.append(f"Converted again, {files[0]} has the same bytes.")
+        return
+    now = software_versions()
+    newer = [f"{name} {was} is now {now.get(name)}" for name, was in manifest.software.items() if now.get(name) != was]
+    remedy = f"Other library versions can do that: {', '.join(newer)}." if newer else REMEDY
+    problem = "converted again, it has other bytes"
+    report.findings.append(Finding("rebuild", files[0], problem, remedy, severity="warning" if newer else "error"))
