@@ -1,7 +1,6 @@
 """Decoding any image to 8-bit pixels, and encoding them again."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from dataprep.core.errors import BadItemError
+from dataprep.core.execution.quiet import warnings_ignored
 from dataprep.core.limits import MAX_PIXELS
 
 Pixels = NDArray[np.uint8]
@@ -40,8 +40,7 @@ def opened_image(data: bytes) -> Iterator[Image.Image]:
     if not data:
         raise BadItemError("empty-file", "the file is empty")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow warns of odd metadata and of sizes we check below.
+        with warnings_ignored():  # Pillow warns of odd metadata and of sizes we check below.
             image = Image.open(io.BytesIO(data), formats=_FORMATS)
             check_pixel_count(*image.size)
             yield image

@@ -1,6 +1,5 @@
 """One COCO record against what pycocotools makes of its annotations."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from dataprep.core.execution.quiet import warnings_ignored
 from dataprep.core.imaging.pixels import opened_image
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.schema import Record
@@ -112,8 +112,7 @@ def _rasterised(segmentation: Any, size: tuple[int, int]) -> Any:
     mask = np.zeros(size, np.uint8)
     try:
         for part in [segmentation] if isinstance(segmentation, dict) else segmentation:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # pycocotools' decode trips a deprecation in NumPy 2.
+            with warnings_ignored():  # pycocotools' decode trips a deprecation in NumPy 2.
                 mask |= coco_mask.decode(_run_lengths(part, size)).reshape(size)
     except (TypeError, ValueError, LookupError, OverflowError):
         return None

@@ -3,7 +3,6 @@
 import gzip
 import math
 import os
-import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from dataprep.converters.sources.volumes.raw_array import read_box
 from dataprep.core.errors import BadItemError, DataprepError
+from dataprep.core.execution.quiet import warnings_ignored
 from dataprep.core.extras import import_extra
 from dataprep.core.hashing import hexdigest
 from dataprep.core.storage.files import scratch_file
@@ -68,8 +68,7 @@ class StoredArray:
 def reading(title: str, path: AnyPath) -> Iterator[None]:
     """Around the containers' libraries, each of which has its own errors and puts paths in them."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings_ignored():
             yield
     except (BadItemError, DataprepError, MemoryError):
         raise
