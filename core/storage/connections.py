@@ -3,11 +3,10 @@
 import errno
 import logging
 import os
-import random
 import re
 import sys
-import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -21,11 +20,16 @@ REQUESTS_AT_ONCE = 32
 _log = logging.getLogger("dataprep")
 _RETRY_SECONDS = "DATAPREP_RETRY_SECONDS"
 _LONGEST_PAUSE = 5
+_QUIET_RETRIES = 4
 _SECRET_NAME = re.compile("secret|key|token|password|credential", re.IGNORECASE)
 
 
 class RefusedError(StorageError):
     """The server has answered, and asking again would get the same answer."""
+
+
+class _OutageError(Exception):
+    """A failure that may pass. Its text holds no credentials."""
 
 
 @cache
@@ -52,29 +56,44 @@ def file_system(root: str, process: int) -> Any:
 
 def request(action: Callable[[], Answer], where: object) -> Answer:
     """Raises FileNotFoundError for what is not there, and StorageError for any other failure."""
-    began, pause, warned = time.monotonic(), 0.1, False
-    while True:
-        try:
-            return action()
-        except (DataprepError, MemoryError):
-            raise
-        except Exception as error:  # Each client has its own types.
-            failure = _real_failure(error, where)
-            if isinstance(failure, FileNotFoundError | NotADirectoryError):
-                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(where)) from None
-            cause, refused = _scrubbed(failure), _is_refusal(failure)
-        if refused:
-            raise RefusedError(f"{where} was refused: {cause}.", remedy="Check the URL, credentials and permissions.")
-        if (waited := time.monotonic() - began) >= _patience():
-            raise StorageError(
-                f"{where} could not be reached in {waited:.0f} s of trying: {cause}.",
-                remedy=f"Run the same command again: finished work is kept. {_RETRY_SECONDS} sets how long to try.",
-            )
-        if pause > 1 and not warned:
-            warned = True
-            _log.warning("%s: %s. Trying again.", where, cause)
-        time.sleep(pause * random.uniform(0.5, 1))
-        pause = min(2 * pause, _LONGEST_PAUSE)
+    with suppress(_OutageError):  # Apart, since tenacity's clock would count the time that it took to fail.
+        return _attempt(action, where)
+    import tenacity  # Work that meets no outage starts faster without it.
+
+    def warn(state: tenacity.RetryCallState) -> None:
+        if state.attempt_number == _QUIET_RETRIES and state.outcome:
+            _log.warning("%s: %s. Trying again.", where, state.outcome.exception())
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(_OutageError),
+        stop=tenacity.stop_after_delay(patience := _patience()),
+        wait=tenacity.wait_random_exponential(0.2, _LONGEST_PAUSE, min=0.1),
+        before_sleep=warn,
+        reraise=True,
+    )
+    try:
+        return retrying(_attempt, action, where)
+    except _OutageError as outage:
+        raise StorageError(
+            f"{where} could not be reached in {patience:g} s of trying: {outage}.",
+            remedy=f"Run the same command again: finished work is kept. {_RETRY_SECONDS} sets how long to try.",
+        ) from None
+
+
+def _attempt(action: Callable[[], Answer], where: object) -> Answer:
+    try:
+        return action()
+    except (DataprepError, MemoryError):
+        raise
+    except Exception as error:  # Each client has its own types.
+        failure = _real_failure(error, where)
+    # Raised out here, so that the client's error, which may hold credentials, is not their context.
+    if isinstance(failure, FileNotFoundError | NotADirectoryError):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(where))
+    cause = _scrubbed(failure)
+    if _is_refusal(failure):
+        raise RefusedError(f"{where} was refused: {cause}.", remedy="Check the URL, credentials and permissions.")
+    raise _OutageError(cause)
 
 
 def _patience() -> float:
@@ -96,7 +115,8 @@ def _is_refusal(error: BaseException) -> bool:
     return (
         isinstance(error, PermissionError | IsADirectoryError | NotImplementedError | TypeError | ValueError)
         or getattr(error, "errno", None) == errno.EINVAL
-        or getattr(error, "status", None) in (401, 403, 416)
+        or (getattr(error, "status", None) or getattr(error, "code", None)) in (401, 403, 416)  # aiohttp, gcsfs
+        or (type(error) is OSError and str(error).startswith("Forbidden: "))  # gcsfs's 403 carries no code.
         or "Credentials" in type(error).__name__
     )
 
