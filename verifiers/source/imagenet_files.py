@@ -1,19 +1,44 @@
 """ImageNet's files and validation labels, by tarfile and a few regular expressions."""
 
 import io
+import posixpath
 import re
 import tarfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import IO
 
-from dataprep.core.errors import DataError
+from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.extras import import_extra
+from dataprep.core.limits import expansion_problem
 from dataprep.core.raw.blobs import Blob, MemoryBlob, TarBlob
 from dataprep.core.raw.textfiles import read_whole, to_utf8
 from dataprep.core.raw.tree import Tree, member_name
+from dataprep.core.storage.paths import as_path
 from dataprep.core.storage.remote import RemotePath
 
 _LABEL_FILES = (".xml", ".txt", ".mat")
+
+
+class _ExtractedBlob(Blob, frozen=True, gc=False):
+    """A member that is sparse or lies in a sparse tar. `headers` has its header's place in each tar on the way."""
+
+    headers: tuple[int, ...]
+
+    def _read(self) -> bytes:
+        path = as_path(self.container)
+        if problem := expansion_problem(path.stat().st_size, self.size):
+            raise BadItemError("too-large", f"in the tar, its {problem}")
+        try:
+            with ExitStack() as stack:
+                file: IO[bytes] = stack.enter_context(path.open("rb"))
+                for header in self.headers:
+                    file.seek(header)
+                    archive = stack.enter_context(tarfile.open(fileobj=file, mode="r:"))
+                    file = stack.enter_context(_content(archive, next(iter(archive))))
+                return file.read()
+        except tarfile.TarError as error:
+            raise BadItemError("damaged-archive", f"its bytes in the tar are damaged ({error})") from None
 
 
 def with_tars_opened(tree: Tree) -> Iterator[Blob]:
@@ -21,44 +46,56 @@ def with_tars_opened(tree: Tree) -> Iterator[Blob]:
         try:
             if name.lower().endswith(".tar"):
                 with blob.open() as file:
-                    yield from _in_place(file, blob.path, name, 0)
+                    yield from _in_place(file, blob.path, name, 0, ())
             elif re.search(r"(?i)(devkit|bbox|annotation)[^/]*\.(tar\.gz|tgz)$", name):
                 yield from _unpacked(read_whole(blob), name)
             else:
                 yield blob
-        except (tarfile.TarError, OSError, EOFError) as error:
+        except (tarfile.TarError, OSError, EOFError, ValueError, IndexError) as error:
             raise DataError(f"{name} cannot be read as a tar ({error}).") from None
 
 
-def _in_place(file: IO[bytes], path: str | RemotePath, name: str, start: int, depth: int = 0) -> Iterator[Blob]:
+def _in_place(
+    file: IO[bytes], path: str | RemotePath, name: str, start: int | None, headers: tuple[int, ...]
+) -> Iterator[Blob]:
+    """`start` is where `file` begins in `path`, if it lies there in one piece."""
     with tarfile.open(fileobj=file, mode="r:") as archive:
-        for member in archive:
-            if member.isdir() or not (inside := member_name(member.name)):
-                continue
-            offset = start + member.offset_data
-            if (
-                inside.lower().endswith(".tar")
-                and member.isfile()
-                and depth < 3
-                and (inner := archive.extractfile(member))
-            ):
-                yield from _in_place(inner, path, f"{name}/{inside}", offset, depth + 1)
+        for inside, member in _named_members(archive):
+            full, way = f"{name}/{inside}", (*headers, member.offset)
+            offset = None if start is None or member.issparse() else start + member.offset_data
+            if inside.lower().endswith(".tar") and member.isfile() and len(headers) < 3:
+                yield from _in_place(_content(archive, member), path, full, offset, way)
+            elif offset is None:
+                yield _ExtractedBlob(path, full, member.size, way)
             else:
-                yield TarBlob(path, f"{name}/{inside}", member.size, offset)
+                yield TarBlob(path, full, member.size, offset)
 
 
 def _unpacked(data: bytes, name: str) -> Iterator[Blob]:
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:gz") as archive:
-        for member in archive:
-            inside = member_name(member.name) or ""
-            if (
-                member.isfile()
-                and inside.lower().endswith((*_LABEL_FILES, ".tar.gz"))
-                and (file := archive.extractfile(member))
-            ):
-                content, full = file.read(), f"{name}/{inside}"
+        for inside, member in _named_members(archive):
+            if member.isfile() and inside.lower().endswith((*_LABEL_FILES, ".tar.gz")):
+                content, full = _content(archive, member).read(), f"{name}/{inside}"
                 nested = inside.lower().endswith(".tar.gz")
                 yield from _unpacked(content, full) if nested else [MemoryBlob("", full, len(content), content)]
+
+
+def _named_members(archive: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:
+    """A hard link's name comes with its target. tarfile's own look-up would search all members for each."""
+    earlier: dict[str, tarfile.TarInfo] = {}
+    for member in archive:
+        stored = member.pax_headers.get("GNU.sparse.name", member.name)  # tarfile may prefer a long stand-in name.
+        target = earlier.get(posixpath.normpath(member.linkname)) if member.islnk() else member
+        if target is None:
+            raise tarfile.ReadError(f"{stored} is a hard link to {member.linkname}, which is not in it")
+        earlier[posixpath.normpath(stored)] = target
+        if not target.isdir() and (inside := member_name(stored)):
+            yield inside, target
+
+
+def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
+    """A symbolic link is not followed, and so is empty."""
+    return (archive.extractfile(member) if member.isfile() else None) or io.BytesIO()
 
 
 def validation_synsets(files: dict[str, Blob], stems: list[str], synsets: set[str]) -> dict[str, str]:
