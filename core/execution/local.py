@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any, Self
+from typing import Self, cast
 
 from dataprep.core.errors import OutputError
 from dataprep.core.execution.engines import Result
@@ -27,8 +27,9 @@ class LocalEngine:
 
     multiprocessing does not fit a library call: fork is unsafe once the caller has loaded a
     framework and copies the parsed annotations into every worker, while spawn reruns the caller's
-    script unless it has a `__main__` guard. With `joins_in`, this process is one of the workers, which suits tasks
-    that are half done before another has started.
+    script unless it has a `__main__` guard. loky's pool fails every task when one worker dies, and its workers
+    outlive a killed parent. With `joins_in`, this process is one of the workers, which suits tasks that are half
+    done before another has started.
     """
 
     def __init__(self, workers: int, preload: Sequence[str] = (), joins_in: bool = False) -> None:
@@ -55,7 +56,7 @@ class LocalEngine:
         for worker in [None] * self._joins_in + self._workers:
             idle.put(worker)
 
-        def call(task: Callable[[], Result]) -> Any:
+        def call(task: Callable[[], Result]) -> Result:
             worker = idle.get()
             try:
                 return worker.call(task) if worker else task()
@@ -84,8 +85,7 @@ class LocalEngine:
 def run_in_fresh_process(task: Callable[[], Result], hash_seed: int) -> Result:
     worker = _Worker((), PYTHONHASHSEED=str(hash_seed))
     try:
-        result: Result = worker.call(task)
-        return result
+        return worker.call(task)
     finally:
         worker.stop()
 
@@ -108,7 +108,7 @@ class _Worker:
         assert self._process.stdout is not None
         self._requests, self._replies = self._process.stdin, self._process.stdout
 
-    def call(self, task: Callable[[], object]) -> Any:
+    def call(self, task: Callable[[], Result]) -> Result:
         request = pickle.dumps(task, pickle.HIGHEST_PROTOCOL)
         try:
             self._requests.write(len(request).to_bytes(8, "little"))
@@ -124,7 +124,7 @@ class _Worker:
             ) from None
         if not succeeded:
             raise value
-        return value
+        return cast(Result, value)
 
     def stop(self) -> None:
         self._process.kill()

@@ -6,7 +6,8 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, Self
+from types import ModuleType
+from typing import Self, cast
 
 from dataprep.core.errors import OutputError
 from dataprep.core.execution.engines import Result
@@ -21,9 +22,10 @@ _PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER":
 class RayEngine:
     """Uses the cluster at `address`, else the one that this process has joined, else a private one of its own."""
 
+    _ray: ModuleType
+
     def __init__(self, workers: int | None, address: str | None) -> None:
         self._workers, self._address = workers, address or os.environ.get("RAY_ADDRESS")
-        self._ray: Any = None
         self._connected_here = False
 
     def __enter__(self) -> Self:
@@ -40,7 +42,7 @@ class RayEngine:
             self._ray.shutdown()
 
     def run(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
-        ray, waiting, running = self._ray, enumerate(tasks), dict[Any, int]()
+        ray, waiting, running = self._ray, enumerate(tasks), dict[object, int]()
         remote = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run)
         try:
             while True:
@@ -56,7 +58,7 @@ class RayEngine:
             for reference in running:
                 ray.cancel(reference, force=True)
 
-    def _connect(self, **options: Any) -> None:
+    def _connect(self, **options: object) -> None:
         self._ray = import_extra("ray", "ray", "The Ray engine")
         if not self._ray.is_initialized():
             try:
@@ -67,7 +69,7 @@ class RayEngine:
                 ) from None
             self._connected_here = True
 
-    def _result(self, reference: Any, task: object) -> Any:
+    def _result(self, reference: object, task: Callable[[], Result]) -> Result:
         try:
             succeeded, value = pickle.loads(self._ray.get(reference))
         except self._ray.exceptions.RayError as error:
@@ -77,7 +79,7 @@ class RayEngine:
             ) from None
         if not succeeded:
             raise value
-        return value
+        return cast(Result, value)
 
 
 def _run(task: bytes) -> bytes:
@@ -97,6 +99,7 @@ def private_cluster() -> Iterator[None]:
         node = import_extra("ray._private.node", "ray", "The Ray engine").Node
         constants = import_extra("ray._private.ray_constants", "ray", "The Ray engine")
         # Even with the dashboard and usage statistics off, that server asks three clouds' metadata services.
+        # No setting stops it. The constant is Ray's copy of the loopback variable, made when Ray was imported.
         originals = node.start_api_server, constants.ENABLE_RAY_CLUSTER
         node.start_api_server, constants.ENABLE_RAY_CLUSTER = lambda *_, **__: None, False  # type: ignore[attr-defined]
         try:

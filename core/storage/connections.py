@@ -37,7 +37,7 @@ def file_system(root: str, process: int) -> Any:
     """One for each `process`, since a connection does not survive a fork."""
     import fsspec  # Local work starts faster without it.
 
-    protocol, options = root.partition("://")[0], dict[str, Any]()
+    protocol, options = root.partition("://")[0], dict[str, object]()
     if protocol == "s3":
         import_extra("s3fs", "s3", "An s3:// URL")
         given = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
@@ -72,7 +72,7 @@ def request(action: Callable[[], Answer], where: object) -> Answer:
         reraise=True,
     )
     try:
-        return retrying(_attempt, action, where)
+        return retrying(lambda: _attempt(action, where))
     except _OutageError as outage:
         raise StorageError(
             f"{where} could not be reached in {patience:g} s of trying: {outage}.",

@@ -148,7 +148,10 @@ def read_fully(file: BinaryIO, size: int) -> bytes:
 
 def move(source: AnyPath, target: AnyPath) -> None:
     """Within one folder's tree, over whatever is there."""
-    source.replace(cast(Path, target))
+    if isinstance(source, RemotePath):
+        source.replace(cast(RemotePath, target))
+    else:
+        source.replace(cast(Path, target))
 
 
 @contextmanager

@@ -3,7 +3,10 @@
 import io
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 _FIRST_AHEAD = 64 << 10
 _MOST_AHEAD = 8 << 20
@@ -34,7 +37,7 @@ class RangeFile(io.RawIOBase):
         self._position = position
         return position
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         target = memoryview(buffer).cast("B")
         data = self.read_at(self._position, len(target))
         target[: len(data)] = data

@@ -168,7 +168,7 @@ class RemotePath:
             whole.flush()
             self.upload(Path(whole.name))
 
-    def replace(self, target: Any) -> None:
+    def replace(self, target: "RemotePath") -> None:
         """A copy on the server, then a removal. After a crash both may be there."""
         self._ask("cp_file" if self.protocol in _OBJECT_STORES else "mv", target._inner())
         self.unlink(missing_ok=True)

@@ -22,7 +22,7 @@ from dataprep.core.storage.paths import AnyPath
 from dataprep.core.storage.remote import RemotePath
 from dataprep.core.text import storable
 
-BoxReader = Callable[[Sequence[slice]], NDArray[Any]]
+BoxReader = Callable[[Sequence[slice]], NDArray[np.generic]]
 
 _ACROSS_ORDER_DEPTH = 256  # Values per read along a Fortran array's first axis, which is its fastest.
 
@@ -38,7 +38,7 @@ class StoredArray:
     name: str
     key: str
     shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     grain: tuple[int, ...]
 
     channels_last = False
@@ -53,7 +53,7 @@ class StoredArray:
         """Whether it must be unpacked into the scratch folder before boxes can be read."""
         return False
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> dict[str, list[list[float]]]:
         return {}
 
     def unpack(self, scratch: AnyPath) -> None:
@@ -82,7 +82,7 @@ def reading(title: str, path: AnyPath) -> Iterator[None]:
 class FlatArray(StoredArray):
     """Values back to back from `offset` on: npy, a member of an npz, or NIfTI. `scale` is slope and intercept."""
 
-    stored_dtype: np.dtype[Any]
+    stored_dtype: np.dtype[np.generic]
     offset: int
     fortran: bool
     packing: str | None = None
@@ -97,7 +97,7 @@ class FlatArray(StoredArray):
     def channels_last(self) -> bool:  # type: ignore[override]
         return self.affine is not None  # NIfTI's first three axes are always space.
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> dict[str, list[list[float]]]:
         return {"affine": self.affine} if self.affine else {}
 
     def unpack(self, scratch: AnyPath) -> None:
@@ -136,10 +136,10 @@ class FlatArray(StoredArray):
             raise BadItemError("damaged-file", fault.read_bytes().decode())
         order = slice(None, None, -1 if self.fortran else 1)
 
-        def read(box: Sequence[slice]) -> NDArray[Any]:
+        def read(box: Sequence[slice]) -> NDArray[np.generic]:
             values = read_box(file, self.offset, self.shape[order], self.stored_dtype, box[order])
             values = values.T if self.fortran else values
-            return values.astype(self.dtype) * self.scale[0] + self.scale[1] if self.scale else values
+            return values.astype(np.float64) * self.scale[0] + self.scale[1] if self.scale else values
 
         with path.open("rb") as file:
             yield read

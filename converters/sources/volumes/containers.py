@@ -4,7 +4,7 @@ import gzip
 import math
 import re
 import zipfile
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def _npz(path: AnyPath, name: str) -> list[StoredArray]:
 def _hdf5(path: AnyPath, name: str) -> list[StoredArray]:
     arrays: list[StoredArray] = []
 
-    links: dict[str, Any] = {}
+    links: dict[str, object] = {}
     with open_hdf5(path, name) as file:
         file.visititems_links(links.__setitem__)
         external = [key for key, link in links.items() if hasattr(link, "filename")]

@@ -6,7 +6,7 @@ touches all of them.
 
 import math
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,8 @@ _MOST_WASTE = 8
 
 
 def read_box(
-    file: BinaryIO, offset: int, shape: Sequence[int], dtype: np.dtype[Any], box: Sequence[slice]
-) -> NDArray[Any]:
+    file: BinaryIO, offset: int, shape: Sequence[int], dtype: np.dtype[np.generic], box: Sequence[slice]
+) -> NDArray[np.generic]:
     """`shape` and `box` are in the file's own order, slowest axis first."""
     strides = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
     result = np.empty([part.stop - part.start for part in box], dtype)
