@@ -13,7 +13,7 @@ PYTHON311 ?= $(call find_python,3.11)
 PYTHON313 ?= $(call find_python,3.13)
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard core/imaging/*.[ch])
 
-.PHONY: demo install test test-accuracy test-fuzz test-gpu test-oneflow test-slow test-storage test-ray test-wheel check format view bench bytecode
+.PHONY: demo install test test-accuracy test-fuzz test-gpu test-oneflow test-slow test-storage test-ray test-wheel check format generate view bench bytecode
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
@@ -56,6 +56,9 @@ check: $(VENV)/.all view
 format: $(VENV)/.all
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+generate: $(VENV)/.all
+	$(BIN)/python docs/generate.py
 
 bench: bytecode build/peers/.done
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -1,159 +1,93 @@
-"""`dataprep convert`: a command per dataset. Parameters are named as `convert` names its options."""
+"""`dataprep convert`: a command for each layout, made from its Source's options when it is first needed."""
 
+import inspect
 import time
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_origin
 
-from typer import Option, Typer
+import typer
 from typer.core import TyperGroup
 
 from dataprep.cli import options as shared
 from dataprep.cli.console import chatter_to_stderr, quoted, running, say, say_json
+from dataprep.core.errors import UsageError
 from dataprep.core.text import counted, format_size
 
 if TYPE_CHECKING:
     from dataprep.converters import PlanSummary
+    from dataprep.converters.pipeline.source import Option
 
 
-class _Datasets(TyperGroup):
-    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        if args[0] not in self.commands and not args[0].startswith("-"):
-            ctx.fail(f"Name the dataset first: {', '.join(self.commands)}.")
-        return super().resolve_command(ctx, args)
+class _Layouts(TyperGroup):
+    def list_commands(self, ctx: object) -> list[str]:
+        from dataprep.kinds.registry import layout_names
+
+        return layout_names()
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        from dataprep.kinds.registry import BUILT_IN
+
+        if cmd_name not in BUILT_IN and cmd_name not in self.list_commands(ctx):
+            ctx.fail(f"Name the dataset first: {', '.join(self.list_commands(ctx))}.")
+        one = typer.Typer(rich_markup_mode=None, add_completion=False)
+        try:
+            _add_command(one, cmd_name)
+        except UsageError as error:  # One broken package must not take the list of layouts with it.
+            problem, any_arguments = error.describe(), {"allow_extra_args": True, "ignore_unknown_options": True}
+            one.command(cmd_name, help=problem, context_settings=any_arguments)(lambda: ctx.fail(problem))
+        return typer.main.get_command(one)
 
 
-app = Typer(cls=_Datasets, no_args_is_help=True, rich_markup_mode=None, help="Convert a raw dataset into shards.")
+app = typer.Typer(cls=_Layouts, no_args_is_help=True, rich_markup_mode=None, help="Convert a raw dataset into shards.")
 
 
-@app.command()
-def coco(
-    raw: shared.Raw,
-    out: shared.Out,
-    format: Annotated[Literal["tfrecord", "ofrecord"], Option(help="The container.")] = "tfrecord",
-    masks: Annotated[bool, Option(help="Store a PNG mask for each object.")] = True,
-    annotations: Annotated[
-        list[str] | None, Option(metavar="[SPLIT=]FILE", help="Use these JSON files only. Repeatable.")
-    ] = None,
-    images: Annotated[
-        list[str] | None, Option(metavar="[SPLIT=]DIR", help="Look for images only here. Repeatable.")
-    ] = None,
-    renumber: Annotated[bool, Option("--renumber", help="Number the categories 1 to N.")] = False,
-    exif: shared.Exif = "auto",
-    splits: shared.Splits = None,
-    shards: shared.Shards = None,
-    shard_size: shared.ShardSize = None,
-    workers: shared.Workers = None,
-    engine: shared.Engine = "local",
-    ray_address: shared.RayAddress = None,
-    seed: shared.Seed = 0,
-    on_error: shared.OnError = "fail",
-    check: shared.Check = "decode",
-    overwrite: shared.Overwrite = False,
-    dry_run: shared.DryRun = False,
-    as_json: shared.AsJson = False,
-) -> None:
-    """COCO boxes, masks, captions and keypoints, from folders or zips.
+def _add_command(to: typer.Typer, layout: str) -> None:
+    from dataprep.converters.pipeline.source import Flag, Option
+    from dataprep.converters.sources.registry import formats_for, source_type
+    from dataprep.kinds.registry import get_kind, get_layout
 
-    Finds the official layouts, LVIS, and exports of Roboflow, CVAT, Datumaro, Label Studio and FiftyOne.
-    """
-    _run("coco", **locals())
+    def command(
+        raw: shared.Raw,
+        out: shared.Out,
+        *,
+        splits: shared.Splits = None,
+        shards: shared.Shards = None,
+        shard_size: shared.ShardSize = None,
+        workers: shared.Workers = None,
+        engine: shared.Engine = "local",
+        ray_address: shared.RayAddress = None,
+        seed: shared.Seed = 0,
+        on_error: shared.OnError = "fail",
+        check: shared.Check = "decode",
+        overwrite: shared.Overwrite = False,
+        dry_run: shared.DryRun = False,
+        as_json: shared.AsJson = False,
+        **own: Any,
+    ) -> None:
+        options = {name: value for name, value in locals().items() if name not in ("own", "layout")}
+        _run(layout, **options, **own)
 
-
-@app.command()
-def imagenet(
-    raw: shared.Raw,
-    out: shared.Out,
-    format: Annotated[
-        Literal["tfrecord", "ofrecord", "npy"] | None, Option(help="The container.  [default: tfrecord]")
-    ] = None,
-    size: Annotated[
-        int | None, Option(metavar="N", help="Write npy: the central square of each image, decoded, at N x N.")
-    ] = None,
-    max_side: Annotated[int | None, Option(metavar="N", help="Shrink images whose longer side is over N.")] = None,
-    quality: Annotated[int | None, Option(metavar="Q", help="JPEG quality of shrunk images.  [default: 90]")] = None,
-    exif: shared.Exif = "auto",
-    splits: shared.Splits = None,
-    shards: shared.Shards = None,
-    shard_size: shared.ShardSize = None,
-    workers: shared.Workers = None,
-    engine: shared.Engine = "local",
-    ray_address: shared.RayAddress = None,
-    seed: shared.Seed = 0,
-    on_error: shared.OnError = "fail",
-    check: shared.Check = "decode",
-    overwrite: shared.Overwrite = False,
-    dry_run: shared.DryRun = False,
-    as_json: shared.AsJson = False,
-) -> None:
-    """ImageNet, or any dataset with a folder per class.
-
-    Reads the official tars in place, Kaggle's layout, class folders, and flat validation images with a label list.
-    """
-    _run("imagenet", **locals())
+    source, kind = source_type(layout), get_kind(get_layout(layout).kind)
+    depends = "default_format" in vars(source)  # On the other options.
+    about = Flag(f"The container.  [default: {kind.default_format}]" if depends else "The container.")
+    container = Option("format", Literal[tuple(formats_for(kind))], None if depends else kind.default_format, about)
+    raw, out, *common, _ = inspect.signature(command).parameters.values()
+    parameters = [raw, out, *map(_parameter, (container, *source.options())), *common]
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    to.command(layout, help=inspect.getdoc(source))(command)
 
 
-@app.command()
-def inria(
-    raw: shared.Raw,
-    out: shared.Out,
-    format: Annotated[Literal["npy", "tfrecord"], Option(help="The container.")] = "npy",
-    patch: Annotated[int | None, Option(metavar="N", help="Side of the square patches.  [default: 512]")] = None,
-    stride: Annotated[int | None, Option(metavar="N", help="Step between patches.  [default: the patch]")] = None,
-    whole: Annotated[bool, Option("--whole", help="Store whole tiles, not patches.")] = False,
-    resize: Annotated[str | None, Option(metavar="W[xH]", help="Store whole tiles, resized.")] = None,
-    crop: Annotated[str | None, Option(metavar="W[xH]", help="Store the centre of each tile.")] = None,
-    val_tiles: Annotated[
-        str | None,
-        Option(
-            metavar="WHICH",
-            help="With no val folder, the tiles to hold out: customary (the default: 1 to 5 of each city), "
-            "cerebras, none, names with commas between, or a file of names.",
-        ),
-    ] = None,
-    splits: shared.Splits = None,
-    shards: shared.Shards = None,
-    shard_size: shared.ShardSize = None,
-    workers: shared.Workers = None,
-    engine: shared.Engine = "local",
-    ray_address: shared.RayAddress = None,
-    seed: shared.Seed = 0,
-    on_error: shared.OnError = "fail",
-    check: shared.Check = "decode",
-    overwrite: shared.Overwrite = False,
-    dry_run: shared.DryRun = False,
-    as_json: shared.AsJson = False,
-) -> None:
-    """Inria's aerial tiles, or any dataset with images/ and gt/ folders, as patches or whole tiles."""
-    _run("inria", **locals())
-
-
-@app.command()
-def volumes(
-    raw: shared.Raw,
-    out: shared.Out,
-    format: Annotated[Literal["npy"], Option(help="The container.")] = "npy",
-    block: Annotated[int | None, Option(metavar="N", help="Cut each volume into blocks of this edge.")] = None,
-    overlap: Annotated[int, Option(metavar="N", help="Of neighbouring blocks. Crops of edge N + 1 then fit.")] = 0,
-    data_key: Annotated[str | None, Option(metavar="KEY", help="The input's name in HDF5, npz or zarr.")] = None,
-    label_key: Annotated[str | None, Option(metavar="KEY", help="The label's name there.")] = None,
-    axes: Annotated[str | None, Option(metavar="ORDER", help="The source's axes, such as CDHW or DHWC.")] = None,
-    dtype: Annotated[
-        list[str] | None, Option(metavar="[FIELD=]TYPE", help="Cast to this type; FIELD is data or label. Repeatable.")
-    ] = None,
-    splits: shared.Splits = None,
-    shards: shared.Shards = None,
-    shard_size: shared.ShardSize = None,
-    workers: shared.Workers = None,
-    engine: shared.Engine = "local",
-    ray_address: shared.RayAddress = None,
-    seed: shared.Seed = 0,
-    on_error: shared.OnError = "fail",
-    check: shared.Check = "decode",
-    overwrite: shared.Overwrite = False,
-    dry_run: shared.DryRun = False,
-    as_json: shared.AsJson = False,
-) -> None:
-    """3-D arrays from npy, npz, zarr, HDF5 or NIfTI, with or without labels, as D,H,W,C npy files."""
-    _run("volumes", **locals())
+def _parameter(option: "Option") -> inspect.Parameter:
+    name, hint, default, flag = option
+    members = set(get_args(hint)) - {NoneType} if get_origin(hint) in (Union, UnionType) else {hint}
+    is_simple = len(members) == 1 and all(each in (bool, int, float) or get_origin(each) is Literal for each in members)
+    spellings = [f"--{name.replace('_', '-')}"] if default is False else []  # A default of True also gets --no-NAME.
+    described = typer.Option(
+        *spellings, help=flag.help + (" Repeatable." if flag.repeats else ""), metavar=flag.metavar
+    )
+    annotation = Annotated[list[str] if flag.repeats else members.pop() if is_simple else str, described]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _run(dataset: str, raw: str, out: str, dry_run: bool, as_json: bool, **options: Any) -> None:

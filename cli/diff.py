@@ -39,7 +39,10 @@ def _show(difference: "Difference") -> None:
     for change in difference.changes:
         counts[change.split, change.kind] += 1
         if counts[change.split, change.kind] <= _MOST_LISTED:
-            say(f"{change.split}: {change.kind} {change.id}" + f" in {', '.join(change.fields)}" * bool(change.fields))
+            say(
+                f"{change.split}: {change.kind} {change.id}"
+                + (f" in {', '.join(change.fields)}" if change.fields else "")
+            )
     if max(counts.values(), default=0) > _MOST_LISTED:
         say(f"Only the first {_MOST_LISTED} of each kind are listed; --json has them all.")
     if difference.same_bytes:

@@ -43,6 +43,6 @@ def parse_counts(values: list[str] | None, option: str, split_optional: bool = T
     for value in values or ():
         split, _, count = value.rpartition("=")
         if not count.isdecimal() or not (split or split_optional):
-            raise BadParameter(f"{value!r} is not {'N or ' * split_optional}SPLIT=N.", param_hint=option)
+            raise BadParameter(f"{value!r} is not {'N or ' if split_optional else ''}SPLIT=N.", param_hint=option)
         counts[split or "*"] = int(count)
     return counts or None

@@ -1,6 +1,6 @@
 """`dataprep reshard`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
@@ -11,7 +11,9 @@ from dataprep.cli.console import chatter_to_stderr, quoted, running, say, say_js
 def reshard(
     out: Annotated[str, Argument(metavar="OUT", help="A folder of shards, from any writer. It is only read.")],
     new: Annotated[str, Argument(metavar="NEW", help="A new or empty folder, or an earlier run's to resume.")],
-    format: Annotated[Literal["tfrecord", "ofrecord"] | None, Option(help="Change the container.")] = None,
+    format: Annotated[
+        str | None, Option(metavar="NAME", help="Change the container, as to ofrecord or tfrecord.")
+    ] = None,
     subset: Annotated[
         list[str] | None, Option(metavar="[SPLIT=]N", help="Keep N records, or a fraction such as 0.1. Repeatable.")
     ] = None,

@@ -75,7 +75,7 @@ def show_report(report: "Report") -> None:
     say(*(f"Proved: {sentence}" for sentence in report.proved))
     say(*(f"Not checked: {sentence}" for sentence in report.unchecked))
     if not report.ok:
-        say(f"FAILED: {counted(len(report.faults), 'faults')}{', counting warnings' * report.strict}.")
+        say(f"FAILED: {counted(len(report.faults), 'faults')}{', counting warnings' if report.strict else ''}.")
     elif report.unchecked:
         say("OK, as far as could be checked.")
     else:

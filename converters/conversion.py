@@ -1,33 +1,41 @@
 """The convert operation."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
+from dataprep.converters.keywords import ConvertKeywords
 from dataprep.converters.output.rerun import Rerun, differences, refuse_changes
 from dataprep.converters.output.workspace import Workspace
 from dataprep.converters.pipeline.assembly import Assembly
 from dataprep.converters.pipeline.options import Options
 from dataprep.converters.pipeline.plan import Plan, PlanSummary, plan_splits
-from dataprep.converters.pipeline.source import Request
+from dataprep.converters.pipeline.source import Request, Source
+from dataprep.converters.pipeline.spelling import spell
 from dataprep.converters.pipeline.write_loop import make_jobs, staged_sources, write_shards
-from dataprep.converters.registry import make_source, source_module
+from dataprep.converters.sources.registry import formats_for, make_source
 from dataprep.core.errors import DataError, require_choice
 from dataprep.core.execution.engines import Engine, worker_count
 from dataprep.core.execution.local import LocalEngine
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.progress import Progress
+from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.registry import get_format
+from dataprep.kinds.registry import get_kind, get_layout
 
 
-def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | None = None, **options: Any) -> Manifest:
+@lists_keywords(Options)
+def convert(
+    dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | None = None, **options: Unpack[ConvertKeywords]
+) -> Manifest:
     """Convert the raw data at `raw` into shards, indexes, ledgers and a manifest in the folder `out`.
 
     Both may be fsspec URLs. Calling it again resumes an interrupted run, or checks and mends a finished one.
 
-    Options of every dataset:
-        format: the container. The default depends on the dataset.
+    `dataset` names the layout, such as `"coco"`. These options are for every layout:
+
+        format: the container. The default depends on the layout.
         splits: the names to convert. By default, all that are found.
         shards: a count, or a mapping from split to count in which `"*"` stands for the rest.
         shard_size: bytes, or text such as `"128MB"` (the default). Used where no count is given.
@@ -38,32 +46,35 @@ def convert(dataset: str, raw: StrPath, out: StrPath, *, progress: Progress | No
         check: `"decode"` every image, or trust one whose `"header"` and end are sound.
         overwrite: replace a finished output that differs, once the new one is complete.
 
-    Each dataset's own options are on its page of the manual. Warnings go to the `dataprep` logger.
+    The other keywords belong to one layout or a few, and `dataprep convert LAYOUT --help` explains them.
+    Warnings go to the `dataprep` logger.
     """
     common, own = Options.take_from(options)
-    make_source(dataset, own)  # Wrong usage is reported before anything is looked at.
+    source = make_source(dataset, own)  # Wrong usage is reported before anything is looked at.
     workspace, progress = usable_workspace(raw, out), progress or Progress()
-    with common.engine_choice.open(preload=[source_module(dataset)]) as engine:
-        plan = make_plan(dataset, as_path(raw), common, own, progress, engine, workspace.scratch)
+    with common.engine_choice.open(preload=[get_layout(dataset).source.partition(":")[0]]) as engine:
+        plan = make_plan(dataset, source, as_path(raw), common, progress, engine, workspace.scratch)
         for folder in plan.source_folders():  # Links can lead out of RAW.
             workspace.refuse_overlap(as_path(raw) / folder)
         with workspace.locked():
-            return carry_out(plan, common, workspace, engine, progress)
+            return execute_plan(plan, common, workspace, engine, progress)
 
 
+@lists_keywords(Options)
 def plan_conversion(
     dataset: str,
     raw: StrPath,
     out: StrPath | None = None,
     *,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[ConvertKeywords],
 ) -> PlanSummary:
     """What `convert` would do with the same arguments. Decodes no image and writes nothing."""
     common, own = Options.take_from(options)
+    source = make_source(dataset, own)
     old = None if out is None else usable_workspace(raw, out).finished()
     with LocalEngine(worker_count(common.engine_choice.workers)) as engine:
-        plan = make_plan(dataset, as_path(raw), common, own, progress or Progress(), engine, Path())
+        plan = make_plan(dataset, source, as_path(raw), common, progress or Progress(), engine, Path())
     if old and not common.overwrite:
         refuse_changes(out, list(differences(plan, old)))
     return plan.summary()
@@ -74,31 +85,27 @@ def usable_workspace(raw: StrPath, out: StrPath) -> Workspace:
     workspace = Workspace(as_path(out))
     workspace.refuse_overlap(as_path(raw))
     if not as_path(raw).exists():
-        swapped = " The output comes second: are the two swapped?" * workspace.out.exists()
+        swapped = " The output comes second: are the two swapped?" if workspace.out.exists() else ""
         raise DataError(f"{raw} does not exist.", remedy=f"Give the folder that holds the data.{swapped}")
-    workspace.refuse_strangers()
+    workspace.refuse_stray_files()
     return workspace
 
 
 def make_plan(
-    dataset: str,
-    raw: AnyPath,
-    options: Options,
-    own: dict[str, Any],
-    progress: Progress,
-    engine: Engine,
-    scratch: AnyPath,
+    dataset: str, source: Source, raw: AnyPath, options: Options, progress: Progress, engine: Engine, scratch: AnyPath
 ) -> Plan:
-    source = make_source(dataset, own)
-    format_name = options.format or source.formats[0]
-    require_choice(f"The format of {dataset}", format_name, source.formats)
+    kind = get_kind(get_layout(dataset).kind)
+    format_name = options.format or source.default_format() or kind.default_format
+    require_choice(f"The format of {dataset}", format_name, formats_for(kind))
     conventions = get_format(format_name).conventions
     try:
         listing = source.list_items(
             Request(raw, options.wanted_splits, conventions, options.check == "decode", progress, engine, scratch)
         )
         progress.start("Planning", None, "items")
-        splits = plan_splits(listing, options, conventions)
+        for split in listing.splits if kind.follows_conventions else ():
+            spell(split, conventions)
+        splits = plan_splits(listing, options, get_format(format_name))
     finally:
         progress.finish()
     stored = {"seed": options.seed, "check": options.check, **source.stored_options()}
@@ -106,8 +113,8 @@ def make_plan(
     return Plan(dataset, format_name, stored, listing.classes, splits, remote)
 
 
-def carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:
-    workspace.refuse_strangers()
+def execute_plan(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:
+    workspace.refuse_stray_files()
     just_committed = workspace.complete_commit()
     old, jobs = workspace.finished(), make_jobs(plan, workspace.work)
     fail = options.on_error == "fail"
@@ -121,6 +128,6 @@ def carry_out(plan: Plan, options: Options, workspace: Workspace, engine: Engine
         write_shards(every_job, workspace.work, engine, progress, fail)
     assembly = Assembly(plan, workspace.work)
     manifest = assembly.add_everything(jobs)
-    workspace.refuse_strangers(incoming=assembly.sums)
+    workspace.refuse_stray_files(incoming=assembly.sums)
     workspace.commit(assembly.moves, old)
     return manifest

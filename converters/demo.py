@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from PIL import Image, ImageDraw
 
 from dataprep.core.errors import OutputError
@@ -37,7 +38,7 @@ def _roughen(raw: Path) -> None:
         converted.save(raw / "train" / name, encoding)
     for split in ("train", "val"):
         path = raw / "annotations" / f"instances_{split}.json"
-        document = json.loads(path.read_text())
+        document = msgspec.json.decode(path.read_bytes())
         for shape in document["annotations"]:
             outline = shape["segmentation"][0]
             corners = list(zip(outline[0::2], outline[1::2], strict=True))

@@ -3,22 +3,20 @@
 import dataclasses
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from dataprep.converters.conversion import make_plan
 from dataprep.converters.pipeline.options import Options
 from dataprep.converters.pipeline.plan import Plan
 from dataprep.converters.pipeline.write_loop import make_jobs, staged_sources, write_shards
+from dataprep.converters.sources.registry import make_source, source_type
 from dataprep.core.execution.engines import Engine, run_stage
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.progress import Progress
 from dataprep.core.storage.files import FileSum, writing_to
 from dataprep.core.storage.paths import AnyPath
-
-_NOT_THE_DATASETS = ("seed", "check", "shards", "resharded")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,21 +51,18 @@ class Reproduction:
 
 @contextmanager
 def reproduction(
-    manifest: Manifest, raw: AnyPath, paths: dict[str, Any], engine: Engine, progress: Progress
+    manifest: Manifest, raw: AnyPath, paths: Mapping[str, object], engine: Engine, progress: Progress
 ) -> Iterator[Reproduction]:
     """`paths` has the options that a manifest cannot hold, such as COCO's `annotations`."""
     stored = manifest.options
-    own = {name: value for name, value in stored.items() if name not in _NOT_THE_DATASETS} | paths
-    for split in manifest.splits.values():
-        if "held_out" in split.details:
-            own["val_tiles"] = split.details["held_out"] or "none"
+    source = make_source(manifest.dataset, {**source_type(manifest.dataset).recalled_options(manifest), **paths})
     shards = None if "resharded" in stored else stored["shards"]
     options = Options(
         manifest.format, list(manifest.splits), shards, seed=stored["seed"], on_error="skip", check=stored["check"]
     )
     with tempfile.TemporaryDirectory(prefix="dataprep-") as folder:
         with _no_warnings():
-            plan = make_plan(manifest.dataset, raw, options, own, progress, engine, Path(folder) / "scratch")
+            plan = make_plan(manifest.dataset, source, raw, options, progress, engine, Path(folder) / "scratch")
         yield Reproduction(plan, Path(folder), engine, progress)
 
 

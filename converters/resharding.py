@@ -1,27 +1,30 @@
 """The reshard operation."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Unpack
 
-from dataprep.converters.conversion import carry_out, usable_workspace
-from dataprep.converters.pipeline.options import Options
+from dataprep.converters.conversion import execute_plan, usable_workspace
+from dataprep.converters.pipeline.options import Options, WriteKeywords
 from dataprep.converters.pipeline.plan import Plan, plan_splits
 from dataprep.converters.pipeline.source import Request
 from dataprep.core.errors import UsageError
 from dataprep.core.model.manifest import Manifest, find_manifest
 from dataprep.core.progress import Progress
+from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath, as_path
 from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.registry import get_format
 
 
+@lists_keywords(Options)
 def reshard(
     out: StrPath,
     new: StrPath,
     *,
     subset: float | Mapping[str, float] | None = None,
+    seed: int | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[WriteKeywords],
 ) -> Manifest:
     """Write the records of `out`, ours or another writer's, into the folder `new`, with no raw data.
 
@@ -35,9 +38,9 @@ def reshard(
 
     root, progress = as_path(out).absolute(), progress or Progress()
     workspace, manifest = usable_workspace(out, new), find_manifest(root)
-    if options.get("seed") is None:
-        options["seed"] = manifest.options["seed"] if manifest else 0
-    common, unknown = Options.take_from(options)
+    if seed is None:
+        seed = manifest.options["seed"] if manifest else 0
+    common, unknown = Options.take_from({**options, "seed": seed})
     if unknown or "check" in options:
         raise UsageError(f"reshard has no option {', '.join(unknown) or 'check'}.")
     with common.engine_choice.open() as engine:
@@ -48,7 +51,7 @@ def reshard(
             dataset, stored, listing = source.list_items(request)
         finally:
             progress.finish()
-        splits, remote = plan_splits(listing, common, conventions), isinstance(root, RemotePath)
+        splits, remote = plan_splits(listing, common, get_format(source.format)), isinstance(root, RemotePath)
         plan = Plan(dataset, source.format, stored, listing.classes, splits, remote)
         with workspace.locked():
-            return carry_out(plan, common, workspace, engine, progress)
+            return execute_plan(plan, common, workspace, engine, progress)

@@ -1,11 +1,18 @@
 """The errors that users see. Each message names the file, the item and the remedy."""
 
+import re
 from collections.abc import Iterable
 from numbers import Integral
 
 from dataprep.core.text import printable, redacted
 
 _PROBLEMS_SHOWN = 50
+# A flag in a remedy, with its value if that is one of the usual ones. A whole command stays as it is.
+_FLAG = re.compile(
+    r"(?P<command>dataprep [a-z][^.]*)|(?<!\S)--(?P<name>[a-z-]+)"
+    r"(?: (?P<value>skip|none|apply|npy|[CDHW]{4}|float32|\w+=\d+))?"
+)
+_SWITCHES = ("overwrite", "renumber", "whole", "strict", "deep")
 
 
 class DataprepError(Exception):
@@ -21,7 +28,14 @@ class DataprepError(Exception):
         super().__init__(self.message, self.problems, self.remedy)
 
     def __str__(self) -> str:
-        return self.describe(_PROBLEMS_SHOWN)
+        """The command line prints `describe()`, so this is what a Python caller sees."""
+        keywords = dict.fromkeys(_as_keyword(match) for match in _FLAG.finditer(self.remedy) if not match["command"])
+        return self.describe(_PROBLEMS_SHOWN) + (f"\nIn Python: {', '.join(keywords)}" if keywords else "")
+
+    def spell_as_keywords(self) -> None:
+        """For an operation that has no command."""
+        self.remedy = _FLAG.sub(lambda match: match[0] if match["command"] else _as_keyword(match), self.remedy)
+        self.args = (self.message, self.problems, self.remedy)
 
     def describe(self, limit: int | None = None) -> str:
         """The message, up to `limit` problems and the remedy, safe to print on a terminal."""
@@ -55,9 +69,10 @@ class MissingExtraError(DataprepError, ImportError):
 
 
 class BadItemError(Exception):
-    """One source item cannot become a record. The write loop collects these.
+    """One source item cannot become a record. Raise it in `build`, and the write loop collects it.
 
-    `detail` goes into the ledger, so it must hold nothing that varies between runs or machines.
+    `reason` is a fixed word to count by, such as `damaged-image`. `detail` goes into the ledger, so it must
+    hold nothing that varies between runs or machines.
     """
 
     def __init__(self, reason: str, detail: str) -> None:
@@ -67,6 +82,15 @@ class BadItemError(Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+
+def _as_keyword(flag: re.Match[str]) -> str:
+    name, value = flag["name"].replace("-", "_"), flag["value"]
+    if value and "=" in value:
+        return "{}={{{!r}: {}}}".format(name, *value.split("="))
+    return f"{'splits' if name == 'split' else name}=" + (
+        f'"{value}"' if value else "True" if name in _SWITCHES else "..."
+    )
 
 
 def require_choice(option: str, value: object, choices: Iterable[object]) -> None:

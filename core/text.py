@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 _URL_LOGIN = re.compile(r"://(?:[^/\s:@]*:(?!\d+/)\S*|[^/\s]*)@")  # A password may hold a slash.
 _URL_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*")
+_LONGEST_TEXT, _MOST_SHOWN = 200, 12
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
@@ -60,3 +62,30 @@ def parse_size(text: str) -> int | None:
     number, prefix, binary = match.groups()
     power = " kmgt".index((prefix or " ").lower())
     return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+def shown(value: Any) -> str:
+    """A record's value on one line."""
+    if isinstance(value, bytes | str):
+        text = value if isinstance(value, str) else as_text(value)
+        return (
+            f"<{len(value):,} bytes>"
+            if text is None
+            else repr(text[:_LONGEST_TEXT]) + "..." * (len(text) > _LONGEST_TEXT)
+        )
+    if getattr(value, "ndim", 0) > 1:
+        return f"<{value.dtype} array of {' x '.join(map(str, value.shape))}>"
+    if isinstance(value, list) or hasattr(value, "tolist"):
+        return f"[{abridged(map(shown, value if isinstance(value, list) else value.tolist()), _MOST_SHOWN)}]"
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)
+
+
+def as_text(value: bytes) -> str | None:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def text_of(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

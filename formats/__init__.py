@@ -1,3 +1,5 @@
-"""Containers, as bytes only. Internal: read shards with `dataprep.readers.open_split`."""
+"""Containers, as bytes only. Read shards with `dataprep.readers.open_split`."""
 
-__all__: list[str] = []
+from dataprep.formats.spelling import Conventions
+
+__all__ = ["Conventions"]

@@ -1,5 +1,6 @@
 """What a container must provide to be written, indexed, verified and read."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -12,27 +13,14 @@ from dataprep.core.model.manifest import ShardEntry
 from dataprep.core.model.schema import Record, Schema
 from dataprep.core.storage.files import FileSum
 from dataprep.core.storage.paths import AnyPath
+from dataprep.formats.spelling import Conventions
+from dataprep.formats.stock import StockReader
 
 Span = tuple[AnyPath, int, int]  # A file, an offset and a size.
 Fetch = Callable[[AnyPath, int, int], bytes]
 
 BAD_PAYLOAD = "payload checksum is wrong"
 REFETCH = "Restore the file from a copy, or write it again."
-
-
-class Conventions(NamedTuple):
-    """What a container's stock readers expect. Sources consult this, never the container itself.
-
-    `dialect` names whose keys and label bases apply. `arrays` asks for decoded pixels in place of
-    encoded files. `rgb_only` says that grayscale JPEGs are misread. `neighbouring_files` says that
-    a rank gets a run of shards, and not every so-manyeth. `first_label` is that of ImageNet's first class.
-    """
-
-    dialect: str
-    arrays: bool = False
-    rgb_only: bool = False
-    neighbouring_files: bool = False
-    first_label: int = 0
 
 
 class Units(msgspec.Struct):
@@ -123,8 +111,15 @@ class ShardReader(Protocol):
 
 
 class Format(Protocol):
+    """`file_name` matches the names that its shards have, from any writer."""
+
     name: str
     conventions: Conventions
+    file_name: re.Pattern[str]
+    stock_readers: tuple[StockReader, ...]
+
+    def shard_bounds(self, records: int, shards: int) -> list[int]:
+        """The longer shards lie so that a stock reader's ranks, if they divide the shards, differ by one at most."""
 
     def shard_files(self, split: str, number: int, total: int, schema: Schema) -> tuple[str, ...]:
         """The final paths of one shard's files."""
@@ -153,10 +148,12 @@ class Format(Protocol):
         """What a stock reader must be told about this split, if anything."""
 
 
+def record_checksum(digests: Sequence[bytes]) -> str:
+    """A record's hash: that of its payload or, across several files, of their digests."""
+    return digests[0].hex() if len(digests) == 1 else hexdigest(b"".join(digests))
+
+
 def record_checksums(files: Sequence[Units], schema: Schema) -> list[str]:
-    """Each record's hash: that of its payload or, across several files, of their digests."""
     if schema.record_per_file:
         return [hexdigest(b"".join(digest for units in files for digest in units.digests))]
-    if len(files) == 1:
-        return [digest.hex() for digest in files[0].digests]
-    return [hexdigest(b"".join(row)) for row in zip(*(units.digests for units in files), strict=False)]
+    return list(map(record_checksum, zip(*(units.digests for units in files), strict=False)))

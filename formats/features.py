@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dataprep.core.model.schema import Record, Schema
+from dataprep.core.model.schema import Field, Record, Schema
 from dataprep.formats.base import DamagedRecordError
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
@@ -23,6 +23,7 @@ _FLOAT_CODES = {"float32": ("f", _FIXED32), "float64": ("d", _FIXED64)}
 _ONE_BYTE = [bytes([number]) for number in range(128)]
 _SHORT_BYTES = 128
 _HEAD_BYTES = 400
+_LONG_RUN_BYTES = 256
 _WRAPPER = re.compile(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]")
 _SHORT_ENTRY = re.compile(rb"\n([\x00-\x7f])\n([\x00-\x7f])")
 _MASK64 = (1 << 64) - 1
@@ -35,6 +36,10 @@ class Feature(NamedTuple):
     values: list[Any]
 
 
+class Run(bytes):
+    """A list of numbers as it lies in the payload. NumPy makes and reads a long one far faster than a loop does."""
+
+
 class FeatureCodec:
     """`kinds` gives each type's field number. `wrapped` nests the map one level deeper, as Example does."""
 
@@ -44,6 +49,19 @@ class FeatureCodec:
         self._wrapped = wrapped
         # Most entries, such as labels, sizes and empty lists, repeat from record to record.
         self._short_entry = lru_cache(1 << 14)(lambda name, dtype, *values: b"".join(self._entry(name, dtype, values)))
+
+    def holds_as_it_is(self, field: Field) -> bool:
+        return field.dtype in self._tags and len(field.shape) <= 1
+
+    def carrier(self, field: Field) -> str:
+        """The type of list that holds a field's values. For an array of numbers, `bytes` means its memory."""
+        if field.dtype in self._tags:
+            return field.dtype
+        if field.dtype == "float64" and field.shape in ((), (None,)):  # What Python's floats become.
+            return "float32"
+        if field.shape or field.dtype == "str" or "complex" in field.dtype:
+            return "bytes"
+        return "float32" if "float" in field.dtype else "int64"
 
     def encode(self, schema: Schema, record: Record) -> bytes:
         """Every key of the schema, in its order. An empty list keeps its type."""
@@ -70,10 +88,12 @@ class FeatureCodec:
         head = key + _varint(len(list_head) + size) + list_head
         return [b"\n" + _varint(len(head) + size) + head, *body]
 
-    def decode(self, payload: bytes | memoryview, keys: Collection[str] | None = None) -> dict[str, Feature]:
-        """All features, or those in `keys`. The last of a repeated key wins."""
+    def decode(
+        self, payload: bytes | memoryview, keys: Collection[str] | None = None, runs: bool = False
+    ) -> dict[str, Feature]:
+        """All features, or those in `keys`. The last of a repeated key wins. With `runs`, a long list is one Run."""
         return {
-            key: self._decode_feature(payload, start, end)
+            key: self._decode_feature(payload, start, end, runs)
             for key, start, end in self._entries(payload)
             if keys is None or key in keys
         }
@@ -116,14 +136,23 @@ class FeatureCodec:
                 except UnicodeDecodeError:
                     raise DamagedRecordError("a key is not UTF-8 text") from None
 
-    def _decode_feature(self, data: bytes | memoryview, start: int, end: int) -> Feature:
+    def _decode_feature(self, data: bytes | memoryview, start: int, end: int, runs: bool = False) -> Feature:
         feature = Feature(None, [])
+        if runs and end - start > _LONG_RUN_BYTES and (whole := self._as_one_run(data, start, end)):
+            return whole
         for number, wire, list_start, list_end in _fields(data, start, end):
             if wire == _DELIMITED and (dtype := self._dtypes.get(number)):
                 if dtype != feature.dtype:
                     feature = Feature(dtype, [])
                 feature.values.extend(_decode_list(dtype, data, list_start, list_end))
         return feature
+
+    def _as_one_run(self, data: bytes | memoryview, start: int, end: int) -> Feature | None:
+        number, wire, at, stop = next(_fields(data, start, end))
+        if (dtype := self._dtypes.get(number, "bytes")) == "bytes" or wire != _DELIMITED or not at < stop == end:
+            return None
+        number, wire, at, stop = next(_fields(data, at, stop))
+        return Feature(dtype, [Run(data[at:stop])]) if (number, wire, stop) == (1, _DELIMITED, end) else None
 
 
 def _varint(number: int) -> bytes:
@@ -150,6 +179,8 @@ def _encode_list(dtype: str, values: Sequence[Any]) -> list[bytes]:
         return [chunk for value in values for chunk in (b"\n" + _varint(len(value)), value)]
     if not len(values):
         return []
+    if type(values) is Run:
+        return [b"\n" + _varint(len(values)), values]
     if dtype in _FLOAT_CODES:
         run = struct.pack(f"<{len(values)}{_FLOAT_CODES[dtype][0]}", *values)
     elif type(values) is list and type(values[0]) is int and 0 <= min(values) <= max(values) < 128:

@@ -1,11 +1,13 @@
 """What TFRecord and OFRecord share: feature maps back to back, each behind its length."""
 
+import re
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, count
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.hashing import Hasher, crc32c, digest
@@ -17,7 +19,6 @@ from dataprep.core.storage.paths import AnyPath, read_fully
 from dataprep.formats.base import (
     BAD_PAYLOAD,
     REFETCH,
-    Conventions,
     DamagedRecordError,
     Fault,
     Fetch,
@@ -30,13 +31,27 @@ from dataprep.formats.base import (
 from dataprep.formats.checksums import checksums_path, decode_checksums, encode_checksums
 from dataprep.formats.dali_index import decode_index, encode_index, index_path
 from dataprep.formats.features import FeatureCodec
+from dataprep.formats.spelling import Conventions
+from dataprep.formats.stock import StockReader, longer_shards_first
+
+if TYPE_CHECKING:
+    from dataprep.formats.values import RecordDecoder
 
 
 class FramedFormat(ABC):
-    """A record is a header that starts with the payload's length, the payload, and a footer."""
+    """A record is a header that starts with the payload's length, the payload, and a footer.
+
+    Such files describe themselves, so another writer's can be read too. A `compressible` one may have gone through
+    gzip or zlib as a whole. `empty_harm` says what an empty file does to stock readers, if anything.
+    """
 
     name: str
+    title: str
     conventions: Conventions
+    file_name: re.Pattern[str]
+    stock_readers: tuple[StockReader, ...]
+    compressible = False
+    empty_harm = ""
     codec: FeatureCodec
     header_size: int
     footer_size: int
@@ -57,6 +72,22 @@ class FramedFormat(ABC):
 
     @abstractmethod
     def shard_files(self, split: str, number: int, total: int, schema: Schema) -> tuple[str, ...]: ...
+
+    def shard_bounds(self, records: int, shards: int) -> list[int]:
+        return longer_shards_first(records, shards)
+
+    def encoder(self, schema: Schema) -> Callable[[Record], bytes]:
+        if all(self.codec.holds_as_it_is(field) and not field.optional for field in schema.fields):
+            return partial(self.codec.encode, schema)
+        from dataprep.formats.values import encode_typed  # It imports NumPy, as the next one does.
+
+        return partial(encode_typed, self.codec, schema)
+
+    def decoder(self, schema: Schema | None) -> "RecordDecoder":
+        # Deferred because NumPy alone takes longer to import than a small dataset takes to verify.
+        from dataprep.formats.values import RecordDecoder
+
+        return RecordDecoder(self.codec, schema)
 
     @property
     def has_checksums(self) -> bool:
@@ -193,11 +224,11 @@ def join_id(values: list[object]) -> str | None:
 
 class _Writer:
     def __init__(self, container: FramedFormat, file: SyncedFile, schema: Schema) -> None:
-        self._container, self._file, self._schema = container, file, schema
+        self._container, self._file, self._encode = container, file, container.encoder(schema)
         self._units = Units()
 
     def write(self, record: Record | bytes) -> None:
-        payload = record if isinstance(record, bytes) else self._container.codec.encode(self._schema, record)
+        payload = record if isinstance(record, bytes) else self._encode(record)
         if len(payload) > MAX_RECORD_BYTES:
             raise BadItemError("too-large", f"its record would be over the limit of {MAX_RECORD_BYTES:,} bytes")
         crc, start = crc32c(payload), self._file.size
@@ -220,13 +251,10 @@ class _Reader:
         crcs: Sequence[int] | None,
         fetch: Fetch,
     ) -> None:
-        # Deferred because it imports NumPy, which alone takes longer than verifying a small dataset.
-        from dataprep.formats.values import RecordShaper
-
         self._container, self._path, self._fetch = container, path, fetch
         self._offsets = array("q", accumulate(sizes, initial=0))
         self._crcs = None if crcs is None else array("L", crcs)
-        self._shaper = RecordShaper(schema)
+        self._decode = container.decoder(schema)
 
     def spans(self, number: int) -> list[Span]:
         return [(self._path, self._offsets[number], self._offsets[number + 1] - self._offsets[number])]
@@ -250,4 +278,4 @@ class _Reader:
         crc = crc32c(payload)
         if not frame.endswith(container.footer(crc)) or (self._crcs and self._crcs[number] != crc):
             raise DamagedRecordError(BAD_PAYLOAD)
-        return self._shaper.shape(container.codec.decode(payload, keys))
+        return self._decode(payload, keys)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 _MAGIC = b"\x93NUMPY\x01\x00"
 # Fixed, so that a header can be corrected in place. It is also the length that np.save gives these arrays.
 HEADER_BYTES = 128
+BAD_HEADER = "its npy header is damaged"
 _TEXT = re.compile(
     rb"\{'descr': '([<|][biufS]([1-9]\d{0,4}))', 'fortran_order': False, 'shape': \((\d+,|\d+(?:, \d+)+)\), \} *\n"
 )

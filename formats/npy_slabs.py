@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from dataprep.core.hashing import Hasher, crc32c, digest
+from dataprep.core.model.arrays import bytes_of
 from dataprep.core.storage.files import FileSum, NewFile
 from dataprep.core.storage.paths import AnyPath
 from dataprep.formats.base import Units
-from dataprep.formats.npy import bytes_of
 from dataprep.formats.npy_header import HEADER_BYTES, NpyHeader
 
 

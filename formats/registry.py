@@ -1,15 +1,17 @@
 """The formats by name."""
 
-import importlib
-
 from dataprep.core.errors import DataError
+from dataprep.formats import npy, ofrecord, tfrecord
 from dataprep.formats.base import Format
+from dataprep.formats.framed import FramedFormat
 
-FORMAT_NAMES = ("tfrecord", "ofrecord", "npy")
+_ALL: tuple[Format, ...] = (tfrecord.FORMAT, ofrecord.FORMAT, npy.FORMAT)
+
+FORMATS = {container.name: container for container in _ALL}
+FRAMED_FORMATS = {container.name: container for container in _ALL if isinstance(container, FramedFormat)}
 
 
 def get_format(name: str) -> Format:
-    if name not in FORMAT_NAMES:
+    if name not in FORMATS:
         raise DataError(f"The format {name!r} is not known to this release.", remedy="Upgrade dataprep.")
-    container: Format = importlib.import_module(f"dataprep.formats.{name}").FORMAT
-    return container
+    return FORMATS[name]

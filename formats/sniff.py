@@ -4,12 +4,13 @@ import re
 
 from dataprep.core.errors import DataError
 from dataprep.core.storage.paths import AnyPath, read_range
-from dataprep.formats import ofrecord, tfrecord
 from dataprep.formats.compressed import compression_of
 from dataprep.formats.framed import FramedFormat
+from dataprep.formats.registry import FORMATS, FRAMED_FORMATS
 
-_OFRECORD_NAME = re.compile(r"^part-\d+$|\.ofrecords?$", re.IGNORECASE)
-_TFRECORD_NAME = re.compile(r"(\.(tfr(ec(ords?)?)?|record)(-\d+)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$", re.IGNORECASE)
+READABLE_TITLES = " or ".join(container.title for container in FRAMED_FORMATS.values())
+COMPRESSED_FORMAT = next(container for container in FRAMED_FORMATS.values() if container.compressible)
+
 _SIGNATURES = {
     b"\xff\xd8\xff": "a JPEG image",
     b"\x89PNG": "a PNG image",
@@ -34,16 +35,19 @@ class CompressedError(NotARecordFileError):
 
 
 def format_by_name(name: str) -> FramedFormat | None:
-    if _OFRECORD_NAME.search(name):
-        return ofrecord.FORMAT
-    return tfrecord.FORMAT if _TFRECORD_NAME.search(name) else None
+    return next((each for each in reversed(FRAMED_FORMATS.values()) if each.file_name.search(name)), None)
+
+
+def needs_manifest(name: str) -> bool:
+    """Whether a file is named as a shard that can only be read as a part of one of our outputs."""
+    return any(each.file_name.search(name) for each in FORMATS.values() if each.name not in FRAMED_FORMATS)
 
 
 def sniff(path: AnyPath) -> FramedFormat:
     """A file named like a shard whose start is unknown bytes counts as a damaged one."""
     head, size = read_range(path, 0, _HEAD_BYTES), path.stat().st_size
     # A valid length goes first: a plain TFRecord can start with gzip's or zlib's magic.
-    for container in (tfrecord.FORMAT, ofrecord.FORMAT):
+    for container in FRAMED_FORMATS.values():
         if container.starts_file(head, size):
             return container
     if compression := compression_of(head):
@@ -58,6 +62,6 @@ def sniff(path: AnyPath) -> FramedFormat:
     if named and not kind:
         return named
     raise NotARecordFileError(
-        f"it is {kind or ('unknown binary data' if head else 'empty')}, not a TFRecord or OFRecord file",
+        f"it is {kind or ('unknown binary data' if head else 'empty')}, not a {READABLE_TITLES} file",
         remedy="Leave it out, or fetch the real shard.",
     )

@@ -1,10 +1,14 @@
 """TFRecord: uint64 length, its masked CRC, a tf.train.Example, its masked CRC. All little-endian."""
 
+import re
+
 from dataprep.core.hashing import crc32c
 from dataprep.core.model.schema import Schema
-from dataprep.formats.base import Conventions, DamagedRecordError
+from dataprep.formats.base import DamagedRecordError
 from dataprep.formats.features import FeatureCodec
 from dataprep.formats.framed import FramedFormat
+from dataprep.formats.spelling import TENSORFLOW_PREFIX, Conventions
+from dataprep.formats.stock import StockReader, alternate_files, runs_of_records
 
 
 def _masked(crc: int) -> bytes:
@@ -13,7 +17,14 @@ def _masked(crc: int) -> bytes:
 
 class TFRecord(FramedFormat):
     name = "tfrecord"
-    conventions = Conventions("tensorflow", first_label=1)  # 0 is for a background class that no image has.
+    title = "TFRecord"
+    conventions = Conventions(TENSORFLOW_PREFIX, first_label=1)  # 0 is for a background class that no image has.
+    file_name = re.compile(r"(?i)(\.(tfr(ec(ords?)?)?|record)(-\d+)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$")
+    stock_readers: tuple[StockReader, ...] = (
+        StockReader("tf.data, sharded by file", alternate_files, "files", harm="hang, or drop records"),
+        StockReader("DALI's readers.tfrecord", runs_of_records, "records", pads=True),
+    )
+    compressible = True
     codec = FeatureCodec({"bytes": 1, "float32": 2, "int64": 3}, wrapped=True)
     header_size = 12
     footer_size = 4

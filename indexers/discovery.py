@@ -11,11 +11,18 @@ from dataprep.core.model.manifest import has_ledger
 from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split, split_order
 from dataprep.core.storage.paths import AnyPath, for_each, read_range, relative_name, walk_files
 from dataprep.core.text import abridged
-from dataprep.formats import tfrecord
 from dataprep.formats.base import DamagedRecordError
 from dataprep.formats.compressed import inflated
 from dataprep.formats.dali_index import INDEX_FOLDER, decode_index, index_path
-from dataprep.formats.sniff import CompressedError, NotARecordFileError, format_by_name, sniff
+from dataprep.formats.sniff import (
+    COMPRESSED_FORMAT,
+    READABLE_TITLES,
+    CompressedError,
+    NotARecordFileError,
+    format_by_name,
+    needs_manifest,
+    sniff,
+)
 
 _NEVER_SHARDS = (".idx", ".crc", ".json", ".jsonl", ".txt", ".md", ".csv", ".pbtxt", ".jpg", ".jpeg", ".png")
 _INDEX_START = re.compile(rb"0 \d+\r?\n")
@@ -30,23 +37,23 @@ def is_shard(path: AnyPath) -> bool:
     if path.name.lower().endswith(_NEVER_SHARDS):
         return False
     try:
-        if path.suffix == ".npy":  # Another writer's have nothing to index or check; ours have a manifest.
+        if needs_manifest(path.name):  # Another writer's have nothing to index or check.
             return has_ledger(path.absolute().parent.parent)
         if format_by_name(path.name):
             # NVIDIA's scripts give an index the name of its shard, in another folder.
             return not _INDEX_START.match(read_range(path, 0, 24))
         return path.is_file() and bool(sniff(path))
     except CompressedError:
-        return _starts_as_tfrecord(path)
+        return _inflates_to_shard(path)
     except NotARecordFileError:
         return False
     except OSError:
         return format_by_name(path.name) is not None
 
 
-def _starts_as_tfrecord(compressed: AnyPath) -> bool:
+def _inflates_to_shard(compressed: AnyPath) -> bool:
     with suppress(DamagedRecordError), compressed.open("rb") as file:
-        return tfrecord.FORMAT.starts_file(inflated(file).read(12), 0)
+        return COMPRESSED_FORMAT.starts_file(inflated(file).read(12), 0)
     return False
 
 
@@ -54,7 +61,7 @@ def would_be_read_as_shard(out: AnyPath, name: str, splits: Iterable[str]) -> bo
     """Whether a file in one of our folders falls to the globs that stock readers use."""
     globbed = tuple({*splits, "train", "val"})
     if "/" in name.removeprefix(f"{INDEX_FOLDER}/"):
-        return name.endswith((".npy", ".idx")) or is_shard(out / name)
+        return name.endswith(".idx") or needs_manifest(name) or is_shard(out / name)
     return name.removeprefix(f"{INDEX_FOLDER}/").startswith(globbed) or is_shard(out / name)
 
 
@@ -72,12 +79,13 @@ def find_shards(folder: AnyPath) -> list[AnyPath]:
         raise DataError(f"{error.filename} cannot be listed: {error.strerror}.") from None
     shards = select_shards(paths)
     if outputs := sorted(
-        {shard.absolute().parent.parent for shard in shards if shard.suffix == ".npy"} - {folder.absolute()}, key=str
+        {shard.absolute().parent.parent for shard in shards if needs_manifest(shard.name)} - {folder.absolute()},
+        key=str,
     ):
-        raise DataError(f"The npy files in {folder} belong to {abridged(outputs)}.", remedy="Give that whole output.")
+        raise DataError(f"The shards in {folder} belong to {abridged(outputs)}.", remedy="Give that whole output.")
     if not shards:
         raise DataError(
-            f"{folder} holds no TFRecord or OFRecord files.",
+            f"{folder} holds no {READABLE_TITLES} files.",
             remedy="Give a folder that dataprep convert wrote, or one that holds shards.",
         )
     return shards
@@ -123,7 +131,7 @@ def numbering_gaps(shards: Iterable[AnyPath]) -> Iterator[tuple[AnyPath, str]]:
             first = _first_number(pattern, total, present)
             end = min(max(present) if total is None else first + total, _MOST_SHARDS)
             if missing := [number for number in range(first, end) if number not in present]:
-                yield pattern, f"the series lacks number{'s' * (len(missing) > 1)} {abridged(missing)}"
+                yield pattern, f"the series lacks number{'s' if len(missing) > 1 else ''} {abridged(missing)}"
 
 
 def _first_number(pattern: AnyPath, total: int | None, present: set[int]) -> int:

@@ -10,7 +10,7 @@ from dataprep.core.storage.paths import AnyPath, StrPath, as_path, for_each, loc
 from dataprep.formats.base import REFETCH
 from dataprep.formats.dali_index import decode_index, encode_index, index_path
 from dataprep.formats.registry import get_format
-from dataprep.formats.sniff import NotARecordFileError, sniff
+from dataprep.formats.sniff import NotARecordFileError, needs_manifest, sniff
 from dataprep.indexers.discovery import find_index, find_shards, group_by_split, is_shard, numbering_gaps
 from dataprep.indexers.scanning import REBUILD, read_if_intact
 from dataprep.indexers.split import OpenShard, Split
@@ -39,7 +39,7 @@ def open_splits(path: StrPath) -> dict[str, Split]:
 
 def _openers(path: StrPath) -> dict[str, Callable[[], Split]]:
     root = as_path(path).absolute()
-    if root.is_file() and is_shard(root) and root.suffix != ".npy":
+    if root.is_file() and is_shard(root) and not needs_manifest(root.name):
         [name] = group_by_split([root], root.parent)
         return {name: partial(_open_foreign, root.parent, name, [root], whole=False)}
     if not root.is_dir():

@@ -15,16 +15,12 @@ from dataprep.formats.checksums import checksums_path, decode_checksums
 from dataprep.formats.dali_index import decode_index, index_path
 from dataprep.formats.registry import get_format
 from dataprep.formats.sniff import NotARecordFileError, sniff
+from dataprep.formats.spelling import CUSTOMARY_IDS
 
 REBUILD = "Run the same convert command again to rebuild this shard."
 
 # Below these, starting a process takes longer than it saves.
 _SMALL_SCAN_BYTES, _SMALL_DECODE_BYTES = 384 << 20, 16 << 20
-# COCO's id, and ImageNet's in either dialect. A record's id is made of those that it has.
-CUSTOMARY_IDS = (
-    *("image/source_id", "image/class/label", "image/filename"),
-    *("source_id", "class/label", "filename"),
-)
 
 
 class Scanner:

@@ -12,14 +12,22 @@ from typing import Any, NamedTuple, SupportsIndex, overload
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence
-from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.manifest import Manifest, SplitEntry
 from dataprep.core.model.schema import Record, Schema
 from dataprep.core.storage.paths import AnyPath, for_each, version_of
 from dataprep.core.storage.remote import RemotePath
-from dataprep.formats.base import DamagedRecordError, ShardReader, Span, locate
+from dataprep.formats.base import DamagedRecordError, Format, ShardReader, Span, locate
 from dataprep.formats.registry import get_format
 from dataprep.indexers.cache import cached_copy
 from dataprep.indexers.fetching import Fetcher
+
+
+class UnreadableRecordError(DataError):
+    """`problem` is the message without the record's place."""
+
+    def __init__(self, where: str, problem: str, remedy: str) -> None:
+        super().__init__(f"{where}: {problem}.", (), remedy)
+        self.problem, self.args = problem, (where, problem, remedy)
 
 
 class OpenShard(NamedTuple):
@@ -86,11 +94,22 @@ class Split(Sequence[Record]):
             record = self._reader(shard_number).read(number, keys)
         except DamagedRecordError as error:
             where = locate(error.path or shard.paths[0], number, error.offset)
-            raise DataError(f"{where}: {error}.", remedy=self._remedy) from None
+            raise UnreadableRecordError(where, str(error), self._remedy) from None
         except OSError as error:
             where = locate(error.filename or shard.paths[0], number, None)
-            raise DataError(f"{where}: it cannot be read ({error.strerror}).", remedy=self._remedy) from None
+            raise UnreadableRecordError(where, f"it cannot be read ({error.strerror})", self._remedy) from None
         return record | shard.details if shard.details and keys is None else record
+
+    @property
+    def entry(self) -> SplitEntry:
+        """The manifest's account of this split. Raises DataError for another writer's shards."""
+        if self.manifest is None:
+            raise DataError(f"The split {self.name} has no manifest.", remedy="Give a folder that dataprep wrote.")
+        return self.manifest.splits[self.name]
+
+    @property
+    def container(self) -> Format:
+        return get_format(self.shards[0].format)
 
     @property
     def is_remote(self) -> bool:
@@ -137,7 +156,7 @@ class Split(Sequence[Record]):
     def fingerprint(self) -> str:
         """A hash that changes with the records or their order. For other writers' shards, names and sizes stand in."""
         if self.manifest:
-            files = (file for shard in self.manifest.splits[self.name].shards for file in shard.files)
+            files = (file for shard in self.entry.shards for file in shard.files)
             return hash_sequence(self.manifest.files[file].hash.encode() for file in files)
         return hash_sequence(os.fsencode(shard.paths[0].name) + shard.sidecars[0] for shard in self.shards)
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 from dataprep.core.errors import DataError
 from dataprep.core.storage.paths import AnyPath
-from dataprep.formats import tfrecord
 from dataprep.formats.base import REFETCH, DamagedRecordError, locate
 from dataprep.formats.compressed import inflated
 from dataprep.formats.features import Feature
 from dataprep.formats.framed import FramedFormat
-from dataprep.formats.sniff import CompressedError, NotARecordFileError, sniff
+from dataprep.formats.sniff import COMPRESSED_FORMAT, CompressedError, NotARecordFileError, sniff
 
 
 class RecordFile:
@@ -17,7 +16,7 @@ class RecordFile:
 
     def __init__(self, path: AnyPath) -> None:
         self.path, self.compressed = path, False
-        self.container: FramedFormat = tfrecord.FORMAT
+        self.container: FramedFormat = COMPRESSED_FORMAT
         try:
             self.container = sniff(path)
         except CompressedError:

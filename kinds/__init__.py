@@ -1,3 +1,20 @@
-"""What records mean."""
+"""What records mean, and the layouts that give them. Each built-in kind is a module here, such as `detection`."""
 
-__all__: list[str] = []
+from dataprep.kinds.cards import Bars, Box, Card, Picture, Point, Sizes
+from dataprep.kinds.kind import Caution, Check, Context, Kind, Witness
+from dataprep.kinds.registry import Layout
+
+__all__ = [
+    "Bars",
+    "Box",
+    "Card",
+    "Caution",
+    "Check",
+    "Context",
+    "Kind",
+    "Layout",
+    "Picture",
+    "Point",
+    "Sizes",
+    "Witness",
+]

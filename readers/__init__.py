@@ -6,6 +6,7 @@ from dataprep.readers.classification.reader import ImageNetReader
 from dataprep.readers.detection.reader import CocoReader
 from dataprep.readers.frameworks.dali_arguments import dali_reader_arguments
 from dataprep.readers.plan import EpochPlan, Step
+from dataprep.readers.records.reader import RecordReader
 from dataprep.readers.segmentation.dataset import InriaDataset
 from dataprep.readers.segmentation.reader import InriaReader
 from dataprep.readers.segmentation.stitching import stitch_tiles, write_predictions
@@ -17,6 +18,7 @@ __all__ = [
     "ImageNetReader",
     "InriaDataset",
     "InriaReader",
+    "RecordReader",
     "Split",
     "Step",
     "VolumeReader",

@@ -7,7 +7,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NotRequired, Self, TypedDict, cast
 
 import msgspec
 import numpy as np
@@ -16,29 +16,52 @@ from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.execution.engines import worker_count
 from dataprep.core.extras import import_extra
 from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.schema import Record, Value
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.model.statistics import Statistics
 from dataprep.core.storage.paths import StrPath
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
+from dataprep.kinds.registry import kind_of
 from dataprep.readers.frameworks.exit_guard import guard_exit, guarded
 from dataprep.readers.frameworks.launcher import find_place
-from dataprep.readers.frameworks.outputs import make_output, shared_with_tensorflow
+from dataprep.readers.frameworks.outputs import as_element, make_output, spec_of
 from dataprep.readers.plan import EpochPlan, Shuffle, Step
 from dataprep.readers.state import STATE_VERSION, State, load_state
 
-Batch = dict[str, Any]
+Batch = dict[str, Value]
 Batches = Generator[tuple[Step, Batch], None, None]
 Shapes = dict[str, tuple[tuple[int, ...], str]]
-Transform = Callable[[dict[str, Any], np.random.Generator], dict[str, Any]]
+Transform = Callable[[Record, np.random.Generator], Record]
 
-_READER_NAMES = {"coco": "CocoReader", "imagenet": "ImageNetReader", "inria": "InriaReader", "volumes": "VolumeReader"}
+
+class ReaderKeywords(TypedDict):
+    """The keywords of every reader."""
+
+    batch_size: int
+    seed: NotRequired[int]
+    training: NotRequired[bool | None]
+    shuffle: NotRequired[Shuffle | bool | None]
+    rank: NotRequired[int | None]
+    world_size: NotRequired[int | None]
+    device: NotRequired[object]
+    workers: NotRequired[int | None]
+    dtype: NotRequired[object]
+    drop_last: NotRequired[bool]
+    limit: NotRequired[int | None]
+    repeat: NotRequired[bool]
+    cache: NotRequired[StrPath | None]
+    synthetic: NotRequired[bool]
+    replicate: NotRequired[bool]
+    transform: NotRequired[Transform | None]
+    output: NotRequired[str | None]
 
 
 class Reader(ABC):
     """One pass is one epoch. Each batch is a dict, with `index` and `valid` beside the reader's own keys."""
 
     dataset_name: ClassVar[str]
+    _kind: ClassVar[str | None] = None  # The one kind that it reads, if it is particular.
     least_workers: ClassVar[int] = 1
     _reads_whole_records: ClassVar[bool] = False  # In this process, and so they can be fetched ahead.
 
@@ -55,7 +78,7 @@ class Reader(ABC):
         world_size: int | None = None,
         device: object = None,
         workers: int | None = None,
-        dtype: Any = "float32",
+        dtype: object = "float32",
         drop_last: bool = False,
         limit: int | None = None,
         repeat: bool = False,
@@ -67,7 +90,7 @@ class Reader(ABC):
         **unknown: object,
     ) -> None:
         for name in unknown:
-            known = [each for kind in (type(self), Reader) for each in inspect.signature(kind).parameters]
+            known = [each for owner in (type(self), Reader) for each in inspect.signature(owner).parameters]
             close = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, known, 1))
             raise UsageError(f"{type(self).__name__} has no keyword {name}.{close}")
         if path is None and not (synthetic and limit):
@@ -75,10 +98,11 @@ class Reader(ABC):
         if limit is not None:
             limit = require_whole("limit", limit, 1)
         self._split = None if path is None else _open(path, split, cache)
-        if self._split and (manifest := self._split.manifest) and manifest.dataset != self.dataset_name:
+        manifest = self._split.manifest if self._split else None
+        if self._kind and manifest and (kind := kind_of(manifest)).name != self._kind:
             raise UsageError(
                 f"{path} holds {manifest.dataset}, which {type(self).__name__} does not read.",
-                remedy=f"Use {_READER_NAMES.get(manifest.dataset, 'open_split')}.",
+                remedy=f"Use {kind.reader.rpartition(':')[2]}.",
             )
         self._keeps_in_memory = cache == "memory"
         self.training = canonical_split(split) == "train" if training is None else training
@@ -107,8 +131,18 @@ class Reader(ABC):
         """Each step with its batch, in order. Closing the generator must end every thread."""
 
     @abstractmethod
-    def _shapes(self) -> Shapes:
-        """The shape and dtype of one sample, for each of the reader's own keys."""
+    def _shapes(self) -> Mapping[str, tuple[tuple[int | None, ...], str]]:
+        """The shape and dtype of one sample, for each of the reader's own keys. A first side of None varies."""
+
+    @classmethod
+    def _fitting_crop(cls, split: Split) -> int | None:
+        """The usual crop, or the largest that the records allow. None where whole records make a batch."""
+        return None
+
+    @classmethod
+    def _natural_size(cls, split: Split, crop: int | None) -> int:
+        """The samples in an epoch, when no keyword but `crop` is given."""
+        return len(split)
 
     def _epoch_size(self) -> int | None:
         return len(self._split) if self._split else None
@@ -118,9 +152,10 @@ class Reader(ABC):
         return self._split.fingerprint if self._split else "synthetic"
 
     def _synthetic_batch(self) -> Batch:
-        return {key: np.zeros((self._plan.batch_size, *shape), dtype) for key, (shape, dtype) in self._shapes().items()}
+        shapes = cast(Shapes, self._shapes())
+        return {key: np.zeros((self._plan.batch_size, *shape), dtype) for key, (shape, dtype) in shapes.items()}
 
-    def _structured(self, flat: dict[str, Any]) -> Any:
+    def _structured(self, flat: Batch) -> object:
         """A batch, or its signature, as an element of `as_dataset`."""
         return flat
 
@@ -132,8 +167,7 @@ class Reader(ABC):
     @property
     def statistics(self) -> dict[str, Statistics]:
         """The manifest's channel statistics for this split, by field."""
-        manifest = self._split and self._split.manifest
-        return manifest.splits[self._split.name].statistics if manifest and self._split else {}
+        return self._split.entry.statistics if self._split and self._split.manifest else {}
 
     @property
     def device(self) -> str:
@@ -194,7 +228,7 @@ class Reader(ABC):
         require_whole("step", step, 0, len(dataclasses.replace(self._plan, **place)))
         resumed_epoch, finished_epochs = self._plan.epoch, set[int]()
 
-        def generate() -> Generator[Any, None, None]:
+        def generate() -> Generator[object, None, None]:
             plan = dataclasses.replace(self._plan, **place)
             if plan.epoch in finished_epochs:
                 plan.start = 0
@@ -203,13 +237,11 @@ class Reader(ABC):
             with closing(self._batches(plan, on_host=True)) as batches:
                 for done, batch in batches:
                     batch |= {"index": done.index, "valid": done.valid}
-                    yield self._structured({key: shared_with_tensorflow(tf, array) for key, array in batch.items()})
+                    yield self._structured({key: as_element(tf, batch[key], *form) for key, form in shapes.items()})
             finished_epochs.add(plan.epoch)
 
-        shapes = self._shapes() | {"index": ((), "int64"), "valid": ((), "bool")}
-        signature = {
-            key: tf.TensorSpec((self._plan.batch_size, *shape), dtype) for key, (shape, dtype) in shapes.items()
-        }
+        shapes = {**self._shapes(), "index": ((), "int64"), "valid": ((), "bool")}
+        signature = {key: spec_of(tf, self._plan.batch_size, *form) for key, form in shapes.items()}
         guard_exit()
         dataset = tf.data.Dataset.from_generator(
             lambda: guarded(generate()), output_signature=self._structured(signature)
@@ -275,6 +307,6 @@ def _open(path: StrPath, split: str, cache: StrPath | None) -> Split:
     return opened
 
 
-def _dtype_name(dtype: Any) -> str:
+def _dtype_name(dtype: object) -> str:
     """From a name, or NumPy's, PyTorch's or TensorFlow's type."""
     return str(getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)).removeprefix("torch.")

@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from dataprep.core.model.schema import Record
-from dataprep.core.text import abridged, counted, format_size
+from dataprep.core.text import abridged, as_text, counted, format_size, shown
 from dataprep.reports.inspection import SAMPLED_RECORDS, Inspection, SplitFacts
 
-_LONGEST_TEXT = 200
-_MOST_SHOWN = 12
 _MOST_IN_JSON = 1 << 16
 
 
@@ -26,7 +24,9 @@ def inspection_lines(inspection: Inspection) -> Iterator[str]:
         yield f"schema of {', '.join(names)}"
         width = max((len(field.name) for field in schema), default=0)
         for field in schema:
-            shape = "[" + ", ".join(str(side or "*") for side in field.shape) + "]" if field.shape else ""
+            shape = (
+                "[" + ", ".join("*" if side is None else str(side) for side in field.shape) + "]" if field.shape else ""
+            )
             yield f"  {field.name:<{width}}  {field.dtype + shape:<12}  {field.meaning}".rstrip()
     if classes := inspection.classes:
         yield f"{counted(len(classes), 'classes')}: {abridged((f'{each.label} {each.name!r}' for each in classes), 8)}"
@@ -57,22 +57,7 @@ def _plain(value: object) -> str:
 def record_lines(record: Record) -> Iterator[str]:
     width = max(map(len, record), default=0)
     for key, value in record.items():
-        yield f"  {key:<{width}}  {_shown(value)}"
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, bytes):
-        text = _as_text(value)
-        return (
-            f"<{len(value):,} bytes>"
-            if text is None
-            else repr(text[:_LONGEST_TEXT]) + "..." * (len(text) > _LONGEST_TEXT)
-        )
-    if getattr(value, "ndim", 0) > 1:
-        return f"<{value.dtype} array of {' x '.join(map(str, value.shape))}>"
-    if isinstance(value, list) or hasattr(value, "tolist"):
-        return f"[{abridged(map(_shown, value if isinstance(value, list) else value.tolist()), _MOST_SHOWN)}]"
-    return f"{value:.6g}" if isinstance(value, float) else repr(value)
+        yield f"  {key:<{width}}  {shown(value)}"
 
 
 def as_json(value: Any) -> Any:
@@ -80,17 +65,11 @@ def as_json(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: as_json(each) for key, each in value.items()}
     if isinstance(value, bytes):
-        text = _as_text(value)
+        text = as_text(value)
         return {"base64": base64.b64encode(value).decode()} if text is None else text
     if getattr(value, "size", 0) > _MOST_IN_JSON:
         return {"dtype": str(value.dtype), "shape": value.shape}
     if isinstance(value, list) or hasattr(value, "tolist"):
         return [as_json(each) for each in (value if isinstance(value, list) else value.tolist())]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _as_text(value: bytes) -> str | None:
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return None
+    is_plain = not isinstance(value, complex | float) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_plain else str(value)

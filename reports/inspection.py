@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any
 
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.model.manifest import ClassEntry, Fingerprints, Manifest, Tally, find_manifest, has_ledger
 from dataprep.core.model.schema import Field, Record
 from dataprep.core.model.splits import match_split
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path, for_each, relative_name
+from dataprep.formats.base import REFETCH, DamagedRecordError, locate
+from dataprep.formats.sniff import needs_manifest
 from dataprep.indexers.discovery import find_shards, group_by_split
-from dataprep.indexers.inference import Survey
-from dataprep.indexers.meaning import dataset_with
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.streaming import RecordFile
+from dataprep.kinds.inference import Survey
+from dataprep.kinds.registry import recognised
 
 SAMPLED_RECORDS = 1000
 
@@ -38,7 +39,7 @@ class Inspection:
     format: str
     splits: dict[str, SplitFacts]
     classes: tuple[ClassEntry, ...]
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, object] = field(default_factory=dict)
     software: dict[str, str] = field(default_factory=dict)
     fingerprints: Fingerprints | None = None
 
@@ -52,21 +53,19 @@ def inspect(path: StrPath) -> Inspection:
     for name, files in _record_files(root).items():
         numbers = for_each(root, RecordFile.count, files)
         counts = {_name(file.path, root): number for file, number in zip(files, numbers, strict=True)}
-        formats |= {file.container.name + " (compressed)" * file.compressed for file in files}
+        formats |= {file.container.name + (" (compressed)" if file.compressed else "") for file in files}
         survey = Survey()
         for features in islice(chain.from_iterable(file.features() for file in files), SAMPLED_RECORDS):
             survey.add(features)
         whole.merge(survey)
         size = sum(file.path.stat().st_size for file in files)
         splits[name] = SplitFacts(sum(counts.values()), size, counts, survey.fields())
-    dataset = dataset_with(each.name for split in splits.values() for each in split.schema)
+    dataset, _ = recognised(each.name for split in splits.values() for each in split.schema)
     return Inspection(dataset, " and ".join(sorted(formats)), splits, whole.classes())
 
 
 def find_record(path: StrPath, split: str | None, position: int) -> tuple[str, Record]:
     """Where a record of a split lies, and its values. The first split is the default."""
-    from dataprep.formats.values import RecordShaper  # It imports NumPy, which a summary does without.
-
     root = as_path(path)
     manifest = _manifest_of(root)
     groups = {} if manifest else _record_files(root)
@@ -81,8 +80,11 @@ def find_record(path: StrPath, split: str | None, position: int) -> tuple[str, R
         return f"{opened.shards[shard].name}, record {number:,}", opened[position]
     for file in groups.get(name, ()):
         if 0 <= (number := position - total) < (count := file.count()):
-            features = next(islice(file.features(), number, None))
-            return f"{_name(file.path, root)}, record {number:,}", RecordShaper(None).shape(features)
+            try:
+                record = file.container.decoder(None)(next(islice(file.payloads(), number, None)))
+            except DamagedRecordError as error:
+                raise DataError(f"{locate(file.path, number, None)}: {error}.", remedy=REFETCH) from None
+            return f"{_name(file.path, root)}, record {number:,}", record
         total += count
     raise UsageError(f"{name} has {total:,} records, counted from 0, so there is no record {position:,}.")
 
@@ -91,7 +93,7 @@ def _manifest_of(root: AnyPath) -> Manifest | None:
     if not root.exists():
         raise DataError(f"{root} does not exist.", remedy="Give a folder of shards, or one shard.")
     manifest = find_manifest(root)
-    if manifest is None and (has_ledger(root) or root.suffix == ".npy"):
+    if manifest is None and (has_ledger(root) or needs_manifest(root.name)):
         raise DataError(f"{root} has no manifest of its own.", remedy="Give a whole output, or restore its manifest.")
     return manifest
 

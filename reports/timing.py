@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from dataprep.core.errors import require_whole
 from dataprep.core.storage.paths import StrPath
 from dataprep.indexers.opening import open_split
+from dataprep.kinds.registry import kind_of
 from dataprep.readers.matching import match_reader
 
 
@@ -28,12 +28,14 @@ class Timing:
     step_ms: dict[str, float]
 
 
-def time_reader(path: StrPath, split: str, batch_size: int | None, steps: int, warmup: int, **options: Any) -> Timing:
+def time_reader(
+    path: StrPath, split: str, batch_size: int | None, steps: int, warmup: int, **options: object
+) -> Timing:
     """Run the reader that matches the dataset, as one rank with nothing else to do."""
     require_whole("steps", steps, 1)
     require_whole("warmup", warmup, 0)
-    (make_reader, usual_batch, _), given = match_reader(open_split(path, split), options)
-    batch_size = usual_batch if batch_size is None else batch_size
+    make_reader, given = match_reader(opened := open_split(path, split), options)
+    batch_size = kind_of(opened).batch_size if batch_size is None else batch_size
     with make_reader(path, split, batch_size=batch_size, repeat=True, replicate=True, **given) as reader:
         batches = iter(reader)
         _waits(batches, warmup)

@@ -2,6 +2,18 @@
 
 from dataprep.verifiers.difference import Change, Difference, diff
 from dataprep.verifiers.findings import EpochAccount, Finding, Forecast, Report, SplitCount
+from dataprep.verifiers.source.audit import Audit
 from dataprep.verifiers.verification import verify
 
-__all__ = ["Change", "Difference", "EpochAccount", "Finding", "Forecast", "Report", "SplitCount", "diff", "verify"]
+__all__ = [
+    "Audit",
+    "Change",
+    "Difference",
+    "EpochAccount",
+    "Finding",
+    "Forecast",
+    "Report",
+    "SplitCount",
+    "diff",
+    "verify",
+]

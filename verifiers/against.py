@@ -1,19 +1,20 @@
 """`--against RAW`: that RAW is unchanged, that nothing of it was lost, and that a rerun gives the same bytes."""
 
-import importlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from dataprep.converters.output.rerun import differences
 from dataprep.converters.pipeline.software import software_versions
 from dataprep.converters.reproduction import Reproduction, reproduction
+from dataprep.converters.sources.registry import source_type
 from dataprep.core.errors import DataError, DataprepError, UsageError
 from dataprep.core.execution.engines import Engine
 from dataprep.core.model.ledger import read_ledger
 from dataprep.core.model.splits import canonical_split
+from dataprep.core.raw.given import Paths
 from dataprep.core.storage.paths import AnyPath
 from dataprep.indexers.scanning import Scanner
 from dataprep.indexers.split import Split
+from dataprep.kinds.registry import OWN_RECORDS, find_layout, load
 from dataprep.verifiers.findings import Finding, Report
 from dataprep.verifiers.source.audit import REMEDY, Audit
 
@@ -21,32 +22,42 @@ _CHANGED = "Give the RAW that was converted, or convert this one with --overwrit
 
 
 def compare_with_source(
-    out: AnyPath, splits: dict[str, Split], raw: AnyPath, paths: dict[str, Any], scanner: Scanner, report: Report
+    out: AnyPath, splits: dict[str, Split], raw: AnyPath, paths: Mapping[str, Paths], scanner: Scanner, report: Report
 ) -> None:
     manifest = next(iter(splits.values())).manifest
-    if manifest is None or "adopted" in manifest.options:
+    if manifest is None or manifest.is_adopted or manifest.dataset == OWN_RECORDS:
         raise UsageError(f"--against needs the whole output of dataprep convert, which {out} is not.")
-    if paths and manifest.dataset != "coco":
-        raise UsageError("--annotations and --images are for COCO.")
+    if (layout := find_layout(manifest.dataset)) is None:
+        raise UsageError(f"--against needs the package that offers the layout {manifest.dataset}. Install it.")
+    if unknown := [f"--{name}" for name in paths if name not in _path_options(manifest.dataset)]:
+        raise UsageError(f"{manifest.dataset} has no {' or '.join(unknown)}.")
     ledgers = {name: list(read_ledger(out, name)) for name in splits}
     audit = Audit(raw, manifest, splits, ledgers, paths, scanner, report.unchecked)
     if not raw.exists():
         report.findings.append(Finding("source", str(raw), "there is no such folder", "Check the path."))
         return
-    own_route = importlib.import_module(f"dataprep.verifiers.source.{manifest.dataset}")
     try:
         try:
             with scanner.local_engine() as engine:
                 _compare_with_rerun(audit, engine, report)
         except UsageError as error:  # The options no longer fit, as when a volume is gone. The audit says which.
             report.findings.append(_misfit(audit, error))
-        report.add(own_route.check(audit), f"{own_route.CLAIM} is in the shards, or in the ledger as skipped.")
+        if layout.audit is None:
+            report.unchecked.append(f"The records against RAW, since the layout {manifest.dataset} has no audit.")
+        else:
+            findings = list(load(layout.audit)(audit))
+            report.add(findings, audit.sentence)
     except (DataError, UsageError) as error:
         report.findings.append(_misfit(audit, error))
 
 
+def _path_options(dataset: str) -> list[str]:
+    return [each.name for each in source_type(dataset).options() if each.name in ("annotations", "images")]
+
+
 def _misfit(audit: Audit, error: DataprepError) -> Finding:
-    hint = " If convert had --annotations or --images, give them here too." * (audit.manifest.dataset == "coco")
+    flags = " or ".join(f"--{name}" for name in _path_options(audit.manifest.dataset))
+    hint = f" If convert had {flags}, give them here too." if flags else ""
     problem = " ".join(("it does not give this conversion:", error.message, *error.problems[:20]))
     return Finding("source", str(audit.raw), problem.rstrip("."), _CHANGED + hint)
 
@@ -54,10 +65,12 @@ def _misfit(audit: Audit, error: DataprepError) -> Finding:
 def _compare_with_rerun(audit: Audit, engine: Engine, report: Report) -> None:
     with reproduction(audit.manifest, audit.raw, audit.paths, engine, audit.scanner.progress) as again:
         changes = list(_changes(audit, again))
-        report.add(changes, "RAW has not changed since it was converted.")
         if "resharded" in audit.manifest.options:
+            report.add(changes, "Each item's own file in RAW has not changed since it was converted.")
             report.unchecked.append("Rebuilding a shard, since these were resharded.")
-        elif not changes:
+            return
+        report.add(changes, "What was converted from RAW has not changed since.")
+        if not changes:
             _rebuild_one(audit, again, report)
 
 

@@ -4,20 +4,24 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import Hasher, digest
 from dataprep.core.model.ledger import read_ledger
 from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.schema import Value
 from dataprep.core.model.splits import match_split
 from dataprep.core.progress import Progress
 from dataprep.core.storage.files import hash_file
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
-from dataprep.indexers.meaning import LABEL_KEYS, UNLABELLED, first_label, id_of, unprefixed
+from dataprep.formats.spelling import plain_key, plain_record
 from dataprep.indexers.opening import open_splits
 from dataprep.indexers.scanning import Scanner
 from dataprep.indexers.split import Split
+from dataprep.kinds.keys import UNLABELLED, id_of
+from dataprep.kinds.kind import Kind
+from dataprep.kinds.registry import dataset_of, kind_named_by, kind_of
 from dataprep.verifiers.files import verify_files
 
 _Records = dict[str, tuple[int, bytes]]  # Position and hash, by id.
@@ -53,7 +57,7 @@ def diff(a: StrPath, b: StrPath, *, workers: int | None = None, progress: Progre
         # A manifest speaks for its shards only once they are known to match it. Repeats are for this to show.
         report = verify_files(path, scanner)
         if faults := [str(each) for each in report.faults if each.check != "duplicate"]:
-            raise DataError(f"{path} cannot be compared{' until it is mended' * bool(report.splits)}:", faults)
+            raise DataError(f"{path} cannot be compared{' until it is mended' if report.splits else ''}:", faults)
     old, new = sides = [open_splits(path) for path in paths]
     manifests = [next(iter(side.values())).manifest for side in sides]
     if manifests[0] == manifests[1] and (manifests[0] or _same_files(old, new, scanner)):
@@ -73,7 +77,7 @@ def diff(a: StrPath, b: StrPath, *, workers: int | None = None, progress: Progre
             _hashed(split, path, scanner) if split else {} for split, path in zip((before, after), paths, strict=True)
         ]
         result.changes += _changes(name or twin or "", before, after, *known)
-    if len({side[next(iter(side))].shards[0].format for side in sides}) > 1 and any(
+    if len({next(iter(side.values())).container.conventions.rgb_only for side in sides}) > 1 and any(
         "encoded" in change.fields for change in result.changes
     ):
         result.notes.append("For OFRecord, grayscale images are encoded again; its ledger names them.")
@@ -93,9 +97,12 @@ def _same_files(old: dict[str, Split], new: dict[str, Split], scanner: Scanner) 
 
 
 def _content(split: Split) -> tuple[str, str] | None:
-    """An npy record does not hold its id, so its hash would miss a renaming."""
-    manifest = split.manifest
-    return (manifest.format, manifest.splits[split.name].content) if manifest and manifest.format != "npy" else None
+    """The hash of records that do not hold their ids would miss a renaming."""
+    return (split.manifest.format, split.entry.content) if split.manifest and not _has_ledger_ids(split) else None
+
+
+def _has_ledger_ids(split: Split) -> bool:
+    return bool(split.manifest and not split.manifest.is_adopted and not split.entry.schema.id_fields)
 
 
 def _class_names(manifest: Manifest) -> list[tuple[str, str]]:
@@ -112,12 +119,13 @@ def _notes(old: Manifest, new: Manifest) -> Iterator[str]:
 
 
 def _hashed(split: Split, path: AnyPath, scanner: Scanner) -> _Records:
-    tasks = [partial(_hash_records, part) for part in split.parts()]
+    kind = (dataset_of(split), split.manifest.kind if split.manifest else None)
+    tasks = [partial(_hash_records, part, kind, _is_typed(split)) for part in split.parts()]
     found = [
         pair for part in scanner.run(tasks, [shard.size for shard in split.shards], "Comparing", True) for pair in part
     ]
     ids = [record_id for record_id, _ in found]
-    if split.shards[0].format == "npy":
+    if _has_ledger_ids(split):
         ids = [entry.id for entry in read_ledger(path, split.name) if entry.status != "skipped"]
     records: _Records = {}
     uses = Counter[str]()
@@ -127,33 +135,41 @@ def _hashed(split: Split, path: AnyPath, scanner: Scanner) -> _Records:
     return records
 
 
-def _hash_records(part: Split) -> list[tuple[str | None, bytes]]:
-    records = (_fields(part, number) for number in range(len(part)))
+def _is_typed(split: Split) -> bool:
+    """Whether the schema's types are the user's own, and not the container's choice."""
+    return bool(split.manifest and not split.manifest.is_adopted and not kind_of(split).follows_conventions)
+
+
+def _hash_records(part: Split, kind_name: tuple[str, str | None], typed: bool) -> list[tuple[str | None, bytes]]:
+    kind = kind_named_by(*kind_name)
+    records = (_fields(part, number, kind, typed) for number in range(len(part)))
     return [(record_id, digest(repr(sorted(fields.items())).encode())) for record_id, fields in records]
 
 
-def _fields(split: Split, position: int) -> tuple[str | None, dict[str, bytes]]:
+def _fields(split: Split, position: int, kind: Kind, typed: bool) -> tuple[str | None, dict[str, bytes]]:
     """A record's id and each field's hash, in terms that every container shares. An empty list is an absent key."""
     import numpy as np  # verify shares this package, and starts faster without NumPy.
 
-    record, base, hashes = unprefixed(split[position]), first_label(split.shards[0].format), {}
+    record, conventions, hashes = kind.plain(split[position]), split.container.conventions, {}
+    types = {each.name: f"{each.dtype} {len(each.shape)}" for each in split.schema.fields} if split.schema else {}
     for key, value in record.items():
-        parts: list[Any] = value if isinstance(value, list) else [value]
-        if key == "data_id" or not any(isinstance(part, bytes | str) or np.size(part) for part in parts):
+        parts: list[Value] = value if isinstance(value, list) else [value]
+        is_empty = not typed and not any(isinstance(part, bytes | str) or np.size(part) for part in parts)
+        if is_empty or (kind.has_positions and key == conventions.position_key):
             continue
-        hasher = Hasher()
+        hasher = Hasher(types.get(key, "").encode() if typed else b"")
         for part in parts:
             if isinstance(part, bytes | str):
                 hasher.update(digest(part if isinstance(part, bytes) else part.encode()))
                 continue
             array = np.atleast_1d(part)
-            if key in LABEL_KEYS and array.dtype.kind == "i":
-                array = np.where(array == UNLABELLED, array, array - base)
+            if key in kind.label_keys and array.dtype.kind == "i":
+                array = np.where(array == UNLABELLED, array, array - conventions.first_label)
             array = array.astype(np.int64) if array.ndim == 1 and array.dtype.kind == "i" else array
             hasher.update(f"{array.dtype} {array.shape}".encode())
             hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         hashes[key] = hasher.digest()
-    return id_of(record), hashes
+    return id_of(plain_record(record)), hashes
 
 
 def _changes(name: str, before: Split | None, after: Split | None, old: _Records, new: _Records) -> Iterator[Change]:
@@ -161,8 +177,10 @@ def _changes(name: str, before: Split | None, after: Split | None, old: _Records
         if record_id not in new:
             yield Change(name, record_id, "removed")
         elif before and after and new[record_id][1] != content:
-            first, second = _fields(before, position)[1], _fields(after, new[record_id][0])[1]
-            yield Change(
-                name, record_id, "changed", tuple(key for key in first | second if first.get(key) != second.get(key))
+            first, second = (
+                _fields(split, at, kind_of(split), _is_typed(split))[1]
+                for split, at in ((before, position), (after, new[record_id][0]))
             )
+            keys = tuple(plain_key(key) for key in first | second if first.get(key) != second.get(key))
+            yield Change(name, record_id, "changed", keys)
     yield from (Change(name, record_id, "added") for record_id in new if record_id not in old)

@@ -3,6 +3,7 @@
 from dataprep.core.errors import DataError
 from dataprep.core.model.manifest import LOST_REMEDY, MANIFEST_NAME, find_manifest, has_ledger
 from dataprep.core.storage.paths import AnyPath, relative_name
+from dataprep.formats.sniff import needs_manifest
 from dataprep.indexers.discovery import find_shards
 from dataprep.indexers.scanning import Scanner
 from dataprep.verifiers.findings import Finding, Report
@@ -28,7 +29,7 @@ def verify_files(path: AnyPath, scanner: Scanner) -> Report:
         fault = _as_finding(error, MANIFEST_NAME)
 
     try:
-        records = [shard for shard in find_shards(path) if shard.suffix != ".npy" or not fault]
+        records = [shard for shard in find_shards(path) if not (fault and needs_manifest(shard.name))]
         report = verify_foreign(path, records, scanner, whole_folder=True)
     except DataError as error:
         return Report([fault or _as_finding(error, ".")])

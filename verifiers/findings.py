@@ -89,10 +89,10 @@ class Report:
     def ok(self) -> bool:
         return not self.faults
 
-    def add(self, findings: Iterable[Finding], otherwise: str) -> None:
+    def add(self, findings: Iterable[Finding], otherwise: str | None) -> None:
         """One check's findings. If none is an error, it has proved `otherwise`."""
         self.findings += (found := list(findings))
-        if all(finding.severity != "error" for finding in found):
+        if otherwise and all(finding.severity != "error" for finding in found):
             self.proved.append(otherwise)
 
 

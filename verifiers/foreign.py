@@ -6,6 +6,7 @@ from functools import partial
 from dataprep.core.model.manifest import has_ledger
 from dataprep.core.storage.paths import AnyPath, for_each, relative_name, size_or_zero
 from dataprep.core.text import abridged, counted
+from dataprep.formats.registry import FRAMED_FORMATS
 from dataprep.indexers.discovery import (
     find_index,
     group_by_split,
@@ -47,8 +48,9 @@ def verify_foreign(root: AnyPath, paths: list[AnyPath], scanner: Scanner, whole_
     )
     if whole_folder and not has_ledger(root) and (others := passed_over(root, paths)):
         report.unchecked.append(f"{counted(len(others), 'files')} that do not start as shards do: {abridged(others)}.")
-    if any(result.format == "ofrecord" for result in results):
-        report.unchecked.append("The bytes inside OFRecord values, since that format has no checksums.")
+    for container in FRAMED_FORMATS.values():
+        if not container.has_checksums and any(result.format == container.name for result in results):
+            report.unchecked.append(f"The bytes inside {container.title} values, since that format has no checksums.")
     if unindexed := sum(index is None for index in indexes.values()):
         report.unchecked.append(f"The index of {counted(unindexed, 'shards')}: none found. Run dataprep index.")
     if anonymous := sum(result.scan.ids.count(None) for result in results):
@@ -60,9 +62,9 @@ def _check_file(root: AnyPath, name: str, result: ForeignScan, index: AnyPath | 
     scan = result.scan
     yield from scan_findings(name, scan, result.remedy)
     if scan.complete and not scan.ids:
-        fatal = result.format == "ofrecord"
-        problem = "it is empty" + (", which aborts OneFlow" if fatal else "")
-        yield Finding("shard", name, problem, result.remedy, severity="error" if fatal else "warning")
+        harm = FRAMED_FORMATS[result.format].empty_harm if result.format else ""
+        problem = f"it is empty, which {harm}" if harm else "it is empty"
+        yield Finding("shard", name, problem, result.remedy, severity="error" if harm else "warning")
     if index and scan.complete and (mismatch := index_problem(index.read_bytes(), scan.units.sizes)):
         remedy = f"If {name} was not cut short: {REINDEX[0].lower()}{REINDEX[1:]}"
         yield Finding("index", relative_name(index, root), mismatch, remedy)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.execution.choice import EngineChoice
@@ -14,17 +14,21 @@ from dataprep.indexers.scanning import Scanner
 from dataprep.verifiers.files import verify_files
 from dataprep.verifiers.findings import Finding, Report
 
+if TYPE_CHECKING:
+    from dataprep.core.raw.given import Paths
+    from dataprep.readers.reader import Reader
+
 
 def verify(
     out: StrPath = ".",
     *,
     deep: bool = False,
     against: StrPath | None = None,
-    annotations: Any = None,
-    images: Any = None,
+    annotations: "Paths" = None,
+    images: "Paths" = None,
     world_size: int | None = None,
     batch_size: int | None = None,
-    reader: bool | Callable[..., Any] = False,
+    reader: bool | Callable[..., "Reader"] = False,
     limit: int | None = None,
     crop: int | None = None,
     expect: Mapping[str, int] | None = None,

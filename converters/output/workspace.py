@@ -56,7 +56,7 @@ class Workspace:
         """The output that OUT holds now, if any."""
         return find_manifest(self.out) if (self.out / MANIFEST_NAME).exists() else None
 
-    def refuse_strangers(self, incoming: Collection[str] = ()) -> None:
+    def refuse_stray_files(self, incoming: Collection[str] = ()) -> None:
         """Refuse an OUT that holds other people's files, unless they were added to ours and do no harm."""
         if not self.out.is_dir():
             if self.out.exists() or (isinstance(self.out, Path) and self.out.is_symlink()):
@@ -67,14 +67,14 @@ class Workspace:
         if journal:
             ours |= {*journal.moves.values(), *journal.remove}
         with writing_to(self.out):
-            strangers = sorted(name for name, _ in walk_files(self.out) if name not in ours)
+            strays = sorted(name for name, _ in walk_files(self.out) if name not in ours)
             if not ours and isinstance(self.out, Path) and not is_unfinished(self.out):
-                strangers = strangers or sorted(name for name in os.listdir(self.out) if not is_clutter(name))
+                strays = strays or sorted(name for name in os.listdir(self.out) if not is_clutter(name))
         if ours:
-            strangers = [name for name in strangers if name in incoming or would_be_read_as_shard(self.out, name, ())]
-        if strangers:
+            strays = [name for name in strays if name in incoming or would_be_read_as_shard(self.out, name, ())]
+        if strays:
             raise OutputError(
-                f"{self.out} holds files that are not part of a dataprep output: {abridged(strangers)}.",
+                f"{self.out} holds files that are not part of a dataprep output: {abridged(strays)}.",
                 remedy="Choose a new or empty folder, or move them away. dataprep never removes them.",
             )
 

@@ -28,6 +28,7 @@ from dataprep.core.storage.paths import AnyPath
 from dataprep.core.storage.remote import RemotePath
 from dataprep.core.text import counted
 from dataprep.formats.registry import get_format
+from dataprep.kinds.registry import kind_to_store
 
 _log = logging.getLogger("dataprep")
 _SMALL_FILES_AT_ONCE = 256
@@ -57,6 +58,7 @@ class Assembly:
             classes=plan.classes,
             splits=splits,
             files=files,
+            kind=kind_to_store(plan.dataset),
         )
         self.add_bytes({MANIFEST_NAME: encode_manifest(manifest)})
         self.store()
@@ -87,7 +89,7 @@ class Assembly:
             self.sums[ledger_path(listing.name)] = ledger.finish()
         if problems := list(imbalances(listing.found, tally)):
             raise DataError(
-                f"{listing.name} does not add up:", problems, "This is a bug in dataprep; please report it."
+                f"{listing.name} does not add up:", problems, "This is a bug in the layout; please report it."
             )
         self.add_bytes(self._container.split_sidecars(listing.name, shards, listing.schema))
         return SplitEntry(
@@ -120,7 +122,7 @@ class Assembly:
         self._small_files = {}
 
     def _receipts(self, jobs: Sequence[Job]) -> Iterator[Receipt]:
-        return overlapped(lambda job: job.receipt(), jobs, 8 * isinstance(self._work, RemotePath))
+        return overlapped(lambda job: job.receipt(), jobs, 8 if isinstance(self._work, RemotePath) else 0)
 
     def _stage(self, name: str) -> AnyPath:
         staged = f"final.{self._run}.{len(self.moves)}"

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from dataprep.converters.pipeline.receipts import Receipt, load_receipt, save_receipt
 from dataprep.converters.pipeline.source import Builder, Built, Item
 from dataprep.core.errors import BadItemError, OutputError
 from dataprep.core.execution.threads import Made, overlapped
-from dataprep.core.model.ledger import LEDGER_VERSION, LedgerEntry, Note, describe_skip, skipped_entry
+from dataprep.core.model.ledger import LEDGER_VERSION, LedgerEntry, Note, skipped_entry
 from dataprep.core.model.schema import Schema
 from dataprep.core.model.statistics import Measurements, merge_into
 from dataprep.core.storage.files import writing_to
@@ -20,10 +20,10 @@ _ITEMS_AHEAD, _BYTES_AHEAD = 16, 64 << 20
 
 
 class Outcome(NamedTuple):
-    """`kept` says that an earlier run had done the task. `problems` describes the bad items."""
+    """`kept` says that an earlier run had done the task. `bad` has the bad items' entries."""
 
     kept: bool
-    problems: list[str]
+    bad: list[LedgerEntry]
 
 
 class Job(Protocol):
@@ -48,7 +48,7 @@ class Job(Protocol):
     def source_hashes(self) -> list[str | None]:
         """Each item's hash as the raw data is now."""
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> dict[str, object]:
         """For the shard's entry in the manifest."""
 
 
@@ -84,12 +84,12 @@ class RecordsJob(Staged):
     It goes on past bad items, so one run finds them all, and the shard is ready if they are to be skipped.
     """
 
-    builder: Builder
+    builder: Builder[Item]
     items: Sequence[Item]
     remote: bool
 
     @property
-    def _receipt_path(self) -> AnyPath:
+    def receipt_path(self) -> AnyPath:
         return self.folder / f"{self.key}.receipt"
 
     def tasks(self) -> list[tuple[Callable[[], Outcome], int]]:
@@ -99,28 +99,30 @@ class RecordsJob(Staged):
         return []
 
     def receipt(self) -> Receipt:
-        return self._load(self._receipt_path)
+        return self._load(self.receipt_path)
 
     def source_hashes(self) -> list[str | None]:
         return list(self._each(self._source_hash))
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> dict[str, object]:
         return {}
 
     def __call__(self) -> Outcome:
         with writing_to(self.folder.parent):
-            receipt = load_receipt(self._receipt_path)
+            receipt = load_receipt(self.receipt_path)
             if receipt is not None and self._still_holds(receipt):
                 return Outcome(True, bad_items(receipt))
-            self._receipt_path.unlink(missing_ok=True)
+            self.receipt_path.unlink(missing_ok=True)
             receipt = self._write()
-            save_receipt(self._receipt_path, receipt)
+            save_receipt(self.receipt_path, receipt)
         return Outcome(False, bad_items(receipt))
 
     def _still_holds(self, receipt: Receipt) -> bool:
         """Judged by content: times and sizes miss a file that was swapped for its twin."""
-        intact = all(file.sum.matches(path) for file, path in zip(receipt.files, self.paths, strict=True))
-        return intact and [entry.source_hash for entry in receipt.entries] == self.source_hashes()
+        return self._is_intact(receipt) and [entry.source_hash for entry in receipt.entries] == self.source_hashes()
+
+    def _is_intact(self, receipt: Receipt) -> bool:
+        return all(file.sum.matches(path) for file, path in zip(receipt.files, self.paths, strict=True))
 
     def _write(self) -> Receipt:
         entries, measurements = [], Measurements()
@@ -131,7 +133,7 @@ class RecordsJob(Staged):
                         raise built
                     writer.write(built.record)
                 except BadItemError as error:
-                    entries.append(bad_item_entry(item, error, self._source_hash(item)))
+                    entries.append(bad_item_entry(item, error, self._source_hash_of_bad(item)))
                 else:
                     entries.append(written_entry(item, built))
                     merge_into(measurements, built.measurements)
@@ -145,13 +147,16 @@ class RecordsJob(Staged):
     def _each(self, work: Callable[[Item], Made]) -> Iterator[Made]:
         """Where items come over a network, the next ones are on their way while this one is written."""
         fit = _BYTES_AHEAD // max(1, *(item.size for item in self.items))
-        return overlapped(work, self.items, min(fit, _ITEMS_AHEAD) * self.remote)
+        return overlapped(work, self.items, min(fit, _ITEMS_AHEAD) if self.remote else 0)
 
     def _build(self, item: Item) -> Built | BadItemError:
         try:
             return self.builder.build(item)
         except BadItemError as error:
             return error
+
+    def _source_hash_of_bad(self, item: Item) -> str | None:
+        return self._source_hash(item)
 
     def _source_hash(self, item: Item) -> str | None:
         try:
@@ -160,8 +165,8 @@ class RecordsJob(Staged):
             return None
 
 
-def bad_items(receipt: Receipt) -> list[str]:
-    return [describe_skip(entry) for entry in receipt.entries if entry.status == "skipped"]
+def bad_items(receipt: Receipt) -> list[LedgerEntry]:
+    return [entry for entry in receipt.entries if entry.status == "skipped"]
 
 
 def bad_item_entry(item: Item, error: BadItemError, source_hash: str | None) -> LedgerEntry:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
 from dataprep.core.execution.choice import EngineChoice
@@ -12,6 +12,20 @@ from dataprep.core.model.splits import match_split
 from dataprep.core.text import parse_size
 
 DEFAULT_SHARD_BYTES = 128_000_000
+
+
+class WriteKeywords(TypedDict, total=False):
+    """The keywords of all that writes shards."""
+
+    format: str | None
+    splits: str | Sequence[str] | None
+    shards: int | Mapping[str, int] | None
+    shard_size: int | str | None
+    workers: int | None
+    on_error: str
+    overwrite: bool
+    engine: str
+    ray_address: str | None
 
 
 @dataclass(frozen=True)
@@ -39,9 +53,11 @@ class Options:
             raise UsageError("Give either a shard count for all splits or a shard size, not both.")
 
     @classmethod
-    def take_from(cls, keywords: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+    def take_from(cls, given: Mapping[str, Any]) -> tuple[Self, dict[str, object]]:
         """These options, and the keywords that remain for the dataset."""
-        keywords = {name: int(value) if _is_foreign_int(value) else value for name, value in keywords.items()}
+        keywords: dict[str, Any] = {
+            name: int(value) if _is_foreign_int(value) else value for name, value in given.items()
+        }
         names = {field.name for field in dataclasses.fields(cls)}
         own = {name: value for name, value in keywords.items() if name in names}
         return cls(**own), {name: value for name, value in keywords.items() if name not in names}

@@ -1,15 +1,16 @@
 """The plan: every item's shard and place, fixed before any worker starts."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from dataprep.converters.pipeline.jobs import RecordsJob
 from dataprep.converters.pipeline.options import Options
 from dataprep.converters.pipeline.source import Item, Listing, SplitListing
 from dataprep.core.errors import DataError, UsageError
@@ -18,7 +19,7 @@ from dataprep.core.model.ledger import describe_skip, encode_entries
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.splits import canonical_split, match_split
 from dataprep.core.text import counted
-from dataprep.formats.base import Conventions
+from dataprep.formats.base import Format
 
 SKIP_REMEDY = "Fix these, or add --on-error skip to leave them out and list them in the ledger."
 _log = logging.getLogger("dataprep")
@@ -73,16 +74,17 @@ class Plan:
 
     dataset: str
     format: str
-    options: dict[str, Any]
+    options: Mapping[str, object]
     classes: tuple[ClassEntry, ...]
     splits: dict[str, SplitPlan]
     remote: bool
+    job_type: type[RecordsJob] = RecordsJob
 
     @property
-    def stored_options(self) -> dict[str, Any]:
+    def stored_options(self) -> dict[str, object]:
         """As the manifest gives them back, after a trip through JSON."""
         shards = {name: len(split.shards) for name, split in self.splits.items()}
-        options: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.options | {"shards": shards}))
+        options: dict[str, object] = msgspec.json.decode(msgspec.json.encode({**self.options, "shards": shards}))
         return options
 
     def source_folders(self) -> set[str]:
@@ -104,46 +106,35 @@ class Plan:
         return PlanSummary(self.dataset, self.format, splits)
 
 
-def plan_splits(listing: Listing, options: Options, conventions: Conventions) -> dict[str, SplitPlan]:
+def plan_splits(listing: Listing, options: Options, container: Format) -> dict[str, SplitPlan]:
     _refuse_unusable(listing, options)
     names = [split.name for split in listing.splits]
     if unknown := [name for name in options.shards_by_split if name != "*" and not match_split(name, names)]:
         raise UsageError(f"A shard count is given for {', '.join(unknown)}, but the splits are {', '.join(names)}.")
     for short, long in ((short, long) for short in names for long in names if long != short and long.startswith(short)):
         _log.warning("A glob such as %s* will match the shards of %s too. Use %s-0*.", short, long, short)
-    return {split.name: SplitPlan(split, _deal(split, options, conventions)) for split in listing.splits}
+    return {split.name: SplitPlan(split, _deal(split, options, container)) for split in listing.splits}
 
 
 def _refuse_unusable(listing: Listing, options: Options) -> None:
     rejected = [describe_skip(entry) for split in listing.splits for entry in split.rejected]
     if empty := [split.name for split in listing.splits if not split.items]:
-        raise DataError(
-            f"Nothing can be written for {', '.join(empty)}.",
-            rejected,
-            "Give the dataset's top folder, with its label files"
-            + ", or choose other splits with --split" * (len(empty) < len(listing.splits))
-            + ".",
-        )
+        others = ", or choose other splits with --split" if len(empty) < len(listing.splits) else ""
+        remedy = f"Give the dataset's top folder, with its label files{others}."
+        raise DataError(f"Nothing can be written for {', '.join(empty)}.", rejected, remedy)
     if rejected and options.on_error == "fail":
         raise DataError(f"Found {counted(len(rejected), 'problems')}; nothing was written:", rejected, SKIP_REMEDY)
 
 
-def _deal(split: SplitListing, options: Options, conventions: Conventions) -> list[ShardPlan]:
+def _deal(split: SplitListing, options: Options, container: Format) -> list[ShardPlan]:
     items = split.items
     if canonical_split(split.name) == "train":
         # Sorting by a hash is a shuffle that no library's random number generator can change.
         items = sorted(items, key=lambda item: xxh3_64_intdigest(item.id.encode(), options.seed))
     count = _shard_count(split, options)
-    bounds = shard_bounds(len(items), count, conventions)
+    bounds = container.shard_bounds(len(items), count)
     shards = [items[start:end] for start, end in pairwise(bounds)]
     return [ShardPlan(shard, hash_sequence(item.identity() for item in shard)) for shard in shards]
-
-
-def shard_bounds(records: int, shards: int, conventions: Conventions) -> list[int]:
-    """The longer shards lie so that a stock reader's ranks, if they divide the shards, differ by one record at most."""
-    if conventions.neighbouring_files:
-        return [-(-records * number // shards) for number in range(shards + 1)]
-    return [records // shards * number + min(number, records % shards) for number in range(shards + 1)]
 
 
 def _shard_count(split: SplitListing, options: Options) -> int:

@@ -12,11 +12,15 @@ _DIGEST_BYTES = 16
 
 
 class Receipt(msgspec.Struct):
-    """`entries` has a line per item. They lack their shard's name, which is known only at the commit."""
+    """`entries` has a line per item. They lack their shard's name, which is known only at the commit.
+
+    `evidence` is whatever else a job needs to tell, on a resume, that it would write the same again.
+    """
 
     files: list[WrittenFile]
     entries: list[LedgerEntry]
     measurements: Measurements = {}
+    evidence: bytes = b""
 
 
 def save_receipt(path: AnyPath, receipt: Receipt) -> None:

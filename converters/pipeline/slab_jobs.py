@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from dataprep.formats.npy_slabs import SlabFile, SlabWriter, whole_file_sum
 class SlabsJob(Staged):
     """Each slab leaves its own receipt, so a resume keeps the finished part of a large array."""
 
-    builder: SlabBuilder
+    builder: SlabBuilder[SlabItem]
     item: SlabItem
 
     @property
@@ -72,7 +72,7 @@ class SlabsJob(Staged):
     def _combined(self, hashes: list[str | None]) -> str | None:
         return None if None in hashes else self.builder.source_hash(self.item, cast(list[str], hashes))
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> dict[str, object]:
         return self.item.details()
 
     def receipt(self) -> Receipt:

@@ -1,19 +1,29 @@
-"""What a dataset must provide to be converted. A Source knows nothing of formats or workers."""
+"""What a layout must provide to be converted. A Source knows nothing of formats or workers."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, get_type_hints
+
+import msgspec
 
 from dataprep.core.errors import DataError
 from dataprep.core.execution.engines import Engine, Result, run_stage
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import LedgerEntry, Note
-from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.model.schema import Record, Schema
 from dataprep.core.model.splits import match_split, split_order
 from dataprep.core.model.statistics import Measurements, Statistics
 from dataprep.core.progress import Progress
+from dataprep.core.raw.blobs import Blob
+from dataprep.core.raw.textfiles import codec_name
+from dataprep.core.raw.tree import Tree, list_tree
 from dataprep.core.storage.paths import AnyPath
-from dataprep.formats.base import Conventions
+from dataprep.core.text import storable
+from dataprep.formats.spelling import Conventions
+
+Taken = TypeVar("Taken", contravariant=True)
 
 
 class Item(Protocol):
@@ -38,8 +48,36 @@ class Item(Protocol):
         """All that decides the record, apart from the content of its files and the builder's options."""
 
 
+@dataclass(frozen=True)
+class FileItem:
+    """An item that is one file and its class. It counts as one of `unit`. `position` is its place in the listing."""
+
+    id: str
+    blob: Blob
+    entry: ClassEntry
+    unit: str
+    position: int = 0
+
+    @property
+    def source(self) -> str:
+        return storable(self.blob.name)
+
+    @property
+    def size(self) -> int:
+        return self.blob.size
+
+    def contents(self) -> dict[str, int]:
+        return {self.unit: 1}
+
+    def identity(self) -> bytes:
+        return msgspec.json.encode((self.id, self.source, self.entry, self.position))
+
+
 class Built(NamedTuple):
-    """A record, and its account for the ledger. `dropped` counts parts of the item that were left out."""
+    """A record with its kind's plain keys, and its account for the ledger.
+
+    `source_hash` is a hash of all that was read for it. `dropped` counts parts of the item that were left out.
+    """
 
     record: Record | bytes
     source_hash: str
@@ -49,13 +87,13 @@ class Built(NamedTuple):
     measurements: Measurements | None = None
 
 
-class Builder(Protocol):
+class Builder(Protocol[Taken]):
     """Turns items into records in a worker. Small, picklable, and with a repr that shows its options."""
 
-    def build(self, item: Any) -> Built:
+    def build(self, item: Taken) -> Built:
         """Raises BadItemError."""
 
-    def source_hash(self, item: Any) -> str:
+    def source_hash(self, item: Taken) -> str:
         """The hash that `build` would report, at the cost of reading alone. Raises BadItemError."""
 
 
@@ -67,20 +105,20 @@ class SlabItem(Item, Protocol):
     def slabs(self) -> list[tuple[int, int]]:
         """The ranges of axis 0 that are built apart."""
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> dict[str, object]:
         """Where it lies in its source, for the manifest."""
 
 
-Sink = Callable[[int, Any], None]  # Takes a first plane, and the next rows of the planes from there on.
+Sink = Callable[[int, Array], None]  # Takes a first plane, and the next rows of the planes from there on.
 
 
-class SlabBuilder(Protocol):
-    def build_slab(self, item: Any, start: int, stop: int, sinks: dict[str, Sink]) -> Built:
+class SlabBuilder(Protocol[Taken]):
+    def build_slab(self, item: Taken, start: int, stop: int, sinks: dict[str, Sink]) -> Built:
         """Pass each field's values to its sink. The record in the result is empty."""
 
-    def slab_hash(self, item: Any, start: int, stop: int) -> str: ...
+    def slab_hash(self, item: Taken, start: int, stop: int) -> str: ...
 
-    def source_hash(self, item: Any, slab_hashes: list[str]) -> str: ...
+    def source_hash(self, item: Taken, slab_hashes: list[str]) -> str: ...
 
 
 class Stage(Protocol):
@@ -104,11 +142,11 @@ class SplitListing:
 
     name: str
     schema: Schema
-    builder: Builder | SlabBuilder
+    builder: Builder[Any] | SlabBuilder[Any]
     items: Sequence[Item]
     found: dict[str, int]
     rejected: list[LedgerEntry] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, object] = field(default_factory=dict)
     stages: Sequence[Stage] = ()
     shard_per_item: bool = False
     left_out: list[LedgerEntry] = field(default_factory=list)
@@ -120,13 +158,18 @@ class SplitListing:
 
 
 class Listing(NamedTuple):
+    """All that a Source found: the classes, which every split shares, and the splits that were asked for."""
+
     classes: tuple[ClassEntry, ...]
     splits: list[SplitListing]
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the write loop asks of a Source."""
+    """What the write loop asks of a Source: these `splits` of `raw`, or all if none is named.
+
+    `conventions` are the container's. `decode` says that every image is to be decoded, and not only its header read.
+    """
 
     raw: AnyPath
     splits: tuple[str, ...]
@@ -136,7 +179,12 @@ class Request:
     engine: Engine
     scratch: AnyPath
 
+    def files(self) -> Tree:
+        """Every file of RAW but clutter, by name and in no set order, with zips seen as if they were unpacked."""
+        return list_tree(self.raw, self.progress)
+
     def in_parallel(self, tasks: Sequence[Callable[[], Result]], stage: str) -> list[Result]:
+        """Each picklable task's result, from the workers. `stage` names the progress bar."""
         return run_stage(self.engine, tasks, [1] * len(tasks), self.progress, stage, "files")
 
     def choose(self, available: Iterable[str]) -> list[str]:
@@ -148,17 +196,69 @@ class Request:
         return [name for name in names if not chosen or name in chosen.values()]
 
 
-class Source(Protocol):
-    """A frozen dataclass whose fields are the dataset's own options."""
+@dataclass(frozen=True)
+class Flag:
+    """Describes an option of a Source, as in `size: Annotated[int, Flag("The side.", "N")] = 64`.
 
-    __dataclass_fields__: ClassVar[dict[str, Any]]
+    On the command line, a bool, int, float or Literal keeps its type, and anything else is text: a list of it if the
+    flag `repeats`. An option that is a path must not be `stored`, since a manifest holds none.
+    """
 
-    @property
-    def formats(self) -> tuple[str, ...]:
-        """Those that can be written. The first is the default."""
+    help: str = ""
+    metavar: str | None = None
+    repeats: bool = False
+    stored: bool = True
 
-    def stored_options(self) -> dict[str, Any]:
-        """The options that change records, for the manifest. Never a path."""
 
+class Option(NamedTuple):
+    name: str
+    type: object
+    default: object
+    flag: Flag
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """Lists one layout of raw data. A subclass is a frozen dataclass.
+
+    Its fields, each with a default, are keywords of `convert` and flags of its command. Its docstring is the help.
+    """
+
+    @abstractmethod
     def list_items(self, request: Request) -> Listing:
         """In an order that does not depend on how the file system lists files."""
+
+    @classmethod
+    def options(cls) -> list[Option]:
+        """Its fields, each with its Flag."""
+        plain, full = get_type_hints(cls), get_type_hints(cls, include_extras=True)
+        marks = {name: getattr(hint, "__metadata__", ()) for name, hint in full.items()}
+        flags = {name: mark for name in marks for mark in marks[name] if isinstance(mark, Flag)}
+        return [Option(each.name, plain[each.name], each.default, flags.get(each.name, Flag())) for each in fields(cls)]
+
+    def default_format(self) -> str | None:
+        """None stands for the kind's."""
+        return None
+
+    def stored_options(self) -> Mapping[str, object]:
+        """The options that change records, for the manifest."""
+        return {option.name: getattr(self, option.name) for option in self.options() if option.flag.stored}
+
+    @classmethod
+    def recalled_options(cls, manifest: Manifest) -> dict[str, object]:
+        """The options that would give a finished output again."""
+        return {each.name: manifest.options[each.name] for each in cls.options() if each.name in manifest.options}
+
+
+Encoding = Annotated[
+    str | None, Flag("Of the text files, such as cp1251.  [default: UTF-8, UTF-16, UTF-32 or Windows-1252]", "NAME")
+]
+Exif = Annotated[
+    Literal["auto", "apply"],
+    Flag("'apply' always turns pixels as their EXIF tag says; 'auto' only if the labels' size asks for it."),
+]
+
+
+def encoding_option(encoding: str | None) -> dict[str, str]:
+    """For `stored_options`. It is left out unless given, as it is in outputs from before there was one."""
+    return {"encoding": codec_name(encoding)} if encoding else {}

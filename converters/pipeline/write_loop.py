@@ -10,22 +10,27 @@ from typing import cast
 
 import msgspec
 
-from dataprep.converters.pipeline.jobs import Job, Outcome, RecordsJob
+from dataprep.converters.pipeline.jobs import Job, Outcome
 from dataprep.converters.pipeline.plan import SKIP_REMEDY, Plan
 from dataprep.converters.pipeline.slab_jobs import SlabsJob
 from dataprep.converters.pipeline.software import software_versions
-from dataprep.converters.pipeline.source import Builder, SlabBuilder, SlabItem
+from dataprep.converters.pipeline.source import Builder, Item, SlabBuilder, SlabItem
 from dataprep.core.errors import DataError, StorageError
 from dataprep.core.execution.engines import Engine, run_stage
 from dataprep.core.hashing import hash_sequence
+from dataprep.core.model.ledger import describe_skip
 from dataprep.core.progress import Progress
 from dataprep.core.storage.paths import AnyPath, remove_tree
-from dataprep.core.text import counted, format_size
+from dataprep.core.text import counted, format_size, natural_key
 
 Jobs = dict[str, list[Job]]
 
 _log = logging.getLogger("dataprep")
 _RECEIPT_VERSION = 1
+
+
+class BadItemsError(DataError):
+    reasons: set[str]
 
 
 def make_jobs(plan: Plan, work: AnyPath) -> Jobs:
@@ -39,9 +44,9 @@ def make_jobs(plan: Plan, work: AnyPath) -> Jobs:
             key = hash_sequence([shared, b"%d" % number, shard.inputs.encode()])
             place = (work, key, f"shard {number} of {name}", plan.format, listing.schema)
             jobs[name].append(
-                SlabsJob(*place, cast(SlabBuilder, listing.builder), cast(SlabItem, shard.items[0]))
+                SlabsJob(*place, cast(SlabBuilder[SlabItem], listing.builder), cast(SlabItem, shard.items[0]))
                 if listing.schema.record_per_file
-                else RecordsJob(*place, cast(Builder, listing.builder), shard.items, plan.remote)
+                else plan.job_type(*place, cast(Builder[Item], listing.builder), shard.items, plan.remote)
             )
     return jobs
 
@@ -72,20 +77,23 @@ def write_shards(jobs: Sequence[Job], work: AnyPath, engine: Engine, progress: P
 
     def warn_early(outcome: Outcome) -> None:
         nonlocal warned
-        if outcome.problems and fail and not warned and len(tasks) > 16:
+        if outcome.bad and fail and not warned and len(tasks) > 16:
             warned = True
-            _log.warning("%s. Going on, to find any others and to keep the work.", outcome.problems[0])
+            _log.warning("%s. Going on, to find any others and to keep the work.", describe_skip(outcome.bad[0]))
 
     outcomes = run_stage(engine, [task for task, _ in tasks], sizes, progress, "Converting", "bytes", warn_early)
     if kept := sum(outcome.kept for outcome in outcomes):
         _log.info("Resumed: kept %d of %d shards or slabs from an earlier run.", kept, len(outcomes))
-    problems = sorted({problem for outcome in outcomes for problem in outcome.problems})
-    if problems and fail:
-        raise DataError(
+    bad = [entry for outcome in outcomes for entry in outcome.bad]
+    if bad and fail:
+        problems = sorted(set(map(describe_skip, bad)), key=natural_key)
+        error = BadItemsError(
             f"{counted(len(problems), 'items')} cannot be converted:",
             problems,
             f"{SKIP_REMEDY} Either way the finished shards are kept.",
         )
+        error.reasons = {note.reason for entry in bad for note in entry.skips}
+        raise error
     if joins := [join for job in jobs for join in job.joins()]:
         run_stage(engine, joins, [1] * len(joins), progress, "Joining", "files")
 

@@ -1,3 +1,5 @@
 """Checking, decoding and repairing images."""
 
-__all__: list[str] = []
+from dataprep.core.imaging.images import ImagePolicy, StoredImage, prepare_image
+
+__all__ = ["ImagePolicy", "StoredImage", "prepare_image"]

@@ -1,8 +1,11 @@
 """The tags that place a GeoTIFF on the earth, carried over as they are."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-import tifffile
+if TYPE_CHECKING:
+    import tifffile
+
+Georeference = dict[str, str | list[float]]
 
 # Name in the manifest: tag number and TIFF type (double, short or text).
 _TAGS = {
@@ -15,8 +18,8 @@ _TAGS = {
 }
 
 
-def read_georeference(page: tifffile.TiffPage) -> dict[str, Any]:
-    georeference: dict[str, Any] = {}
+def read_georeference(page: "tifffile.TiffPage") -> Georeference:
+    georeference: Georeference = {}
     for name, (code, kind) in _TAGS.items():
         if (value := page.tags.valueof(code)) is None:
             continue
@@ -28,10 +31,10 @@ def read_georeference(page: tifffile.TiffPage) -> dict[str, Any]:
     return georeference
 
 
-def georeference_tags(georeference: dict[str, Any]) -> list[tuple[int, str, int, Any, bool]]:
+def georeference_tags(georeference: Georeference) -> list[tuple[int, str, int, bytes | list[float], bool]]:
     """As tifffile's `extratags`."""
     return [
-        (code, kind, len(value), value.encode() if kind == "s" else value, True)
+        (code, kind, len(value), value.encode() if isinstance(value, str) else value, True)
         for name, (code, kind) in _TAGS.items()
         if (value := georeference.get(name))
     ]

@@ -81,7 +81,10 @@ class Fingerprints(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    """Everything about a finished output. Paths are relative to its folder, with forward slashes."""
+    """Everything about a finished output. Paths are relative to its folder, with forward slashes.
+
+    `dataset` is the layout that it was converted from. `kind` is set only for a layout from another package.
+    """
 
     format_version: int = FORMAT_VERSION
     dataset: str
@@ -92,6 +95,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     classes: tuple[ClassEntry, ...]
     splits: dict[str, SplitEntry]
     files: dict[str, FileSum]
+    kind: str | None = None
 
     def split_name(self, wanted: str) -> str:
         """This output's name for a split: `val` and `validation` stand for each other."""
@@ -99,6 +103,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         if name is None:
             raise DataError(f"There is no split {wanted!r}. Choose one of: {', '.join(self.splits)}.")
         return name
+
+    @property
+    def is_adopted(self) -> bool:
+        """Whether its records are another writer's, taken over by `reshard`."""
+        return "adopted" in self.options
 
     def shards(self) -> Iterator[ShardEntry]:
         for split in self.splits.values():
@@ -114,7 +123,8 @@ def compute_fingerprints(splits: dict[str, SplitEntry], files: dict[str, FileSum
 
 def encode_manifest(manifest: Manifest) -> bytes:
     """JSON whose last key is a hash of the whole text, taken with that hash as zeros."""
-    fields = msgspec.to_builtins(manifest) | {"manifest_hash": _BLANK_HASH.decode()}
+    fields = {key: value for key, value in msgspec.to_builtins(manifest).items() if value is not None}
+    fields["manifest_hash"] = _BLANK_HASH.decode()
     text = msgspec.json.format(msgspec.json.encode(fields), indent=1) + b"\n"
     head, _, tail = text.rpartition(_BLANK_HASH)
     return head + hexdigest(text).encode() + tail

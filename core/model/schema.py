@@ -4,15 +4,16 @@ from typing import Any
 
 import msgspec
 
-Record = dict[str, Any]
+Value = Any  # What the schema says: bytes, text, a number, a list or an array.
+Record = dict[str, Value]
 
 
 class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     """One key of a record.
 
-    `dtype` is `bytes` or a NumPy name. `shape` is `()` for one value, `(None,)` for a list of any
+    `dtype` is `bytes`, `str` or a NumPy name. `shape` is `()` for one value, `(None,)` for a list of any
     length, or the shape of an array. `meaning` says what a reader cannot see, such as a label base.
-    Only another writer's records can lack a key, which is then `optional`.
+    An array's sides are None where they vary. A record may lack a key that is `optional`.
     """
 
     name: str
@@ -20,6 +21,11 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     shape: tuple[int | None, ...] = ()
     meaning: str = ""
     optional: bool = False
+
+    def admits(self, shape: tuple[int, ...]) -> bool:
+        """Whether a value of this shape fits."""
+        pairs = zip(self.shape, shape, strict=False)
+        return len(shape) == len(self.shape) and all(wanted in (None, side) for wanted, side in pairs)
 
 
 class Schema(msgspec.Struct, frozen=True, omit_defaults=True):

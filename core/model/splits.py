@@ -8,6 +8,7 @@ from dataprep.core.text import abridged
 
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 STANDARD_SPLITS = ("train", "val", "test")
+RESERVED_NAMES = ("index", "ledger", "checksums")  # An output has folders of these names.
 
 
 def canonical_split(name: str) -> str:

@@ -40,6 +40,7 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
         return f"{self.container}{os.sep}{self.name}"
 
     def read(self) -> bytes:
+        """Its content. Raises BadItemError."""
         try:
             return self._read()
         except OSError as error:

@@ -1,13 +1,21 @@
 """Text files in whatever encoding an editor or a spreadsheet chose."""
 
 import codecs
-import json
+import csv
 import logging
+from collections.abc import Iterator
 
-from dataprep.core.errors import BadItemError, DataError
+from dataprep.core.errors import BadItemError, DataError, UsageError
 from dataprep.core.raw.blobs import Blob
 
+PADDING = ' "\u00a0\u200b\ufeff\x1a\x00'
+
 _log = logging.getLogger("dataprep")
+# Left to itself, the library takes short Windows-1252 text for other code pages.
+_CANDIDATES = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
+_BLOCK = 1 << 12
+_SEPARATORS = str.maketrans(";\t|", ",,,")
+_REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
 
 
 def read_whole(blob: Blob) -> bytes:
@@ -18,35 +26,51 @@ def read_whole(blob: Blob) -> bytes:
         raise DataError(f"{blob.name}: {error.detail}.") from None
 
 
-def to_utf8(data: bytes, name: str) -> bytes:
-    """Without a byte order mark. Plain UTF-8, the usual case, is not copied."""
-    encoding = json.detect_encoding(data)  # By the mark, or by where the zero bytes are.
-    if encoding.startswith("utf-8"):
-        data = data.removeprefix(codecs.BOM_UTF8)
-        if data.isascii() or _is_utf8(data):
-            return data
+def codec_name(encoding: str) -> str:
     try:
-        return data.decode(encoding).encode()
-    except UnicodeDecodeError as error:
+        "a".encode(encoding)
+    except LookupError:
+        raise UsageError(f"encoding must be a name such as utf-8, cp1251 or gbk, not {encoding!r}.") from None
+    return codecs.lookup(encoding).name
+
+
+def read_utf8(blob: Blob, encoding: str | None) -> bytes:
+    """A text file as UTF-8, without a byte order mark. One that is UTF-8 already is not copied."""
+    data = read_whole(blob)
+    codec = codec_name(encoding or _detected(data, blob.name))
+    if codec not in ("ascii", "utf-8") or encoding:
         try:
-            if encoding != "utf-8":
-                raise
-            text = data.decode("cp1252")
-        except UnicodeDecodeError:
-            raise DataError(
-                f"{name} is not text in a known encoding (byte {error.start:,}).", remedy="Save it as UTF-8."
-            ) from None
-    _log.warning("%s is not UTF-8 and was read as Windows-1252. If names look wrong, save it as UTF-8.", name)
-    return text.encode()
+            data = data.decode(codec).encode()
+        except UnicodeError as error:
+            raise DataError(f"{blob.name} is not {codec} text: {error}.", remedy=_REMEDY) from None
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
-def _is_utf8(data: bytes) -> bool:
-    """In pieces, since the whole as text could take four times the memory."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for start in range(0, len(data), 1 << 20):
-            decoder.decode(data[start : start + (1 << 20)])
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        return False
-    return True
+def read_table(blob: Blob, encoding: str | None) -> Iterator[tuple[int, list[str]]]:
+    """Each line's number and its cells, but for empty ones. Any of the usual separators counts."""
+    for number, line in enumerate(read_utf8(blob, encoding).decode().splitlines(), 1):
+        try:
+            row = split_cells(line)
+        except csv.Error as error:
+            raise DataError(f"{blob.name}, line {number:,}: {error}.", remedy="Save it as CSV.") from None
+        if row:
+            yield number, row
+
+
+def split_cells(line: str) -> list[str]:
+    [row] = csv.reader([line.translate(_SEPARATORS)], skipinitialspace=True)
+    return [cell for part in row if (cell := part.strip(PADDING))]
+
+
+def _detected(data: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes  # Workers start faster without it.
+
+    # The library holds several decoded copies, so it is spared the blocks that read the same in every candidate.
+    blocks = (data[start : start + _BLOCK] for start in range(_BLOCK, len(data), _BLOCK))
+    telling = b"".join([data[:_BLOCK], *(block for block in blocks if not block.isascii())])
+    match = from_bytes(telling, cp_isolation=_CANDIDATES, preemptive_behaviour=False).best()
+    if match is None:
+        raise DataError(f"{name} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252.", remedy=_REMEDY)
+    if match.encoding == "cp1252":
+        _log.warning("%s was read as Windows-1252. If names look wrong, give --encoding.", name)
+    return match.encoding

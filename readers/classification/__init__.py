@@ -1,3 +1,3 @@
-"""ImageNet batches."""
+"""Batches for classifiers."""
 
 __all__: list[str] = []

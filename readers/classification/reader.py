@@ -1,13 +1,14 @@
 """ImageNetReader."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Unpack
 
 import msgspec
 
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import is_installed
 from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
 from dataprep.readers.classification.cpu_backend import CpuBackend
 from dataprep.readers.classification.dali_backend import DaliBackend
@@ -15,7 +16,7 @@ from dataprep.readers.classification.recipes import make_recipe
 from dataprep.readers.classification.samples import SampleLoader
 from dataprep.readers.frameworks.dali import import_dali
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batches, Reader, Shapes
+from dataprep.readers.reader import Batches, Reader, ReaderKeywords, Shapes
 
 
 class ImageNetReader(Reader):
@@ -32,9 +33,10 @@ class ImageNetReader(Reader):
     The other keywords are those of every reader.
     """
 
-    dataset_name = "imagenet"
+    dataset_name, _kind = "imagenet", "classification"
     _reads_whole_records = True
 
+    @lists_keywords(Reader)
     def __init__(
         self,
         path: StrPath | None,
@@ -52,7 +54,7 @@ class ImageNetReader(Reader):
         flip: bool | None = None,
         mean: tuple[float, float, float] | None = None,
         std: tuple[float, float, float] | None = None,
-        **common: Any,
+        **common: Unpack[ReaderKeywords],
     ) -> None:
         crop = {"size": size, "resize": resize, "area": area, "aspect": aspect, "tries": tries, "flip": flip}
         self._recipe = make_recipe(recipe, crop | {"mean": mean, "std": std, "layout": layout})

@@ -10,19 +10,14 @@ from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.execution.threads import in_chunks
 from dataprep.core.imaging import jpeg
 from dataprep.core.imaging.pixels import Pixels
-from dataprep.indexers.meaning import UNLABELLED, first_label
 from dataprep.indexers.split import Split
+from dataprep.kinds.classification import stored_keys
+from dataprep.kinds.keys import UNLABELLED
 from dataprep.readers.classification.recipes import Recipe, central_windows, random_windows
 from dataprep.readers.draws import Indexes
 from dataprep.readers.jpegs import plain_jpeg
 from dataprep.readers.plan import Step
 
-# By format: the image's key and the label's.
-_KEYS = {
-    "tfrecord": ("image/encoded", "image/class/label"),
-    "ofrecord": ("encoded", "class/label"),
-    "npy": ("image", "label"),
-}
 _READS_PER_TASK = 32
 
 
@@ -52,9 +47,8 @@ class Loaded(NamedTuple):
 class SampleLoader:
     def __init__(self, split: Split, recipe: Recipe, training: bool, seed: int, keep: bool) -> None:
         self._split, self.recipe, self._training, self.seed = split, recipe, training, seed
-        self._image_key, self._label_key = _KEYS[split.shards[0].format]
-        self.first_label = first_label(split.shards[0].format)
-        self.decoded = split.shards[0].format == "npy"
+        self._image_key, self._label_key = stored_keys(conventions := split.container.conventions)
+        self.first_label, self.decoded = conventions.first_label, conventions.arrays
         self.kept: dict[int, Sample] | None = {} if keep else None
 
     def load(self, step: Step, pool: Executor) -> Loaded:

@@ -1,3 +1,3 @@
-"""COCO batches."""
+"""Batches for detectors."""
 
 __all__: list[str] = []

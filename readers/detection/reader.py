@@ -2,21 +2,45 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import is_installed
+from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
+from dataprep.kinds.detection import options_of
 from dataprep.readers.detection.batching import Batcher
 from dataprep.readers.detection.mask_rcnn import FEATURES, Parser
 from dataprep.readers.detection.params import Params
 from dataprep.readers.detection.samples import SampleSource
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batch, Batches, Reader, Shapes
+from dataprep.readers.reader import Batch, Batches, Reader, ReaderKeywords, Shapes
 
 _SYNTHETIC_SIZE = (480, 640)
+
+
+class CocoKeywords(ReaderKeywords, total=False):
+    """Those of every reader, and the fields of Params."""
+
+    image_size: tuple[int, int]
+    min_level: int
+    max_level: int
+    num_scales: int
+    anchor_scale: float
+    aspect_ratios: tuple[tuple[float, float], ...]
+    rpn_positive_overlap: float
+    rpn_negative_overlap: float
+    rpn_batch_size_per_im: int
+    rpn_fg_fraction: float
+    gt_mask_size: int
+    augment_input_data: bool
+    skip_crowd_during_training: bool
+    use_category: bool
+    include_groundtruth_in_features: bool
+    visualize_images_summary: bool
+    regenerate_source_id: bool
 
 
 class CocoReader(Reader):
@@ -29,9 +53,10 @@ class CocoReader(Reader):
     The parser's parameters (`image_size`, `min_level` and so on) are keywords, beside those of every reader.
     """
 
-    dataset_name = "coco"
+    dataset_name, _kind = "coco", "detection"
     _reads_whole_records = True
 
+    @lists_keywords(Reader, Params)
     def __init__(
         self,
         path: StrPath | None,
@@ -39,9 +64,10 @@ class CocoReader(Reader):
         *,
         mode: str | None = None,
         use_instance_mask: bool | None = None,
-        **options: Any,
+        **keywords: Unpack[CocoKeywords],
     ) -> None:
         require_choice("mode", mode, (None, "train", "eval", "predict", "plain"))
+        options: dict[str, Any] = dict(keywords)
         self._params = Params(
             **{each.name: options.pop(each.name) for each in dataclasses.fields(Params) if each.name in options}
         )
@@ -52,7 +78,7 @@ class CocoReader(Reader):
         super().__init__(path, split, **options)
         self.mode = mode or ("train" if self.training else "eval")
         require_choice("dtype", self.dtype, ("float32", "float16", *["uint8"] * (mode == "plain")))
-        stored = self._split.manifest.options["masks"] if self._split and self._split.manifest else True
+        stored = options_of(self._split.manifest).get("masks", False) if self._split and self._split.manifest else True
         if use_instance_mask and not stored:
             raise UsageError(f"{path} was converted with --no-masks.", remedy="Convert it again, or leave masks out.")
         self._masks = (stored if use_instance_mask is None else use_instance_mask) and self.mode in ("train", "plain")
@@ -90,7 +116,7 @@ class CocoReader(Reader):
         batcher = Batcher(self._source, self._params, self.training, self._plan.seed, self.workers, self._transform)
         return batcher.plain(steps, self.dtype) if self.mode == "plain" else batcher.parsed(steps, self._parser)
 
-    def _structured(self, flat: dict[str, Any]) -> Any:
+    def _structured(self, flat: Batch) -> object:
         features = {key: value for key, value in flat.items() if key in FEATURES}
         labels = {key: value for key, value in flat.items() if key not in FEATURES}
         if self.mode == "train":

@@ -98,7 +98,7 @@ class Sample:
 class SampleSource:
     def __init__(self, split: Split, masks: bool, regenerate_ids: bool, keep: bool) -> None:
         self._split, self._masks, self._regenerate_ids = split, masks, regenerate_ids
-        self._prefix = "" if split.shards[0].format == "ofrecord" else "image/"
+        self._prefix = split.container.conventions.prefix
         self._keys = {self._prefix + key for key in _KEYS if masks or key != "object/mask"}
         self.kept: dict[int, Record] | None = {} if keep else None
 

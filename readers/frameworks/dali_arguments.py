@@ -6,6 +6,7 @@ from typing import Any
 from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.storage.paths import StrPath
+from dataprep.formats import tfrecord
 from dataprep.indexers.cache import cached_copy
 from dataprep.indexers.opening import open_split
 from dataprep.readers.frameworks.launcher import find_place
@@ -28,7 +29,7 @@ def dali_reader_arguments(
     """
     opened, place = open_split(path, split, cache=cache), find_place(rank, world_size)
     require_whole("rank", place.rank, 0, place.world_size - 1)
-    if any(shard.format != "tfrecord" for shard in opened.shards):
+    if any(shard.format != tfrecord.FORMAT.name for shard in opened.shards):
         raise UsageError(f"fn.readers.tfrecord reads TFRecord only, which {path} does not hold.")
     if any(shard.index_file is None for shard in opened.shards):
         raise DataError(f"Some shards of {path} have no index.", remedy="Run dataprep index.")

@@ -6,17 +6,18 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import import_extra, is_installed
+from dataprep.core.model.arrays import Array
+from dataprep.core.model.schema import Value
 
 _GPU = re.compile(r"(?:cuda|gpu)(?::(\d+))?|(\d+)")
 _TENSORFLOW_ALIGNMENT = 64
 _WORTH_SHARING_BYTES = 1 << 16
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+def aligned_zeros(shape: tuple[int, ...], dtype: str) -> Array:
     """An array that TensorFlow can take without a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + _TENSORFLOW_ALIGNMENT, np.uint8)
@@ -36,6 +37,20 @@ def shared_with_tensorflow(tf: Any, array: Any) -> Any:
     return array
 
 
+def spec_of(tf: Any, batch_size: int, shape: tuple[int | None, ...], dtype: str) -> object:
+    if shape[:1] == (None,):
+        return tf.RaggedTensorSpec((batch_size, *shape), dtype, ragged_rank=1)
+    return tf.TensorSpec((batch_size, *shape), dtype)
+
+
+def as_element(tf: Any, values: Value, shape: tuple[int | None, ...], dtype: str) -> object:
+    """One key of a batch, as `spec_of` describes it."""
+    if shape[:1] != (None,):
+        return shared_with_tensorflow(tf, values)
+    flat = [text for row in values for text in row] if dtype == "string" else np.concatenate(values)
+    return tf.RaggedTensor.from_row_lengths(tf.constant(flat, dtype), [len(row) for row in values], validate=False)
+
+
 class Output(ABC):
     """`gpu` is the number of the GPU that batches live on, or None for the host."""
 
@@ -48,7 +63,8 @@ class Output(ABC):
             return {key: self.convert(each) for key, each in value.items()}
         if isinstance(value, list):
             return [self.convert(each) for each in value]
-        return value if isinstance(value, str | int) else self.tensor(value)
+        is_array = isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
+        return self.tensor(value) if is_array else value
 
     @abstractmethod
     def gpu_count(self) -> int: ...

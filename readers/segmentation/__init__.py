@@ -1,3 +1,3 @@
-"""Inria batches."""
+"""Batches of tiles and masks."""
 
 __all__: list[str] = []

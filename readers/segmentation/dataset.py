@@ -1,17 +1,18 @@
 """Inria's records as a map-style dataset. It needs no framework, and PyTorch's DataLoader takes it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from dataprep.core.errors import UsageError, require_whole
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.schema import Record
 from dataprep.core.storage.paths import StrPath
-from dataprep.indexers.meaning import patch_arrays, unprefixed
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
+from dataprep.kinds import segmentation
+from dataprep.kinds.registry import kind_of
 from dataprep.readers.draws import uniforms
 from dataprep.readers.mapped import MappedShards
 
@@ -34,25 +35,22 @@ class InriaDataset:
     ) -> None:
         self._split = path if isinstance(path, Split) else open_split(path, split)
         manifest = self._split.manifest
-        if manifest is None or manifest.dataset != "inria":
+        if manifest is None or kind_of(manifest) is not segmentation.KIND:
             raise UsageError(f"{self._split.shards[0].paths[0]} was not written by dataprep convert inria.")
         self._crop, self._seed, self._gray = crop, seed, False
-        self._maps = MappedShards(self._split) if crop and manifest.format == "npy" else None
+        self._maps = MappedShards(self._split) if crop and self._split.container.conventions.arrays else None
         self._kept: dict[int, Record] = {}
         if crop is not None:
             require_whole("crop", crop, 1)
-        tiles = manifest.splits[self._split.name].details["tiles"].values()
-        fixed = (
-            [manifest.options["patch"]] * 2
-            if manifest.options["patch"]
-            else manifest.options["resize"] or manifest.options["crop"]
-        )
+        options, entry = segmentation.options_of(manifest), self._split.entry
+        fixed = (options["patch"],) * 2 if options["patch"] else options["resize"] or options["crop"]
+        tiles = segmentation.tiles_in(entry.details).values()
         sizes = {tuple(fixed[::-1])} if fixed else {(tile["height"], tile["width"]) for tile in tiles}
         if crop and crop > min(map(min, sizes)):
             raise UsageError(f"crop={crop} is larger than the stored records, some of which are {min(sizes, key=min)}.")
         self.size: tuple[int, ...] | None = (crop, crop) if crop else sizes.pop() if len(sizes) == 1 else None
-        self.has_masks = "mask" in manifest.splits[self._split.name].statistics
-        self.channels = len(manifest.splits[self._split.name].statistics["image"].mean)
+        self.has_masks = "mask" in entry.statistics
+        self.channels = len(entry.statistics["image"].mean)
         if channels not in (None, self.channels):
             if (channels, self.channels) != (1, 3):
                 raise UsageError(f"The tiles have {self.channels} bands, which cannot be read as channels={channels}.")
@@ -61,7 +59,7 @@ class InriaDataset:
     def __len__(self) -> int:
         return len(self._split)
 
-    def __getitem__(self, key: int | tuple[int, int]) -> dict[str, Any]:
+    def __getitem__(self, key: int | tuple[int, int]) -> Record:
         epoch, index = key if isinstance(key, tuple) else (None, key)
         record = self._kept.get(index) or self._record(index)
         size = np.array(record["image"].shape[:2])
@@ -80,7 +78,7 @@ class InriaDataset:
         }
         return sample | {"mask": record["mask"][window][None].copy()} if self.has_masks else sample
 
-    def __getitems__(self, keys: Sequence[int | tuple[int, int]]) -> list[dict[str, Any]]:
+    def __getitems__(self, keys: Sequence[int | tuple[int, int]]) -> list[Record]:
         """A batch, as DataLoader asks for one. From object storage its records are fetched side by side."""
         indexes = (key[1] if isinstance(key, tuple) else key for key in keys)
         with self._split.announcing() as announce:
@@ -99,12 +97,12 @@ class InriaDataset:
             return self._split.read(index, ("tile", "offset")) | {
                 name: self._maps.array(shard, name)[row] for name in fields
             }
-        record = unprefixed(self._split[index])
-        image, mask = patch_arrays(record)
+        record = segmentation.KIND.plain(self._split[index])
+        image, mask = segmentation.arrays_of(record)
         return {"image": image, "mask": mask, "tile": record["tile"], "offset": record["offset"]}
 
 
-def _to_gray(image: Any) -> Any:
+def _to_gray(image: Array) -> Array:
     if image.dtype == np.uint8:
         return np.asarray(Image.fromarray(image).convert("L"))[..., None]
-    return (image * [0.299, 0.587, 0.114]).sum(2, keepdims=True).astype(image.dtype)
+    return np.asarray((image * [0.299, 0.587, 0.114]).sum(2, keepdims=True), image.dtype)

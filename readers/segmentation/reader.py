@@ -2,21 +2,25 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from dataprep.core.errors import DataprepError, UsageError, require_choice, require_whole
 from dataprep.core.extras import import_extra
 from dataprep.core.hashing import hexdigest
+from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
+from dataprep.indexers.split import Split
+from dataprep.kinds.segmentation import options_of, tiles_in
 from dataprep.readers.plan import EpochPlan, Step
-from dataprep.readers.reader import Batch, Batches, Reader, Shapes
+from dataprep.readers.reader import Batch, Batches, Reader, ReaderKeywords, Shapes
 from dataprep.readers.segmentation.augment import NORMALISATIONS, Finisher
 from dataprep.readers.segmentation.dataset import InriaDataset
 from dataprep.readers.segmentation.loading import StepDataset, StepSampler
 
 _FLOATS = ("float32", "float16", "bfloat16")
+_USUAL_CROP = 512
 
 
 class InriaReader(Reader):
@@ -31,9 +35,10 @@ class InriaReader(Reader):
     workers, prefetch_factor, persistent_workers: DataLoader's. `close` ends persistent workers.
     """
 
-    dataset_name = "inria"
+    dataset_name, _kind = "inria", "segmentation"
     least_workers = 0
 
+    @lists_keywords(Reader)
     def __init__(
         self,
         path: StrPath,
@@ -44,11 +49,11 @@ class InriaReader(Reader):
         crop: int | None = None,
         brightness: float = 0.2,
         loss: str | None = None,
-        mask_dtype: Any = None,
+        mask_dtype: object = None,
         indices: Sequence[int] | None = None,
         prefetch_factor: int = 2,
         persistent_workers: bool = False,
-        **common: Any,
+        **common: Unpack[ReaderKeywords],
     ) -> None:
         self._torch = import_extra("torch", "torch", "InriaReader")
         self._indices = None if indices is None else np.array(indices, np.int64)
@@ -84,6 +89,14 @@ class InriaReader(Reader):
         if self._idle_loader is not None:
             _end_workers(self._idle_loader._iterator)
             self._idle_loader = None
+
+    @classmethod
+    def _fitting_crop(cls, split: Split) -> int | None:
+        if split.manifest is None or any(options_of(split.manifest).get(name) for name in ("patch", "resize", "crop")):
+            return None
+        return min(
+            _USUAL_CROP, *(min(tile["height"], tile["width"]) for tile in tiles_in(split.entry.details).values())
+        )
 
     def _epoch_size(self) -> int | None:
         size, indices = super()._epoch_size(), self._indices

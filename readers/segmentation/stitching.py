@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from dataprep.core.errors import DataError, UsageError
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import read_ledger
 from dataprep.core.model.manifest import Manifest, is_safe_path, read_manifest
 from dataprep.core.storage.files import write_atomically, writing_to
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.core.text import abridged
-
-Array = NDArray[Any]
+from dataprep.kinds.registry import kind_of
+from dataprep.kinds.segmentation import KIND, options_of, tiles_in
 
 _log = logging.getLogger("dataprep")
 
@@ -30,7 +30,7 @@ def stitch_tiles(path: StrPath, split: str, predictions: Iterable[Any]) -> Itera
     yielded, and its memory freed, as soon as it is complete. Raises DataError if any is left incomplete.
     """
     manifest = _inria_manifest(path)
-    tiles = manifest.splits[manifest.split_name(split)].details["tiles"]
+    tiles = tiles_in(manifest.splits[manifest.split_name(split)].details)
     if skipped := manifest.splits[manifest.split_name(split)].tally.skipped.get("tiles"):
         _log.warning("%d of the tiles of %s were skipped when converting, and get no prediction.", skipped, split)
     places = [entry.id.rsplit("/", 2) for entry in read_ledger(path, split) if entry.status != "skipped"]
@@ -73,7 +73,7 @@ def write_predictions(
     from dataprep.core.imaging.geotiff import georeference_tags
 
     manifest = _inria_manifest(path)
-    tiles = manifest.splits[manifest.split_name(split)].details["tiles"]
+    tiles = tiles_in(manifest.splits[manifest.split_name(split)].details)
     written = []
     for name, scores in stitch_tiles(path, split, predictions):
         if scores.size != scores.shape[0] * scores.shape[1] or np.isnan(scores).any():
@@ -107,15 +107,15 @@ def _as_array(values: Any) -> Array:
 
 def _inria_manifest(path: StrPath) -> Manifest:
     manifest = read_manifest(path)
-    if manifest.dataset != "inria":
+    if kind_of(manifest) is not KIND:
         raise UsageError(f"{path} holds {manifest.dataset}, and only Inria's patches can be stitched.")
-    if manifest.options["crop"]:
+    if options_of(manifest)["crop"]:
         raise UsageError(f"{path} holds only the centre of each tile, so whole tiles cannot be made from it.")
     return manifest
 
 
 def _checked(values: Array, index: int, tile_size: tuple[int, int], manifest: Manifest) -> Array:
-    patch, resize = manifest.options["patch"], manifest.options["resize"]
+    patch, resize = options_of(manifest)["patch"], options_of(manifest)["resize"]
     stored = (patch, patch) if patch else tuple(resize[::-1]) if resize else tile_size
     if values.shape == (1, *stored):
         values = values[0]

@@ -10,6 +10,7 @@ import numpy as np
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.model.grids import window_starts
 from dataprep.core.model.manifest import SplitEntry
+from dataprep.kinds.volumes import volumes_in
 from dataprep.readers.draws import uniforms
 
 PERMUTATIONS = tuple(itertools.permutations(range(3)))
@@ -49,10 +50,10 @@ class CropPlan:
         blocks: dict[str, dict[tuple[int, ...], int]] = {}
         for number, shard in enumerate(split.shards):
             blocks.setdefault(shard.details["volume"], {})[tuple(shard.details["origin"])] = number
-        self.names = [name for name in split.details["volumes"] if name in blocks]
+        self.names = [name for name in volumes_in(split.details) if name in blocks]
         self._volumes, voxels = [], 0
         for name in self.names:
-            shape = split.details["volumes"][name]["shape"]
+            shape = volumes_in(split.details)[name]["shape"]
             if min(shape) < edge and not pad:
                 raise UsageError(
                     f"The volume {name} is {tuple(shape)}, smaller than crop={edge}.",

@@ -1,20 +1,25 @@
 """VolumeReader."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Unpack
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
 from dataprep.core.extras import is_installed
+from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
+from dataprep.indexers.split import Split
+from dataprep.kinds.volumes import options_of, volumes_in
 from dataprep.readers.filling import filled_batches
 from dataprep.readers.frameworks.dali import import_dali
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batches, Reader, Shapes
+from dataprep.readers.reader import Batches, Reader, ReaderKeywords, Shapes
 from dataprep.readers.volumes.cpu_backend import CpuBackend
 from dataprep.readers.volumes.crops import CropPlan
 from dataprep.readers.volumes.dali_backend import DaliBackend
 from dataprep.readers.volumes.fields import Vectors, volume_fields
+
+_USUAL_CROP = 64
 
 
 class VolumeReader(Reader):
@@ -28,20 +33,21 @@ class VolumeReader(Reader):
     backend: `"dali"`, the default with a GPU if it is installed, or `"cpu"`. Their batches are identical.
     """
 
-    dataset_name = "volumes"
+    dataset_name, _kind = "volumes", "volumes"
 
+    @lists_keywords(Reader)
     def __init__(
         self,
         path: StrPath,
         split: str = "train",
         *,
-        crop: int = 64,
+        crop: int = _USUAL_CROP,
         samples: int | None = None,
         tile: bool = False,
         pad: bool = False,
         vectors: Vectors | None = None,
         backend: str | None = None,
-        **common: Any,
+        **common: Unpack[ReaderKeywords],
     ) -> None:
         require_whole("crop", crop, 1)
         if samples is not None:
@@ -68,10 +74,23 @@ class VolumeReader(Reader):
     def volumes(self) -> list[str]:
         return self._crops.names
 
+    @classmethod
+    def _fitting_crop(cls, split: Split) -> int:
+        assert split.manifest
+        options = options_of(split.manifest)
+        sides = [side for volume in volumes_in(split.entry.details).values() for side in volume["shape"]]
+        if options["block"] and max(sides) > options["block"]:
+            sides.append(options["overlap"] + 1)
+        return min(_USUAL_CROP, *sides)
+
+    @classmethod
+    def _natural_size(cls, split: Split, crop: int | None) -> int:
+        return CropPlan(split.entry, crop or 1, False, False, False, 0).natural_size
+
     def _epoch_size(self) -> int:
         if not (self._split and self._split.manifest):
             raise UsageError("VolumeReader needs the output of dataprep convert volumes, even for synthetic batches.")
-        split = self._split.manifest.splits[self._split.name]
+        split = self._split.entry
         volume_fields(split.schema, self.dtype, {})  # No choice of crop would mend mixed channels, so they come first.
         self._crops = CropPlan(split, self._edge, self._pad, self._tile, self.training, self._seed)
         return self._samples or self._crops.natural_size

@@ -7,25 +7,31 @@ from dataprep.core.model.ledger import read_ledger
 from dataprep.core.model.manifest import SplitEntry
 from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import counted, format_size
-from dataprep.indexers.meaning import dataset_of, unprefixed
 from dataprep.indexers.split import Split
-from dataprep.reports.page.histograms import histograms, spread
+from dataprep.kinds.cards import spread
+from dataprep.kinds.registry import dataset_of, find_layout, kind_of
+from dataprep.reports.page.histograms import chart_markup
 from dataprep.reports.page.markup import Markup, tag
-from dataprep.reports.page.samples import CARDS
+from dataprep.reports.page.samples import card_markup
 from dataprep.reports.page.style import STYLE
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _EXAMPLES = 3
-_TITLES = {"coco": "COCO", "imagenet": "ImageNet", "inria": "Inria", "volumes": "Volumes"}
 
 
 def render_page(root: AnyPath, splits: dict[str, Split], samples: int) -> str:
     filled = [split for split in splits.values() if split]
-    if not filled or (dataset := dataset_of(filled[0])) not in CARDS:
+    if not filled:
         raise DataError(f"{root} has no records that can be drawn.", remedy="Look at them with dataprep inspect.")
     manifest, name = filled[0].manifest, root.resolve().name
     size = sum(shard.size for split in filled for shard in split.shards)
-    facts = [_TITLES[dataset], filled[0].shards[0].format, counted(sum(map(len, filled)), "records"), format_size(size)]
+    layout = find_layout(dataset := dataset_of(filled[0]))
+    facts = [
+        (layout and layout.title) or dataset,
+        filled[0].shards[0].format,
+        counted(sum(map(len, filled)), "records"),
+        format_size(size),
+    ]
     facts += [counted(len(manifest.classes), "classes")] if manifest and manifest.classes else []
     head = (
         tag("meta", charset="utf-8"),
@@ -37,14 +43,14 @@ def render_page(root: AnyPath, splits: dict[str, Split], samples: int) -> str:
     origin = f"Content fingerprint {manifest.fingerprints.content}." if manifest else "There is no manifest or ledger."
     body = (
         tag("header", tag("h1", name), tag("p", " \u00b7 ".join(facts))),
-        [tag("section", _section(root, split, dataset, samples)) for split in filled],
+        [tag("section", _section(root, split, samples)) for split in filled],
         tag("footer", tag("p", f"Drawn from the shards by dataprep. {origin}")),
     )
     return "<!doctype html>\n" + tag("html", tag("head", head), tag("body", body), lang="en") + "\n"
 
 
-def _section(root: AnyPath, split: Split, dataset: str, samples: int) -> Iterator[Markup]:
-    manifest = split.manifest
+def _section(root: AnyPath, split: Split, samples: int) -> Iterator[Markup]:
+    manifest, kind = split.manifest, kind_of(split)
     names = {entry.label: entry.name for entry in manifest.classes} if manifest else {}
     yield tag(
         "h2", split.name, tag("small", f"{counted(len(split), 'records')} in {counted(len(split.shards), 'shards')}")
@@ -52,15 +58,15 @@ def _section(root: AnyPath, split: Split, dataset: str, samples: int) -> Iterato
     cards = []
     for position in spread(len(split), samples):
         try:
-            cards.append(CARDS[dataset](unprefixed(split[position]), names))
+            cards.append(card_markup(kind.draw(kind.plain(split[position]), names)))
         except (BadItemError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise DataError(
                 f"{split.locate(position)} cannot be drawn: {error}.", remedy="Run dataprep verify --deep."
             ) from None
     yield tag("div", cards, class_="cards")
-    yield tag("div", histograms(split, dataset, names), class_="charts")
+    yield tag("div", map(chart_markup, kind.charts(split, names) if kind.charts else ()), class_="charts")
     if manifest:
-        yield _account(root, split.name, manifest.splits[split.name])
+        yield _account(root, split.name, split.entry)
 
 
 def _account(root: AnyPath, name: str, split: SplitEntry) -> Markup:

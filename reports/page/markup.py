@@ -1,10 +1,10 @@
 """HTML in which text cannot become markup: only `tag` makes markup, and it escapes whatever else it is given."""
 
-import colorsys
 from collections.abc import Iterable
 from html import escape
 
 from dataprep.core.text import printable
+from dataprep.kinds.painting import colour_of
 
 
 class Markup(str):
@@ -26,12 +26,6 @@ def _joined(content: Content) -> str:
     if isinstance(content, str):
         return content if isinstance(content, Markup) else escape(printable(content))
     return "".join(map(_joined, content))
-
-
-def colour_of(label: int) -> tuple[int, int, int]:
-    """Steps of the golden angle keep neighbouring labels apart. All are light enough for black text."""
-    red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb((0.58 + label * 0.381966) % 1, 0.68, 0.8))
-    return red, green, blue
 
 
 def css_colour(label: int) -> str:

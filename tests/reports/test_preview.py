@@ -13,8 +13,8 @@ from PIL import Image
 
 from dataprep.converters import convert
 from dataprep.core import OutputError
+from dataprep.kinds.painting import colour_of
 from dataprep.reports import preview
-from dataprep.reports.page.markup import colour_of
 from tests.support.cases import CASES
 from tests.support.coco import PICTURES, document, write_raw
 from tests.support.files import put

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from dataprep.converters.pipeline.jobs import RecordsJob
@@ -37,9 +38,9 @@ class Watched:
 
 
 def watch(notes):
-    from dataprep.converters.pipeline import write_loop
+    from dataprep.converters import conversion
 
     def job(*fields):
         return RecordsJob(*fields[:5], Watched(fields[5], Path(notes), dies=len(fields[6]) > 4), *fields[6:])
 
-    write_loop.RecordsJob = job
+    conversion.Plan = partial(conversion.Plan, job_type=job)

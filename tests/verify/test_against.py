@@ -43,8 +43,8 @@ def coco(tmp_path):
 def test_a_parser_that_drops_an_entry(kind, words, coco, out, monkeypatch):
     load = coco_source.load_document
 
-    def lossy(blob):
-        parsed = load(blob)
+    def lossy(*arguments):
+        parsed = load(*arguments)
         for name in {"annotations", kind}:
             getattr(parsed, name).pop()
         return parsed
@@ -56,13 +56,13 @@ def test_a_parser_that_drops_an_entry(kind, words, coco, out, monkeypatch):
 @pytest.mark.parametrize(
     ("key", "change", "words"),
     [
-        ("image/object/bbox/xmin", lambda values: [value + 0.01 for value in values], "its box is not the JSON's"),
-        ("image/object/class/label", lambda values: [1] * len(values), "its class is"),
-        ("image/object/mask", lambda values: values[::-1], "its mask is not what pycocotools draws"),
-        ("image/object/is_crowd", lambda values: [0] * len(values), "its iscrowd"),
-        ("image/object/area", lambda values: [1.0] * len(values), "its area"),
-        ("image/caption", lambda _: [b"invented"], "captions are not the JSON's"),
-        ("image/encoded", lambda _: PICTURES["a.jpg"], "not the file's bytes"),
+        ("object/bbox/xmin", lambda values: [value + 0.01 for value in values], "its box is not the JSON's"),
+        ("object/class/label", lambda values: [1] * len(values), "its class is"),
+        ("object/mask", lambda values: values[::-1], "its mask is not what pycocotools draws"),
+        ("object/is_crowd", lambda values: [0] * len(values), "its iscrowd"),
+        ("object/area", lambda values: [1.0] * len(values), "its area"),
+        ("caption", lambda _: [b"invented"], "captions are not the JSON's"),
+        ("encoded", lambda _: PICTURES["a.jpg"], "not the file's bytes"),
     ],
 )
 def test_a_builder_that_changes_a_coco_value(key, change, words, coco, out, monkeypatch):
@@ -73,8 +73,8 @@ def test_a_builder_that_changes_a_coco_value(key, change, words, coco, out, monk
 @pytest.mark.parametrize(
     ("key", "change", "words"),
     [
-        ("image/class/label", lambda label: label - 1, "its folder or label file gives"),
-        ("image/object/bbox/xmin", lambda values: [0.0] * len(values), "its boxes are not those of"),
+        ("class/label", lambda label: label - 1, "its folder or label file gives"),
+        ("object/bbox/xmin", lambda values: [0.0] * len(values), "its boxes are not those of"),
     ],
 )
 @pytest.mark.parametrize("layout", [imagenet.official, imagenet.kaggle])
@@ -121,7 +121,7 @@ def test_a_lost_block(tmp_path, out, monkeypatch):
 
 def test_a_converter_whose_bytes_vary_fails_the_rebuild(coco, out, monkeypatch):
     counter = itertools.count()
-    tamper(monkeypatch, CocoBuilder, lambda _: {"image/format": b"%d" % next(counter)})
+    tamper(monkeypatch, CocoBuilder, lambda _: {"format": b"%d" % next(counter)})
     convert("coco", coco, out, workers=1)
     assert [finding.check for finding in verify(out, against=coco, workers=1).faults] == ["rebuild"]
 

@@ -34,17 +34,17 @@ def deep_faults(dataset, raw, out, **options):
 @pytest.mark.parametrize(
     ("key", "change", "words"),
     [
-        ("image/height", lambda height: height + 1, "decodes to 48 x 32, and it declares 48 x 33"),
-        ("image/encoded", lambda data: data[:-200] + data[-2:], "cut short or damaged"),
-        ("image/key/sha256", lambda _: b"0" * 64, "sha256"),
-        ("image/object/bbox/xmax", lambda values: [1.5] * len(values), "not ordered fractions"),
-        ("image/object/bbox/ymin", lambda values: [np.nan] * len(values), "not ordered fractions"),
-        ("image/object/class/label", lambda values: values[1:], "values of object/class/label"),
-        ("image/object/class/label", lambda values: [2] * len(values), "label 2 is not among the classes"),
-        ("image/object/class/text", lambda values: [b"cat"] * len(values), "the record says 'cat'"),
-        ("image/object/mask", lambda values: [mask(8, 8, 1)] * len(values), "has the shape (8, 8)"),
-        ("image/object/mask", lambda values: [mask(32, 48, 255)] * len(values), "has the value 255"),
-        ("image/object/mask", lambda values: [value[:60] for value in values], "mask 0:"),
+        ("height", lambda height: height + 1, "decodes to 48 x 32, and it declares 48 x 33"),
+        ("encoded", lambda data: data[:-200] + data[-2:], "cut short or damaged"),
+        ("key/sha256", lambda _: b"0" * 64, "sha256"),
+        ("object/bbox/xmax", lambda values: [1.5] * len(values), "not ordered fractions"),
+        ("object/bbox/ymin", lambda values: [np.nan] * len(values), "not ordered fractions"),
+        ("object/class/label", lambda values: values[1:], "values of object/class/label"),
+        ("object/class/label", lambda values: [2] * len(values), "label 2 is not among the classes"),
+        ("object/class/text", lambda values: [b"cat"] * len(values), "the record says 'cat'"),
+        ("object/mask", lambda values: [mask(8, 8, 1)] * len(values), "has the shape (8, 8)"),
+        ("object/mask", lambda values: [mask(32, 48, 255)] * len(values), "has the value 255"),
+        ("object/mask", lambda values: [value[:60] for value in values], "mask 0:"),
     ],
 )
 def test_coco(key, change, words, tmp_path, out, monkeypatch):
@@ -55,7 +55,7 @@ def test_coco(key, change, words, tmp_path, out, monkeypatch):
 @pytest.mark.parametrize(
     ("format", "change", "words"),
     [
-        ("tfrecord", {"image/class/label": 0}, "labels start at 1"),
+        ("tfrecord", {"class/label": 0}, "labels start at 1"),
         ("ofrecord", {"class/label": 4}, "not among the classes"),
         ("ofrecord", {"encoded": encoded(noise(42, 30).convert("L"))}, "OneFlow's decoder misreads"),
     ],

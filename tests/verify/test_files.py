@@ -80,7 +80,7 @@ def test_a_converter_that_repeats_an_id(drawn, out, monkeypatch):
 
     def faulty(self, item):
         built = build(self, item)
-        return built._replace(record=built.record | {"image/source_id": b"7"})
+        return built._replace(record=built.record | {"source_id": b"7"})
 
     monkeypatch.setattr(CocoBuilder, "build", faulty)
     convert("coco", drawn, out, workers=1, splits="val")

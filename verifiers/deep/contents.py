@@ -2,33 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-
-from dataprep.core.errors import DataError
-from dataprep.core.hashing import Hasher, digest
+from dataprep.core.errors import BadItemError
 from dataprep.core.model.schema import Record
 from dataprep.core.model.splits import canonical_split
 from dataprep.formats.base import locate
-from dataprep.formats.npy import bytes_of
-from dataprep.indexers.meaning import dataset_of, label_of, patch_arrays, unprefixed
 from dataprep.indexers.scanning import Scanner
-from dataprep.indexers.split import Split
+from dataprep.indexers.split import Split, UnreadableRecordError
+from dataprep.kinds.kind import Caution, Context, Kind
+from dataprep.kinds.registry import UNKNOWN, dataset_of, kind_named_by
 from dataprep.verifiers.deep.fields import schema_problems
 from dataprep.verifiers.deep.order import is_sorted_by_label
-from dataprep.verifiers.deep.records import Doubt, RecordRules
 from dataprep.verifiers.findings import Finding, Report
 
 _REMEDY = "Correct the raw data if it is at fault, and convert it again with dataprep."
+_FITS_SCHEMA = "every record fits its schema"
 _MOST_LISTED = 20
 
 
 @dataclass
 class _Contents:
-    """One shard's. `pictures` has each record's image hash, or None where it is blank and so may repeat."""
+    """One shard's. `claims` are those of the checks that ran. `pictures` has each record's image hash, or None."""
 
     file: str
+    claims: set[str] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
     pictures: list[bytes | None] = field(default_factory=list)
@@ -36,46 +33,56 @@ class _Contents:
 
 @dataclass(frozen=True)
 class _ShardTask:
-    """`keys` are those of the split's first record, which stand in for a schema where there is none."""
+    """`kind` is by name, as functions may not pickle. `keys`, the first record's, stand in for an absent schema."""
 
     part: Split
-    rules: RecordRules
+    kind: tuple[str, str | None]
+    context: Context
     keys: frozenset[str]
 
     def __str__(self) -> str:
         return self.part.shards[0].name
 
     def __call__(self) -> _Contents:
-        contents = _Contents(str(self))
+        contents, kind = _Contents(str(self)), kind_named_by(*self.kind)
         for number in range(len(self.part)):
             contents.pictures.append(None)
+            problems: list[str | Caution] = []
             try:
-                problems = self._check(self.part[number], contents)
-            except DataError as error:
-                problems = [error.message.rpartition("): ")[2].rstrip(".")]
+                self._check(self.part[number], kind, problems, contents)
+            except UnreadableRecordError as error:
+                problems.append(error.problem)
+            except BadItemError as error:
+                problems.append(error.detail)
+            except (KeyError, TypeError, ValueError) as error:  # With no schema to have caught it.
+                problems.append(f"it is not a record of {kind.name}: a key is absent or of another type ({error})")
             contents.findings += [
                 Finding("content", str(self), each.problem, _REMEDY, number, severity="warning")
-                if isinstance(each, Doubt)
+                if isinstance(each, Caution)
                 else Finding("content", str(self), each, _REMEDY, number)
                 for each in problems
             ]
         return contents
 
-    def _check(self, stored: Record, contents: _Contents) -> list[str | Doubt]:
-        problems: list[str | Doubt] = []
-        details = self.part.shards[0].details or {}
+    def _check(self, stored: Record, kind: Kind, problems: list[str | Caution], contents: _Contents) -> None:
+        """Each check may take for granted what those before it have shown."""
+        details, record = self.part.shards[0].details or {}, kind.plain(stored)
         if self.part.schema:
             problems += schema_problems({key: stored[key] for key in stored if key not in details}, self.part.schema)
+            contents.claims.add(_FITS_SCHEMA)
         elif odd := sorted(self.keys ^ stored.keys()):
-            problems.append(Doubt(f"only some records have {', '.join(odd)}, and DALI fails on such a key"))
-        record = unprefixed(stored)
-        if all(isinstance(problem, Doubt) for problem in problems):
-            problems += self.rules.problems(record)
-        if all(isinstance(problem, Doubt) for problem in problems):
-            contents.pictures[-1] = _picture_hash(record, self.rules.dataset)
-            if self.rules.dataset == "imagenet":
-                contents.labels.append(int(label_of(record)))
-        return problems
+            problems.append(Caution(f"only some records have {', '.join(odd)}, and DALI fails on such a key"))
+        for check in kind.checks:
+            if _are_harmless(problems) and check.applies(record, self.context):
+                problems += check.run(record, self.context)
+                contents.claims.add(check.claim)
+        if _are_harmless(problems):
+            contents.pictures[-1] = kind.picture_hash(record) if kind.picture_hash else None
+            contents.labels += [kind.label(record)] if kind.label else []
+
+
+def _are_harmless(problems: list[str | Caution]) -> bool:
+    return all(isinstance(problem, Caution) for problem in problems)
 
 
 def check_contents(splits: dict[str, Split], scanner: Scanner, report: Report) -> None:
@@ -83,44 +90,37 @@ def check_contents(splits: dict[str, Split], scanner: Scanner, report: Report) -
     every = [task for split in tasks.values() for task in split]
     results = iter(scanner.run(every, [task.part.shards[0].size for task in every], "Decoding", decodes=True))
     contents = {name: [next(results) for _ in split] for name, split in tasks.items()}
-    known = [name for name in splits if tasks[name][0].rules.dataset != "other"]
-    findings = [finding for split in contents.values() for shard in split for finding in shard.findings]
-    if known:
-        report.add(findings, "Every record decodes at its declared size, and any labels line up and are in range.")
-    else:
-        report.findings += findings
-    if unknown := [name for name in splits if name not in known]:
-        report.unchecked.append(f"The values in {', '.join(unknown)}, whose keys are neither COCO's nor ImageNet's.")
+    for key in dict.fromkeys(task.kind for task in every):
+        kind, names = kind_named_by(*key), [name for name in splits if tasks[name][0].kind == key]
+        shards = [shard for name in names for shard in contents[name]]
+        ran = {claim for shard in shards for claim in shard.claims}
+        claims = [claim for claim in (_FITS_SCHEMA, *(check.claim for check in kind.checks)) if claim in ran]
+        findings = [finding for shard in shards for finding in shard.findings]
+        report.add(findings, _sentence(claims, names if len(names) < len(splits) else []))
+        if kind is UNKNOWN and any(splits[name] for name in names):
+            report.unchecked.append(f"The values in {', '.join(names)}, since nothing installed knows what they mean.")
     for name, shards in contents.items():
         if canonical_split(name) == "train":
             report.findings += _sorted_shards(name, shards)
     report.findings += _repeated_pictures(contents)
 
 
+def _sentence(claims: list[str], only_in: list[str]) -> str | None:
+    if not claims:
+        return None
+    text = ", and ".join(filter(None, (", ".join(claims[:-1]), claims[-1])))
+    return f"In {', '.join(only_in)}, {text}." if only_in else f"{text[0].upper()}{text[1:]}."
+
+
 def _tasks(split: Split) -> list[_ShardTask]:
     manifest = split.manifest
-    tiles = manifest.splits[split.name].details.get("tiles", {}) if manifest else {}
-    rules = RecordRules(
-        dataset_of(split),
-        split.shards[0].format,
-        {entry.label: entry for entry in manifest.classes} if manifest else {},
-        {name: (tile["height"], tile["width"]) for name, tile in tiles.items()},
+    classes = {entry.label: entry for entry in manifest.classes} if manifest else {}
+    context = Context(split.container.conventions, classes, split.entry.details if manifest else {})
+    kind, keys = (
+        (dataset_of(split), manifest.kind if manifest else None),
+        frozenset(split[0] if split and not manifest else ()),
     )
-    keys = frozenset(split[0] if split and not manifest else ())
-    return [_ShardTask(part, rules, keys) for part in split.parts()]
-
-
-def _picture_hash(record: Record, dataset: str) -> bytes | None:
-    if "encoded" in record and dataset != "inria":
-        return digest(record["encoded"]) if isinstance(record["encoded"], bytes) else None
-    if dataset == "other":
-        return None
-    pixels: Any = record["data"] if dataset == "volumes" else patch_arrays(record)[0]
-    hasher, blank = Hasher(), True
-    for plane in pixels if dataset == "volumes" else [pixels]:
-        hasher.update(bytes_of(np.ascontiguousarray(plane)))
-        blank = blank and bool((plane == pixels[(0,) * (pixels.ndim - 1)]).all())
-    return None if blank else hasher.digest()
+    return [_ShardTask(part, kind, context, keys) for part in split.parts()]
 
 
 def _sorted_shards(split: str, shards: list[_Contents]) -> Iterator[Finding]:

@@ -26,11 +26,9 @@ def describe(value: object) -> str:
 
 
 def _fits(value: object, field: Field) -> bool:
+    is_text = field.dtype in ("bytes", "str")
     if not field.shape:
-        return type(value) is (int if "int" in field.dtype else float if "float" in field.dtype else bytes)
-    if not isinstance(value, list if field.dtype == "bytes" else np.ndarray):
-        return False
-    dtype, shape = (value.dtype.name, value.shape) if isinstance(value, np.ndarray) else ("bytes", (len(value),))
-    return (dtype, len(shape)) == (field.dtype, len(field.shape)) and all(
-        wanted in (None, side) for wanted, side in zip(field.shape, shape, strict=True)
-    )
+        return type(value) is ({"bytes": bytes, "str": str}.get(field.dtype) or type(np.zeros((), field.dtype).item()))
+    if isinstance(value, np.ndarray):
+        return value.dtype.name == field.dtype and field.admits(value.shape)
+    return is_text and isinstance(value, list) and field.admits((len(value),))

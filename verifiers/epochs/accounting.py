@@ -4,22 +4,22 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from dataprep.core.errors import UsageError
 from dataprep.core.execution.local import run_in_fresh_process
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.progress import Progress
 from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import abridged, counted
-from dataprep.indexers.meaning import dataset_of
 from dataprep.indexers.split import Split
 from dataprep.readers.draws import Indexes
-from dataprep.readers.matching import fitting_crop, match_reader
-from dataprep.readers.plan import EpochPlan
-from dataprep.readers.volumes.crops import CropPlan
+from dataprep.readers.matching import match_reader, reader_for
+from dataprep.readers.plan import EpochPlan, Shuffle
+from dataprep.readers.reader import Reader
 from dataprep.verifiers.epochs.stock import forecasts
 from dataprep.verifiers.epochs.trial import EPOCHS, Outcome, Seen, Trial
 from dataprep.verifiers.findings import EpochAccount, Finding, Report
@@ -38,7 +38,7 @@ def check_epochs(
     path: AnyPath,
     splits: dict[str, Split],
     job: Job,
-    reader: bool | Callable[..., Any],
+    reader: bool | Callable[..., Reader],
     progress: Progress,
     report: Report,
 ) -> None:
@@ -48,7 +48,7 @@ def check_epochs(
         if not split:
             continue
         size = _epoch_size(split, job)
-        shuffle: Any = canonical_split(name) == "train" and "global"
+        shuffle: Shuffle = "global" if canonical_split(name) == "train" else False
         plan = EpochPlan(size, job.batch_size, world_size=job.world_size, shuffle=shuffle)
         progress.start(f"Planning {name}", len(EPOCHS) * job.world_size, "ranks")
         for epoch in EPOCHS:
@@ -58,31 +58,40 @@ def check_epochs(
         if reader:
             by_reader += _run_twice(path, split, size, job, reader, progress, report)
     progress.finish()
+    if not any(splits.values()):
+        report.unchecked.append("Epochs, since there are no records.")
+        return
     ranks_text = counted(job.world_size, "ranks")
-    crops = sorted({crop for split in splits.values() if (crop := job.crop or fitting_crop(split))})
+    crops = sorted({crop for split in splits.values() if (crop := job.crop or reader_for(split)._fitting_crop(split))})
     sample = f"sample (with crop={abridged(crops)})" if crops else "sample"
     report.add(by_plan, f"In each of two epochs, the plan gives every {sample} once to {ranks_text} in step.")
     if reader:
-        report.add(by_reader, "So does the real reader, with the same batches in two processes and after a resume.")
+        report.add(
+            by_reader,
+            "The real reader gives each sample once, and the same batches in two processes and after a resume.",
+        )
     if job.limit and any(len(split) > job.limit for split in splits.values()):
         report.unchecked.append(f"Epochs beyond their first {counted(job.limit, 'samples')}, because of --limit.")
 
 
 def _epoch_size(split: Split, job: Job) -> int:
-    size = len(split)
-    if split.manifest and dataset_of(split) == "volumes":
-        edge = job.crop or fitting_crop(split) or 1
-        size = CropPlan(split.manifest.splits[split.name], edge, False, False, False, 0).natural_size
+    reader = reader_for(split)
+    size = reader._natural_size(split, job.crop or reader._fitting_crop(split))
     return min(size, job.limit or size)
 
 
-def _planned(plan: EpochPlan, progress: Progress) -> list[tuple[Indexes, Any]]:
+def _planned(plan: EpochPlan, progress: Progress) -> list[tuple[Indexes, Array]]:
     progress.advance(1)
     return [(step.index, step.valid) for step in map(plan.step, range(len(plan)))]
 
 
 def _account(
-    split: str, epoch: int, by: Literal["plan", "reader"], size: int, ranks: Iterable[Iterable[Any]], report: Report
+    split: str,
+    epoch: int,
+    by: Literal["plan", "reader"],
+    size: int,
+    ranks: Iterable[Iterable[tuple[Indexes, Array] | Seen]],
+    report: Report,
 ) -> Iterator[Finding]:
     """Each rank gives its batches, each of which starts with its indexes and their validity."""
     steps, padded, valid = [], 0, [np.zeros(0, np.int64)]
@@ -104,10 +113,18 @@ def _account(
 
 
 def _run_twice(
-    path: AnyPath, split: Split, size: int, job: Job, reader: Any, progress: Progress, report: Report
+    path: AnyPath,
+    split: Split,
+    size: int,
+    job: Job,
+    reader: bool | Callable[..., Reader],
+    progress: Progress,
+    report: Report,
 ) -> Iterator[Finding]:
-    match, options = match_reader(split, {"crop": job.crop, "limit": job.limit, "batch_size": job.batch_size})
-    trial = Trial(match.reader if reader is True else _importable(reader), path, split.name, job.world_size, options)
+    matching, options = match_reader(split, {"crop": job.crop, "limit": job.limit, "batch_size": job.batch_size})
+    trial = Trial(
+        matching if isinstance(reader, bool) else _importable(reader), path, split.name, job.world_size, options
+    )
     progress.start(f"Reading {split.name}", 2, "runs")
     with tempfile.TemporaryDirectory(prefix="dataprep-") as cache:
         if split.is_remote and "crop" in options:
@@ -118,7 +135,7 @@ def _run_twice(
         progress.advance(1)
     for epoch, ranks in zip(EPOCHS, first.epochs, strict=True):
         yield from _account(split.name, epoch, "reader", size, ranks, report)
-    for index, problem in sorted(first.impostors.items()):
+    for index, problem in sorted(first.mismatches.items()):
         shard, record = split.find(index)
         yield Finding("reader", split.shards[shard].name, problem, _REMEDY, record)
     for problem in _disagreements(first, second):
@@ -127,7 +144,7 @@ def _run_twice(
         )
 
 
-def _importable(reader: Callable[..., Any]) -> Callable[..., Any]:
+def _importable(reader: Callable[..., Reader]) -> Callable[..., Reader]:
     try:
         if b"__main__" not in pickle.dumps(reader):
             return reader

@@ -2,25 +2,30 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dataprep.core.hashing import Hasher
-from dataprep.indexers.meaning import UNLABELLED, dataset_of, first_label, label_of, text_of, unprefixed
+from dataprep.core.model.arrays import Array, bytes_of
+from dataprep.core.model.schema import Value
+from dataprep.core.storage.paths import AnyPath
+from dataprep.formats.spelling import any_spelling, plain_record
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
+from dataprep.kinds.kind import Witness
+from dataprep.kinds.registry import kind_of
 from dataprep.readers.draws import Indexes
+from dataprep.readers.reader import Batch, Reader
 
 EPOCHS = (0, 1)
-_WITNESS_KEYS = tuple(prefix + key for prefix in ("", "image/") for key in ("class/label", "source_id", "tile"))
 
 
 class Seen(NamedTuple):
     """One batch: its indexes, which of them are valid, and a hash of each key's values."""
 
     indexes: Indexes
-    valid: Any
+    valid: Array
     digests: dict[str, bytes]
 
 
@@ -30,28 +35,28 @@ class Outcome:
 
     epochs: list[list[list[Seen]]] = field(default_factory=list)
     resumed: list[list[Seen]] = field(default_factory=list)
-    state: dict[str, Any] | None = None
+    state: dict[str, object] | None = None
     saved_after: int = 0
-    impostors: dict[int, str] = field(default_factory=dict)
+    mismatches: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Trial:
     """With a `state`, each rank first resumes from it."""
 
-    make_reader: Callable[..., Any]
-    path: Any
+    make_reader: Callable[..., Reader]
+    path: AnyPath
     split: str
     world_size: int
-    options: dict[str, Any]
-    state: dict[str, Any] | None = None
+    options: dict[str, object]
+    state: dict[str, object] | None = None
 
     def __str__(self) -> str:
         return f"the reader of {self.split}"
 
     def __call__(self) -> Outcome:
         outcome, records = Outcome([[] for _ in EPOCHS]), open_split(self.path, self.split)
-        dataset = dataset_of(records)
+        witness = kind_of(records).witness
         for rank in range(self.world_size):
             place = {"rank": rank, "world_size": self.world_size, "device": "cpu", "output": "numpy"}
             with self.make_reader(self.path, self.split, **place, **self.options) as reader:
@@ -63,14 +68,14 @@ class Trial:
                     outcome.epochs[epoch].append(batches := [])
                     for batch in reader:
                         batches.append(_seen(batch))
-                        if not self.state:
-                            outcome.impostors.update(_impostors(batch, records, dataset))
+                        if witness and not self.state:
+                            outcome.mismatches.update(_mismatches(batch, records, witness))
                         if (rank, epoch, len(batches)) == (0, EPOCHS[-1], max(1, len(reader) // 2)):
                             outcome.state, outcome.saved_after = reader.state_dict(), len(batches)
         return outcome
 
 
-def _seen(batch: dict[str, Any]) -> Seen:
+def _seen(batch: Batch) -> Seen:
     digests = {}
     for key, value in batch.items():
         _absorb(value, hasher := Hasher())
@@ -78,25 +83,20 @@ def _seen(batch: dict[str, Any]) -> Seen:
     return Seen(np.array(batch["index"]), np.array(batch["valid"]), digests)
 
 
-def _absorb(value: Any, hasher: Any) -> None:
+def _absorb(value: Value, hasher: Hasher) -> None:
     if isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
             _absorb(part, hasher)
+    elif isinstance(value, np.ndarray):
+        hasher.update(bytes_of(np.ascontiguousarray(value)))
     else:
-        hasher.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
+        hasher.update(value if isinstance(value, bytes) else ascii(value).encode())
 
 
-def _impostors(batch: dict[str, Any], records: Split, dataset: str) -> Iterator[tuple[int, str]]:
+def _mismatches(batch: Batch, records: Split, witness: Witness) -> Iterator[tuple[int, str]]:
     """Samples whose label, id or tile is not that of the record that their index names."""
-    key = {"imagenet": "label", "coco": "source_ids", "inria": "tile"}.get(dataset, "")
-    for index, given in zip(batch["index"].tolist(), batch.get(key, ()), strict=False):
-        record = unprefixed(records.read(index, (*_WITNESS_KEYS, "label")))
-        if dataset == "imagenet":
-            label = label_of(record)
-            stored = str(label if label == UNLABELLED else label - first_label(records.shards[0].format))
-        else:
-            stored = text_of(record.get("tile" if dataset == "inria" else "source_id", b""))
-        if dataset == "coco":  # Other ids reach a batch as hashes.
-            stored = str(int(stored)) if stored.isascii() and stored.isdigit() and len(stored) < 19 else str(given)
-        if str(given) != stored:
-            yield index, f"the reader gave it with the {key} {given}, and the record has {stored}"
+    keys = any_spelling(*witness.fields)
+    for index, given in zip(batch["index"].tolist(), batch.get(witness.key, ()), strict=False):
+        stored = witness.expected(plain_record(records.read(index, keys)), records.container.conventions)
+        if stored not in (None, str(given)):
+            yield index, f"the reader gave it with the {witness.key} {given}, and the record has {stored}"

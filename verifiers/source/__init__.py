@@ -1,6 +1,6 @@
 """The shards against the raw data.
 
-Each dataset's audit reads the source with other code than its converter, so that a bug cannot vouch for itself.
+Each layout's audit reads the source with other code than its converter, so that a bug cannot vouch for itself.
 """
 
 __all__: list[str] = []

@@ -1,51 +1,87 @@
-"""What the datasets' audits share."""
+"""What the layouts' audits share."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from dataprep.core.errors import BadItemError
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.model.schema import Record
 from dataprep.core.model.splits import canonical_split, split_in_name
+from dataprep.core.raw.given import Paths
+from dataprep.core.raw.tree import Tree, list_tree
 from dataprep.core.storage.paths import AnyPath
-from dataprep.core.text import abridged, counted
-from dataprep.indexers.meaning import unprefixed
+from dataprep.core.text import abridged, counted, storable
+from dataprep.formats.spelling import plain_record
 from dataprep.indexers.scanning import Scanner
 from dataprep.indexers.split import Split
+from dataprep.kinds.registry import kind_of
 from dataprep.verifiers.findings import Finding
 
 REMEDY = "If RAW has changed, convert it again with --overwrite. If not, this is a bug in dataprep; please report it."
 
-Comparer = Callable[[Record, LedgerEntry, Any], Iterable[str]]
+Original = TypeVar("Original")
 
 
-class Audit(NamedTuple):
-    """`ledgers` is by split. `paths` has COCO's `annotations` and `images`. An audit adds to `unchecked`."""
+@dataclass
+class Audit:
+    """What an audit is given. An audit is a function that takes this, yields findings, and ends by calling `claim`.
+
+    It must read `raw` with other code than its layout's Source, so that a bug cannot vouch for itself. `ledgers` is by
+    split, and `paths` has the options `annotations` and `images`.
+    """
 
     raw: AnyPath
     manifest: Manifest
     splits: dict[str, Split]
     ledgers: dict[str, list[LedgerEntry]]
-    paths: dict[str, Any]
+    paths: Mapping[str, Paths]
     scanner: Scanner
     unchecked: list[str]
+    sentence: str | None = field(default=None, init=False)
+    _gaps: bool = field(default=False, init=False)
+
+    def claim(self, subject: str) -> None:
+        """Say what was compared, as in "every image in RAW". It is reported as proved if no finding is an error."""
+        start = f"Apart from what this report names, {subject}" if self._gaps else subject[0].upper() + subject[1:]
+        self.sentence = f"{start} is in the shards, or in the ledger as skipped."
+
+    def leave_unchecked(self, sentence: str) -> None:
+        """Say what was not compared, and why. The claim then excepts it."""
+        self.unchecked.append(sentence)
+        self._gaps = True
+
+    def files(self) -> Tree:
+        """Every file of RAW, by the name that a ledger gives it."""
+        return {storable(name): blob for name, blob in list_tree(self.raw, self.scanner.progress).items()}
 
     def written(self, split: str) -> list[LedgerEntry]:
-        """In the order of the records."""
+        """The ledger entries that have a record, in the order of the records."""
         return [entry for entry in self.ledgers[split] if entry.status != "skipped"]
 
-    def compare_records(self, split: str, compare: Comparer, sources: Sequence[Any]) -> Iterator[Finding]:
-        """`sources` has what `compare` needs for each record, or None if that has been reported as absent."""
+    def compare_records(
+        self,
+        split: str,
+        compare: Callable[[Record, LedgerEntry, Original], Iterable[str]],
+        sources: Sequence[Original | None],
+    ) -> Iterator[Finding]:
+        """Run `compare`, which must pickle and yields problems, on each record with its ledger entry and its source.
+
+        `sources` has what it needs for each of `written(split)`, or None if that has been reported as absent.
+        """
         entries, tasks, start = self.written(split), [], 0
         for part in self.splits[split].parts():
             span = slice(start, start := start + len(part))
-            tasks.append(_ShardComparison(part, compare, entries[span], sources[span]))
+            tasks.append(
+                _ShardComparison(
+                    part, kind_of(self.manifest).follows_conventions, compare, entries[span], sources[span]
+                )
+            )
         for findings in self.scanner.run(tasks, [task.part.shards[0].size for task in tasks], "Comparing", True):
             yield from findings
 
-    def unaccounted(self, files: Iterable[str], kind: str) -> Iterator[Finding]:
+    def unaccounted(self, files: Iterable[str], unit: str) -> Iterator[Finding]:
         """Findings for files of RAW that no ledger names, unless they belong to a split that was left out."""
         sources = {entry.source for ledger in self.ledgers.values() for entry in ledger}
         folders = {source.rpartition("/")[0] for source in sources}
@@ -60,13 +96,14 @@ class Audit(NamedTuple):
             else:
                 wanted = folder in folders if split is None else split in converted
             if wanted or split in converted & {None}:
-                yield lost(name, f"this {kind[:-1]} is neither in the shards nor in a ledger")
+                yield lost(name, f"this {unit[:-1]} is neither in the shards nor in a ledger")
             else:
                 (aside if split is None else left_out).append(name)
         if left_out:
-            self.unchecked.append(f"{counted(len(left_out), kind)} of splits not converted: {abridged(left_out, 3)}.")
+            self.leave_unchecked(f"{counted(len(left_out), unit)} of splits not converted: {abridged(left_out, 3)}.")
         if aside:
-            problem = f"{counted(len(aside), kind)} in no split's folder, and so not converted: {abridged(aside, 3)}"
+            self._gaps = True
+            problem = f"{counted(len(aside), unit)} in no split's folder, and so not converted: {abridged(aside, 3)}"
             yield Finding("source", ".", problem, "Move them into one if they are data.", severity="warning")
 
 
@@ -88,11 +125,12 @@ def _split_named(path: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class _ShardComparison:
+class _ShardComparison(Generic[Original]):
     part: Split
-    compare: Comparer
+    plain_keys: bool
+    compare: Callable[[Record, LedgerEntry, Original], Iterable[str]]
     entries: Sequence[LedgerEntry]
-    sources: Sequence[Any]
+    sources: Sequence[Original | None]
 
     def __str__(self) -> str:
         return self.part.shards[0].name
@@ -102,7 +140,8 @@ class _ShardComparison:
         for number, (entry, source) in enumerate(zip(self.entries, self.sources, strict=True)):
             problems: list[str] = []
             try:
-                problems += self.compare(unprefixed(self.part[number]), entry, source) if source is not None else ()
+                record = plain_record(self.part[number]) if self.plain_keys else self.part[number]
+                problems += self.compare(record, entry, source) if source is not None else ()
             except BadItemError as error:
                 problems.append(f"its source cannot be compared: {error}")
             findings += [lost(str(self), f"{entry.source}: {problem}", number) for problem in problems]

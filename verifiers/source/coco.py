@@ -10,12 +10,11 @@ from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.given import annotation_file, image_files, with_splits
 from dataprep.core.raw.tree import list_tree
 from dataprep.core.text import storable
+from dataprep.kinds.detection import options_of
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost, reasons
 from dataprep.verifiers.source.coco_index import clean, key, load_index
 from dataprep.verifiers.source.coco_objects import CocoComparer, SourceImage
-
-CLAIM = "Every image, box, mask, keypoint and caption that pycocotools finds in RAW"
 
 
 def check(audit: Audit) -> Iterator[Finding]:
@@ -32,6 +31,8 @@ def check(audit: Audit) -> Iterator[Finding]:
             yield from (lost(name, "the split was converted from this file, which is not in RAW") for name in absent)
         else:
             yield from _check_split(audit, split, documents, files)
+    masks = "mask, " if options_of(audit.manifest).get("masks") else ""
+    audit.claim(f"every image, box, {masks}keypoint and caption that pycocotools finds for {', '.join(audit.splits)}")
 
 
 def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dict[str, Blob]) -> Iterator[Finding]:
@@ -46,7 +47,9 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
         return
 
     audit.scanner.progress.start("Reading annotations with pycocotools", None, "files")
-    indexes = {kind: load_index(files[name]) for kind, name in documents.items()}
+    indexes = {
+        kind: load_index(files[name], audit.manifest.options.get("encoding")) for kind, name in documents.items()
+    }
     main = indexes[main_kind]
     listed = main.imgs | (indexes["image_info"].imgs if "image_info" in indexes else {})
     by_id = {key(entry.id): entry for entry in ledger if "images" in entry.written | entry.skipped}

@@ -1,4 +1,4 @@
-"""COCO's JSON through Python's own parser and pycocotools."""
+"""COCO's JSON through Python's own parser and pycocotools, which share nothing with the converter's."""
 
 import io
 import json
@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 
 from dataprep.core.errors import DataError
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.raw.textfiles import read_whole, to_utf8
+from dataprep.core.raw.textfiles import read_utf8
 
 
 def key(value: object) -> str:
@@ -24,10 +24,10 @@ def clean(text: object) -> str:
     return re.sub("[\ud800-\udfff]", "\ufffd", str(text))
 
 
-def load_index(blob: Blob) -> Any:
+def load_index(blob: Blob, encoding: str | None) -> Any:
     """Ids become `key`s, since pycocotools joins by equality."""
     try:
-        content = json.loads(to_utf8(read_whole(blob), blob.name), parse_constant=lambda _: None)
+        content = json.loads(read_utf8(blob, encoding), parse_constant=lambda _: None)
         dataset = {name: content.get(name) or [] for name in ("images", "annotations", "categories")}
         for kind, entries in dataset.items():
             for entry in entries:

@@ -13,7 +13,8 @@ from dataprep.core.imaging.pixels import opened_image
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.schema import Record
 from dataprep.core.raw.blobs import Blob
-from dataprep.indexers.meaning import CORNERS, text_of
+from dataprep.core.text import text_of
+from dataprep.kinds.keys import CORNERS
 from dataprep.verifiers.source.audit import reasons
 from dataprep.verifiers.source.coco_index import key
 from dataprep.verifiers.source.pictures import picture_problems

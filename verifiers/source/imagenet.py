@@ -11,16 +11,15 @@ from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.schema import Record
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.raw.textfiles import to_utf8
 from dataprep.core.raw.tree import list_tree
-from dataprep.core.text import storable
-from dataprep.indexers.meaning import CORNERS, UNLABELLED, first_label, label_of
+from dataprep.core.text import abridged, storable
+from dataprep.formats.registry import get_format
+from dataprep.kinds.classification import label_of
+from dataprep.kinds.keys import CORNERS, UNLABELLED
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost, reasons
 from dataprep.verifiers.source.imagenet_files import validation_synsets, with_tars_opened
 from dataprep.verifiers.source.pictures import picture_problems
-
-CLAIM = "Every image in RAW, with its class and boxes,"
 
 
 class _SourceImage(NamedTuple):
@@ -42,12 +41,14 @@ def check(audit: Audit) -> Iterator[Finding]:
 
     yield from audit.unaccounted((name for name in images if not is_twin(files[name])), "images")
 
+    conventions = get_format(audit.manifest.format).conventions
     synsets = sorted(entry.source_id for entry in audit.manifest.classes)
-    labels = {synset: label for label, synset in enumerate(synsets, first_label(audit.manifest.format))}
-    box_files = _box_files(files, [entry.source for ledger in audit.ledgers.values() for entry in ledger])
+    labels = {synset: label for label, synset in enumerate(synsets, conventions.first_label)}
+    encoding = audit.manifest.options.get("encoding")
+    box_files, unclear = _box_files(files, [entry.source for ledger in audit.ledgers.values() for entry in ledger])
     for split, ledger in audit.ledgers.items():
         stems = [_stem(entry.source) for entry in ledger]
-        listed = validation_synsets(files, stems, set(labels)) if split == "validation" else {}
+        listed = validation_synsets(files, stems, set(labels), encoding) if split == "validation" else {}
         sources: list[_SourceImage | None] = []
         for entry in audit.written(split):
             blob, stem = files.get(entry.source), _stem(entry.source)
@@ -57,6 +58,10 @@ def check(audit: Audit) -> Iterator[Finding]:
             if blob is None:
                 yield lost(entry.shard or split, f"{entry.source} is not in RAW", entry.record)
         yield from audit.compare_records(split, _compare, sources)
+    if unclear and not conventions.arrays:
+        audit.leave_unchecked(f"The boxes in {abridged(unclear, 3)}, since several images or files have those names.")
+    with_boxes = (box_files or unclear) and not conventions.arrays
+    audit.claim(f"every image in RAW, with its class{' and boxes' if with_boxes else ''},")
 
 
 def _base(path: str) -> str:
@@ -74,11 +79,12 @@ def _class_on_path(path: str, labels: dict[str, int]) -> str | None:
     return min(candidates, key=lambda name: name.lower() in ("train", "val", "test"), default=None)
 
 
-def _box_files(files: dict[str, Blob], sources: list[str]) -> dict[str, Blob]:
-    """By stem, where that leaves no doubt about the image."""
+def _box_files(files: dict[str, Blob], sources: list[str]) -> tuple[dict[str, Blob], list[str]]:
+    """By stem, where that leaves no doubt about the image, and the names of those where it does."""
     xmls = [name for name in files if name.lower().endswith(".xml")]
     uses, namesakes = Counter(map(_stem, sources)), Counter(map(_stem, xmls))
-    return {stem: files[name] for name in xmls if uses[stem := _stem(name)] == 1 == namesakes[stem]}
+    clear = {stem: files[name] for name in xmls if uses[stem := _stem(name)] == 1 == namesakes[stem]}
+    return clear, sorted(name for name in xmls if uses[_stem(name)] and _stem(name) not in clear)
 
 
 def _compare(record: Record, entry: LedgerEntry, source: _SourceImage) -> Iterator[str]:
@@ -87,7 +93,7 @@ def _compare(record: Record, entry: LedgerEntry, source: _SourceImage) -> Iterat
         yield f"its label is {label_of(record)}, and its folder or label file gives {source.label}"
     if source.boxes is None or "encoded" not in record or source.label == UNLABELLED:
         return
-    text = to_utf8(source.boxes.read(), source.boxes.name).decode()
+    text = source.boxes.read().replace(b"\0", b"").decode("latin-1")  # Tags and numbers read so in any encoding.
 
     def numbers(tag: str) -> list[float]:
         return [float(value) for value in re.findall(rf"<{tag}>\s*([-+.\deE]+)\s*<", text)]

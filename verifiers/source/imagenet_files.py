@@ -12,7 +12,7 @@ from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.extras import import_extra
 from dataprep.core.limits import expansion_problem
 from dataprep.core.raw.blobs import Blob, MemoryBlob, TarBlob
-from dataprep.core.raw.textfiles import read_whole, to_utf8
+from dataprep.core.raw.textfiles import read_utf8, read_whole
 from dataprep.core.raw.tree import Tree, member_name
 from dataprep.core.storage.paths import as_path
 from dataprep.core.storage.remote import RemotePath
@@ -98,13 +98,15 @@ def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
     return (archive.extractfile(member) if member.isfile() else None) or io.BytesIO()
 
 
-def validation_synsets(files: dict[str, Blob], stems: list[str], synsets: set[str]) -> dict[str, str]:
+def validation_synsets(
+    files: dict[str, Blob], stems: list[str], synsets: set[str], encoding: str | None
+) -> dict[str, str]:
     """By image stem, from the first kind of label file that is there."""
     tables = {name: blob for name, blob in files.items() if name.lower().endswith((".txt", ".csv", ".tsv", ".mat"))}
 
     def rows(pattern: str) -> list[list[str]]:
         blob = next((tables[name] for name in sorted(tables) if re.search(rf"(?i)({pattern})\.[^/]*$", name)), None)
-        lines = to_utf8(read_whole(blob), blob.name).decode().splitlines() if blob else []
+        lines = read_utf8(blob, encoding).decode().splitlines() if blob else []
         return [words for line in lines if (words := re.findall(r"[\w.-]+", line)) and line.lstrip()[0] != "#"]
 
     known = {synset.lower(): synset for synset in synsets}

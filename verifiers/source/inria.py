@@ -4,7 +4,6 @@ import io
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tifffile
@@ -12,25 +11,24 @@ from PIL import Image
 
 from dataprep.core.errors import BadItemError
 from dataprep.core.imaging.pixels import is_image_name, opened_image
+from dataprep.core.model.arrays import Array
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.raw.tree import list_tree
-from dataprep.core.text import storable
-from dataprep.indexers.meaning import patch_arrays, text_of, unprefixed
+from dataprep.core.text import storable, text_of
+from dataprep.formats.spelling import plain_record
 from dataprep.indexers.split import Split
+from dataprep.kinds.segmentation import arrays_of, options_of
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
 
-CLAIM = "Every pixel of every tile and mask in RAW"
 _MASK_FOLDERS = {"gt", "masks", "labels"}
 _JPEG_TOLERANCE = 2  # Two builds of libjpeg may round differently.
 
 
 def check(audit: Audit) -> Iterator[Finding]:
-    tree = list_tree(audit.raw, audit.scanner.progress)
-    files = {storable(name): blob for name, blob in tree.items() if is_image_name(name)}
+    files = {name: blob for name, blob in audit.files().items() if is_image_name(name)}
     masks = {name: blob for name, blob in files.items() if _MASK_FOLDERS & set(name.lower().split("/")[:-1])}
     yield from audit.unaccounted(files.keys() - masks.keys(), "tiles")
-    options, tasks = audit.manifest.options, []
+    options, tasks = options_of(audit.manifest), []
     for split, opened in audit.splits.items():
         parts = {part.shards[0].name: part for part in opened.parts()}
         places: dict[str, list[tuple[Split, int]]] = {}
@@ -46,7 +44,8 @@ def check(audit: Audit) -> Iterator[Finding]:
     for findings in audit.scanner.run(tasks, [task.image.size for task in tasks], "Comparing", decodes=True):
         yield from findings
     if options["crop"] or options["resize"]:
-        audit.unchecked.append("The pixels that --crop leaves out, or the detail that --resize does.")
+        audit.leave_unchecked("The pixels that --crop leaves out, or the detail that --resize does.")
+    audit.claim("every pixel of every tile and mask in RAW")
 
 
 def _mask_of(image: str, masks: dict[str, Blob]) -> Blob | None:
@@ -80,14 +79,15 @@ class _TileTask:
     def _findings(self) -> Iterator[Finding]:
         data = self.image.read()
         tolerance = _JPEG_TOLERANCE * data.startswith(b"\xff\xd8")
-        sources = {"image": _pixels(data, False), "mask": self.mask and _pixels(self.mask.read(), True)[..., :1] != 0}
-        covered = np.zeros(sources["image"].shape[:2], bool)
+        image = _pixels(data, False)
+        sources = {"image": image, "mask": _pixels(self.mask.read(), True)[..., :1] != 0 if self.mask else None}
+        covered = np.zeros(image.shape[:2], bool)
         for part, number in self.records:
-            record = unprefixed(part[number])
+            record = plain_record(part[number])
             y, x = record["offset"].tolist()
             if not str(self).rpartition(".")[0].endswith(text_of(record["tile"])):
                 yield lost(part.shards[0].name, f"it is named {text_of(record['tile'])!r}, not as {self}", number)
-            for (name, source), stored in zip(sources.items(), patch_arrays(record), strict=True):
+            for (name, source), stored in zip(sources.items(), arrays_of(record), strict=True):
                 if stored is None and source is None:
                     continue
                 if stored is None or source is None or not self._same(np.atleast_3d(stored), source, y, x, tolerance):
@@ -100,7 +100,7 @@ class _TileTask:
             first = tuple(map(int, np.unravel_index(covered.argmin(), covered.shape)))
             yield lost(str(self), f"{np.count_nonzero(~covered):,} of its pixels, from {first}, are in no sound record")
 
-    def _same(self, stored: Any, source: Any, y: int, x: int, tolerance: int) -> bool:
+    def _same(self, stored: Array, source: Array, y: int, x: int, tolerance: int) -> bool:
         if stored.shape[2] != source.shape[2]:
             return False
         if self.resized:
@@ -112,7 +112,7 @@ class _TileTask:
         return np.array_equal(stored, window, equal_nan=stored.dtype.kind == "f")
 
 
-def _alike(stored: Any, source: Any) -> bool:
+def _alike(stored: Array, source: Array) -> bool:
     """Each band's 4 x 4 means, to a tenth of its range. A resized mask only samples its pixels, so it may miss more."""
     for band in range(source.shape[2]):
         one, other = (
@@ -125,7 +125,7 @@ def _alike(stored: Any, source: Any) -> bool:
     return True
 
 
-def _pixels(data: bytes, is_mask: bool) -> Any:
+def _pixels(data: bytes, is_mask: bool) -> Array:
     """H, W, C. Pillow cannot hold many bands, or colour of 16 bits: those fall to tifffile and imagecodecs."""
     if data.startswith(b"\x89PNG") and data[24:25] == b"\x10":
         from imagecodecs import png_decode

@@ -15,10 +15,10 @@ from dataprep.core.extras import import_extra
 from dataprep.core.storage.paths import AnyPath, on_disk, walk_files
 from dataprep.core.text import storable
 from dataprep.indexers.split import Split
+from dataprep.kinds.volumes import Origin, volumes_in
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
 
-CLAIM = "Every voxel in RAW"
 _CONTAINER = re.compile(r"(?i)(.*?\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr))(/.*)?")
 _SLAB_BYTES = 64 << 20
 
@@ -32,7 +32,7 @@ def check(audit: Audit) -> Iterator[Finding]:
         blocks: dict[str, list[Split]] = {}
         for part in split.parts():
             blocks.setdefault((part.shards[0].details or {})["volume"], []).append(part)
-        for volume, details in audit.manifest.splits[name].details["volumes"].items():
+        for volume, details in volumes_in(split.entry.details).items():
             files = {field: source["file"] for field, source in details["sources"].items()}
             used.update(files.values())
             paths = {field: audit.raw if single else audit.raw / found.get(file, file) for field, file in files.items()}
@@ -46,6 +46,7 @@ def check(audit: Audit) -> Iterator[Finding]:
     sizes = [sum(part.shards[0].size for part in task.blocks) for task in tasks]
     for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True):
         yield from findings
+    audit.claim("every voxel of each volume's data and label in RAW")
 
 
 def _containers(raw: AnyPath) -> dict[str, str]:
@@ -59,7 +60,7 @@ class _VolumeTask:
     """`sources` has each field's file, key and axes. With `whole`, the blocks must cover the volume."""
 
     paths: dict[str, AnyPath]
-    sources: dict[str, dict[str, str]]
+    sources: dict[str, Origin]
     blocks: list[Split]
     whole: bool
 
@@ -80,7 +81,7 @@ class _VolumeTask:
                 findings.append(lost(source["file"], f"it cannot be compared ({error})"))
         return findings
 
-    def _compare(self, field: str, array: Any, source: dict[str, str]) -> Iterator[Finding]:
+    def _compare(self, field: str, array: Any, source: Origin) -> Iterator[Finding]:
         axes, boxes = source["axes"], []
         for part in self.blocks:
             record = part[0]

@@ -1,9 +1,7 @@
 """From an item to its record."""
 
-import hashlib
 from dataclasses import dataclass
 
-from dataprep.converters.dialects import record_for
 from dataprep.converters.pipeline.source import Built
 from dataprep.converters.sources.coco.item import CocoItem
 from dataprep.converters.sources.coco.keypoints import Skeletons
@@ -15,12 +13,11 @@ from dataprep.core.hashing import hexdigest
 from dataprep.core.imaging.images import ImagePolicy, StoredImage, prepare_image
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.manifest import ClassEntry
-from dataprep.formats.base import Conventions
+from dataprep.kinds import detection
 
 
 @dataclass(frozen=True)
 class CocoBuilder:
-    conventions: Conventions
     policy: ImagePolicy
     masks: bool
     classes: dict[Key, ClassEntry]
@@ -37,32 +34,19 @@ class CocoBuilder:
         height, width = image.height, image.width
         cleaner = ObjectCleaner(height, width, self.masks, self.skeletons.count)
         objects = cleaner.clean(item.objects)
-        classes = [self.classes[each.category] for each in objects if each.category is not None]
-        record = {
-            "image/source_id": item.id.encode(),
-            "image/filename": item.file_name.encode(),
-            "image/height": height,
-            "image/width": width,
-            "image/format": b"jpeg",
-            "image/key/sha256": hashlib.sha256(image.data).hexdigest().encode(),
-            "image/encoded": image.data,
-            "image/caption": [caption.encode() for caption in item.captions],
-            "image/object/bbox/xmin": [each.box[0] / width for each in objects],
-            "image/object/bbox/ymin": [each.box[1] / height for each in objects],
-            "image/object/bbox/xmax": [each.box[2] / width for each in objects],
-            "image/object/bbox/ymax": [each.box[3] / height for each in objects],
-            "image/object/class/label": [entry.label for entry in classes],
-            "image/object/class/text": [entry.name.encode() for entry in classes],
-            "image/object/is_crowd": [each.crowd for each in objects],
-            "image/object/area": [each.area for each in objects],
-            **self.skeletons.fields(objects, height, width),
-        }
+        labelled = [
+            detection.Object(self.classes[each.category], each.box, each.area, each.crowd)
+            for each in objects
+            if each.category is not None
+        ]
+        record = detection.record(item.id, item.file_name, image, labelled, item.captions)
+        record |= self.skeletons.fields(objects, height, width)
         if self.masks:
             strings = [each.mask.rle["counts"] for each in objects if each.mask]
-            record["image/object/mask"] = masks_to_png(strings, height, width)
+            record["object/mask"] = masks_to_png(strings, height, width)
         dropped = len(item.objects) - len(objects)
         return Built(
-            record_for(self.conventions, record),
+            record,
             hexdigest(data),
             [*item.repairs, *image.repairs, *size_repairs, *cleaner.repairs],
             cleaner.skips,

@@ -4,40 +4,31 @@ Polygons are most of the file. They stay as raw JSON until a worker needs them, 
 faster and takes a fraction of the memory.
 """
 
-import json
-import logging
-import re
-from typing import Any
-
 import msgspec
 
-from dataprep.core.errors import DataError
-from dataprep.core.limits import MAX_JSON_DEPTH, is_nested_too_deep
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.raw.textfiles import read_whole, to_utf8
+from dataprep.core.raw.jsonfiles import parse_json
+from dataprep.core.raw.textfiles import read_utf8
 
 NULL = msgspec.Raw(b"null")
 
-_log = logging.getLogger("dataprep")
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-
 
 class ImageEntry(msgspec.Struct, gc=False):
-    id: Any = None
-    file_name: Any = None
-    coco_url: Any = None
-    width: Any = None
-    height: Any = None
+    id: object = None
+    file_name: object = None
+    coco_url: object = None
+    width: object = None
+    height: object = None
 
 
 class Annotation(msgspec.Struct, gc=False):
-    id: Any = None
-    image_id: Any = None
-    category_id: Any = None
-    iscrowd: Any = None
-    area: Any = None
-    caption: Any = None
-    bbox_mode: Any = None
+    id: object = None
+    image_id: object = None
+    category_id: object = None
+    iscrowd: object = None
+    area: object = None
+    caption: object = None
+    bbox_mode: object = None
     bbox: msgspec.Raw = NULL
     segmentation: msgspec.Raw = NULL
     keypoints: msgspec.Raw = NULL
@@ -66,9 +57,9 @@ def _has_content(raw: msgspec.Raw) -> bool:
 
 
 class Category(msgspec.Struct):
-    id: Any = None
-    name: Any = None
-    keypoints: Any = None
+    id: object = None
+    name: object = None
+    keypoints: object = None
 
 
 class _Content(msgspec.Struct):
@@ -84,37 +75,6 @@ class Document(msgspec.Struct):
     categories: list[Category]
 
 
-def load_document(blob: Blob) -> Document:
-    data = to_utf8(read_whole(blob), blob.name)
-    if is_nested_too_deep(data):
-        raise DataError(
-            f"{blob.name} is nested over the limit of {MAX_JSON_DEPTH} levels; COCO's own files have 5.",
-            remedy="Export or download it again.",
-        )
-    try:
-        try:
-            content = msgspec.json.decode(data, type=_Content)
-        except msgspec.ValidationError:
-            raise
-        except msgspec.DecodeError:
-            # Python writes NaN and Infinity, which are not JSON. Its parser also gives line numbers.
-            lenient = json.loads(data, parse_constant=lambda _: None)
-            content = msgspec.json.decode(_as_strict_json(lenient, blob.name), type=_Content)
-    except msgspec.ValidationError as error:
-        raise DataError(
-            f"{blob.name} is not in COCO's form: {error}.",
-            remedy="Correct it, or name the right file with --annotations.",
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise DataError(
-            f"{blob.name} is not valid JSON: {error}.",
-            remedy="Correct it there, or export or download it again.",
-        ) from None
+def load_document(blob: Blob, encoding: str | None) -> Document:
+    content = parse_json(read_utf8(blob, encoding), blob.name, _Content, "COCO's form")
     return Document(blob.name, content.images or [], content.annotations or [], content.categories or [])
-
-
-def _as_strict_json(content: object, name: str) -> bytes:
-    text, halves = _HALF_CHARACTER.subn("\ufffd", json.dumps(content, ensure_ascii=False))
-    if halves:
-        _log.warning("%s has %d halves of characters, as from a cut emoji. Each is stored as U+FFFD.", name, halves)
-    return text.encode()

@@ -1,7 +1,5 @@
 """One image with everything that the annotation files say about it."""
 
-from typing import Any
-
 import msgspec
 
 from dataprep.converters.sources.coco.document import Annotation
@@ -20,8 +18,8 @@ class CocoItem(msgspec.Struct, gc=False):
     id: str
     blob: Blob
     file_name: str
-    width: Any
-    height: Any
+    width: object
+    height: object
     objects: list[Annotation]
     captions: list[str]
     repairs: list[Note]

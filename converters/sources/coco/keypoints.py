@@ -23,11 +23,11 @@ class Skeletons:
         zeros = [0.0] * (3 * self.count)
         points = [value for each in objects for value in (*each.keypoints, *zeros[len(each.keypoints) :])]
         return {
-            "image/object/keypoint/x": [x / width for x in points[0::3]],
-            "image/object/keypoint/y": [y / height for y in points[1::3]],
-            "image/object/keypoint/visibility": points[2::3],
-            "image/object/keypoint/text": [name for each in objects for name in self.names.get(each.category, default)],
-            "image/object/keypoint/num": [sum(value > 0 for value in each.keypoints[2::3]) for each in objects],
+            "object/keypoint/x": [x / width for x in points[0::3]],
+            "object/keypoint/y": [y / height for y in points[1::3]],
+            "object/keypoint/visibility": points[2::3],
+            "object/keypoint/text": [name for each in objects for name in self.names.get(each.category, default)],
+            "object/keypoint/num": [sum(value > 0 for value in each.keypoints[2::3]) for each in objects],
         }
 
 

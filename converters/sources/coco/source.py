@@ -4,10 +4,18 @@ import logging
 import posixpath
 import re
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated
 
-from dataprep.converters.dialects import schema_for
-from dataprep.converters.pipeline.source import Listing, Request, SplitListing
+from dataprep.converters.pipeline.source import (
+    Encoding,
+    Exif,
+    Flag,
+    Listing,
+    Request,
+    Source,
+    SplitListing,
+    encoding_option,
+)
 from dataprep.converters.sources.coco.builder import CocoBuilder
 from dataprep.converters.sources.coco.classes import ClassTable, build_classes, ids_can_be_labels
 from dataprep.converters.sources.coco.document import Document, load_document
@@ -24,14 +32,14 @@ from dataprep.converters.sources.coco.layout import (
     refuse_clashes,
 )
 from dataprep.converters.sources.coco.locate import FileIndex, Locator
-from dataprep.converters.sources.coco.schema import coco_schema
-from dataprep.core.errors import DataError, UsageError, require_choice
+from dataprep.core.errors import DataError, UsageError
 from dataprep.core.imaging.images import ImagePolicy
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.given import Paths, annotation_file, image_files, with_splits
-from dataprep.core.raw.tree import Tree, list_tree
+from dataprep.core.raw.tree import Tree
 from dataprep.core.text import abridged, counted, storable
+from dataprep.kinds import detection
 
 _log = logging.getLogger("dataprep")
 _TEST_FOLDER = re.compile(r"(images/)?test(\d{4})?", re.IGNORECASE)
@@ -40,36 +48,40 @@ _Documents = dict[str, Document]  # One split's, by kind. The main one comes fir
 
 
 @dataclass(frozen=True)
-class CocoSource:
-    formats: ClassVar[tuple[str, ...]] = ("tfrecord", "ofrecord")
+class CocoSource(Source):
+    """COCO boxes, masks, captions and keypoints, from folders or zips.
 
-    masks: bool = True
-    renumber: bool = False
-    exif: str = "auto"
-    annotations: Paths = None
-    images: Paths = None
+    Finds the official layouts, LVIS, and exports of Roboflow, CVAT, Datumaro, Label Studio and FiftyOne.
+    """
 
-    def __post_init__(self) -> None:
-        require_choice("exif", self.exif, ("auto", "apply"))
+    masks: Annotated[bool, Flag("Store a PNG mask for each object.")] = True
+    renumber: Annotated[bool, Flag("Number the categories 1 to N.")] = False
+    exif: Exif = "auto"
+    annotations: Annotated[Paths, Flag("Use these JSON files only.", "[SPLIT=]FILE", repeats=True, stored=False)] = None
+    images: Annotated[Paths, Flag("Look for images only here.", "[SPLIT=]DIR", repeats=True, stored=False)] = None
+    encoding: Encoding = None
 
-    def stored_options(self) -> dict[str, Any]:
-        return {"masks": bool(self.masks), "renumber": bool(self.renumber), "exif": self.exif}
+    def stored_options(self) -> dict[str, object]:
+        options = {"masks": bool(self.masks), "renumber": bool(self.renumber), "exif": self.exif}
+        return {**options, **encoding_option(self.encoding)}
 
     def list_items(self, request: Request) -> Listing:
-        tree = list_tree(request.raw, request.progress)
+        tree = request.files()
         documents, mains, all_splits = self._load(request, tree)
         conventions = request.conventions
         classes = build_classes(mains, self.renumber, _label_bits(request))
         skeletons = find_skeletons(document for split in documents.values() for document in split.values())
-        schema = schema_for(conventions, coco_schema(self.masks, skeletons.count))
+        schema = detection.schema(self.masks, skeletons.count)
         policy = ImagePolicy(request.decode, self.exif == "apply", conventions.rgb_only)
         indexes = self._file_indexes(request, tree, list(documents))
         splits = []
         for name, by_kind in documents.items():
             joiner = _join(by_kind, classes, name, self.masks)
             items = _locate(joiner, indexes[name], name, all_splits, mains[name], request)
-            builder = CocoBuilder(conventions, policy, self.masks, classes.by_split[name], skeletons)
-            details = {"annotations": {kind: storable(document.name) for kind, document in by_kind.items()}}
+            builder = CocoBuilder(policy, self.masks, classes.by_split[name], skeletons)
+            details: dict[str, object] = {
+                "annotations": {kind: storable(document.name) for kind, document in by_kind.items()}
+            }
             splits.append(SplitListing(name, schema, builder, items, dict(+joiner.found), joiner.rejected, details))
         if not self.images:
             _check_borrowed_images(splits, all_splits)
@@ -90,14 +102,16 @@ class CocoSource:
         wanted = [blob for name in chosen if name in files for blob in files[name].by_kind.values()]
         request.progress.start("Reading annotations", sum(blob.size for blob in wanted), "bytes")
         documents = {
-            name: {"image_info": bare_test} if bare_test and name == "test" else _load_split(files[name], request)
+            name: {"image_info": bare_test}
+            if bare_test and name == "test"
+            else _load_split(files[name], self.encoding, request)
             for name in chosen
         }
         mains = {name: next(iter(by_kind.values())) for name, by_kind in documents.items()}
         if self.renumber or not ids_can_be_labels(mains.values(), _label_bits(request)):
             # The numbers must not depend on which splits are converted this time.
             for name in sorted(files.keys() - mains.keys()):
-                mains[name] = load_document(files[name].by_kind[files[name].main_kind])
+                mains[name] = load_document(files[name].by_kind[files[name].main_kind], self.encoding)
         return documents, mains, list(files)
 
     def _file_indexes(self, request: Request, tree: Tree, splits: list[str]) -> dict[str, FileIndex]:
@@ -114,13 +128,13 @@ class CocoSource:
 
 
 def _label_bits(request: Request) -> int:
-    return 32 if request.conventions.dialect == "oneflow" else 64
+    return int(request.conventions.integer.removeprefix("int"))
 
 
-def _load_split(files: SplitFiles, request: Request) -> _Documents:
+def _load_split(files: SplitFiles, encoding: str | None, request: Request) -> _Documents:
     documents = {}
     for kind in dict.fromkeys([files.main_kind, *sorted(files.by_kind)]):
-        documents[kind] = load_document(files.by_kind[kind])
+        documents[kind] = load_document(files.by_kind[kind], encoding)
         request.progress.advance(files.by_kind[kind].size)
     return documents
 

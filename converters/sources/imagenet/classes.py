@@ -10,7 +10,7 @@ from dataprep.core.errors import DataError
 from dataprep.core.extras import import_extra
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.raw.textfiles import read_whole
+from dataprep.core.raw.textfiles import PADDING, read_whole, split_cells
 from dataprep.core.raw.tree import Tree
 from dataprep.core.text import abridged
 
@@ -23,7 +23,8 @@ _NAMES_ONLY = r"imagenet_metadata|words"  # These name far more synsets than any
 class ClassTables:
     """Files are read when first needed, so SciPy is asked for only where `meta.mat` is the only table."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, encoding: str | None) -> None:
+        self.encoding = encoding
         self._lists = files_named(tree, _CLASS_LISTS)
         self._names = files_named(tree, _NAMES_ONLY)
         self._maps = files_named(tree, "map_clsloc")
@@ -37,7 +38,7 @@ class ClassTables:
     def devkit(self) -> dict[int, tuple[str, str]]:
         """Synset and name by devkit id. These ids are not in the order of the labels."""
         if self._maps:
-            return dict(read_rows(self._maps[0], _devkit_row, "a synset, its id and its name"))
+            return dict(read_rows(self._maps[0], self.encoding, _devkit_row, "a synset, its id and its name"))
         return _read_meta(self._mats[0]) if self._mats else {}
 
     def classes(self, found: Collection[str], first_label: int) -> dict[str, ClassEntry]:
@@ -45,9 +46,9 @@ class ClassTables:
         listed: dict[str, str] = {}
         source = ""
         if self._lists:
-            source, listed = self._lists[0].name, _read_names(self._lists[0], found)
+            source, listed = self._lists[0].name, _read_names(self._lists[0], self.encoding, found)
             for other in self._lists[1:]:
-                if (names := _read_names(other, found)).keys() != listed.keys():
+                if (names := _read_names(other, self.encoding, found)).keys() != listed.keys():
                     raise DataError(f"{source} and {other.name} list different classes.", remedy="Move one away.")
                 listed = {synset: name or names[synset] for synset, name in listed.items()}
         elif self.has_devkit_ids:
@@ -68,22 +69,26 @@ class ClassTables:
                 "The folders %s are taken as classes. Is this another kind of dataset?", abridged(sorted(found))
             )
         unnamed = not any(listed.values()) and any(map(WNID.fullmatch, found))
-        names = _read_names(self._names[0], found) if unnamed and self._names else listed
+        names = _read_names(self._names[0], self.encoding, found) if unnamed and self._names else listed
         return {
             synset: ClassEntry(label, names.get(synset) or synset, synset)
             for label, synset in enumerate(sorted(listed or found), first_label)
         }
 
 
-def _read_names(blob: Blob, found: Collection[str]) -> dict[str, str]:
+def _read_names(blob: Blob, encoding: str | None, found: Collection[str]) -> dict[str, str]:
     def parse(cells: list[str]) -> tuple[str, str] | None:
+        if cells[0] not in found:  # A spreadsheet quotes a whole line, or a list of names.
+            cells = [*split_cells(cells[0]), *cells[1:]] or cells
         first, *rest = [cells[0]] if cells[0] in found else cells[0].split(maxsplit=1)
         if not (WNID.fullmatch(first := first.strip('"')) or first in found):
             return None
-        names = ", ".join(cell.strip('"') for cell in (*rest, *cells[1:]))
+        names = ", ".join(
+            name for cell in (*rest, *cells[1:]) for part in cell.split(",") if (name := part.strip(PADDING))
+        )
         return first if first in found else first.lower(), names
 
-    return dict(read_rows(blob, parse, "a synset such as n01440764, then its names,"))
+    return dict(read_rows(blob, encoding, parse, "a synset such as n01440764, then its names,"))
 
 
 def _devkit_row(cells: list[str]) -> tuple[int, tuple[str, str]] | None:

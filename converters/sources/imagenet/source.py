@@ -5,9 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated
 
-from dataprep.converters.pipeline.source import Listing, Request, SplitListing
+from dataprep.converters.pipeline.source import (
+    Encoding,
+    Exif,
+    Flag,
+    Listing,
+    Request,
+    Source,
+    SplitListing,
+    encoding_option,
+)
 from dataprep.converters.sources.imagenet.boxes import BoxFiles
 from dataprep.converters.sources.imagenet.builder import UNLABELLED, ArrayBuilder, EncodedBuilder, ImageNetItem
 from dataprep.converters.sources.imagenet.classes import OFFICIAL_CLASSES, ClassTables
@@ -15,12 +24,12 @@ from dataprep.converters.sources.imagenet.labelling import Labelled, label_split
 from dataprep.converters.sources.imagenet.layout import KNOWN_LAYOUTS, Folder, find_folders, split_of_path
 from dataprep.converters.sources.imagenet.tables import WNID
 from dataprep.converters.sources.imagenet.validation import OFFICIAL_COUNT, stem_of
-from dataprep.core.errors import DataError, UsageError, require_choice, require_whole
+from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.imaging.images import ImagePolicy
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.splits import match_split, split_order
 from dataprep.core.raw.tars import mount_tars, unpack_small_files
-from dataprep.core.raw.tree import Tree, list_tree
+from dataprep.core.raw.tree import Tree
 from dataprep.core.text import abridged
 
 _log = logging.getLogger("dataprep")
@@ -32,14 +41,19 @@ _SHRUNK_BYTES_PER_SIDE_SQUARED = 0.3
 
 
 @dataclass(frozen=True)
-class ImageNetSource:
-    size: int | None = None
-    max_side: int | None = None
-    quality: int | None = None
-    exif: str = "auto"
+class ImageNetSource(Source):
+    """ImageNet, or any dataset with a folder per class.
+
+    Reads the official tars in place, Kaggle's layout, class folders, and flat validation images with a label list.
+    """
+
+    size: Annotated[int | None, Flag("Write npy: the central square of each image, decoded, at N x N.", "N")] = None
+    max_side: Annotated[int | None, Flag("Shrink images whose longer side is over N.", "N")] = None
+    quality: Annotated[int | None, Flag("JPEG quality of shrunk images.  [default: 90]", "Q")] = None
+    exif: Exif = "auto"
+    encoding: Encoding = None
 
     def __post_init__(self) -> None:
-        require_choice("exif", self.exif, ("auto", "apply"))
         for name, most in (("size", 8192), ("max_side", None), ("quality", 100)):
             if getattr(self, name) is not None:
                 require_whole(name, getattr(self, name), 1, most)
@@ -48,13 +62,13 @@ class ImageNetSource:
         if self.quality and not self.max_side:
             raise UsageError("--quality applies to the images that --max-side shrinks. Give both.")
 
-    @property
-    def formats(self) -> tuple[str, ...]:
-        return ("npy", "tfrecord", "ofrecord") if self.size else ("tfrecord", "ofrecord", "npy")
+    def default_format(self) -> str | None:
+        return "npy" if self.size else None
 
-    def stored_options(self) -> dict[str, Any]:
+    def stored_options(self) -> dict[str, object]:
         quality = (self.quality or _DEFAULT_QUALITY) if self.max_side else None
-        return {"size": self.size, "max_side": self.max_side, "quality": quality, "exif": self.exif}
+        options = {"size": self.size, "max_side": self.max_side, "quality": quality, "exif": self.exif}
+        return {**options, **encoding_option(self.encoding)}
 
     def list_items(self, request: Request) -> Listing:
         conventions = request.conventions
@@ -65,7 +79,7 @@ class ImageNetSource:
         if not folders:
             raise DataError(f"Found no images in {request.raw} or its archives.", remedy=KNOWN_LAYOUTS)
         chosen = request.choose(folders)
-        tables = ClassTables(tree)
+        tables = ClassTables(tree, self.encoding)
         labelled = _label_all(folders, chosen, tree, tables)
         found = {synset for split in labelled.values() for synset in split.images if synset}
         classes = tables.classes(found, conventions.first_label)
@@ -116,7 +130,7 @@ def _list_with_archives(request: Request) -> Tree:
         place = split_of_path(name.split("/"))
         return not request.splits or place is None or match_split(place[0], request.splits) is not None
 
-    tree = list_tree(request.raw, request.progress)
+    tree = request.files()
     mount_tars(tree, is_wanted, request.progress)
     compressed = sorted(name for name in tree if name.lower().endswith((".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")))
     for name in filter(_LABEL_ARCHIVE.fullmatch, compressed):
@@ -164,7 +178,7 @@ def _check_classes_are_trained(split: str, others: set[str], trained: Collection
         _log.warning("%s has classes that train lacks, and they get labels too: %s.", split, abridged(sorted(others)))
 
 
-def _official_counts(name: str, split: Labelled, found: Collection[str]) -> dict[str, Any]:
+def _official_counts(name: str, split: Labelled, found: Collection[str]) -> dict[str, object]:
     """Nearly 1,000 synsets mean ILSVRC2012, whole or with something missing."""
     nearly_all = 0.9 * OFFICIAL_CLASSES <= len(found) <= OFFICIAL_CLASSES and all(map(WNID.fullmatch, found))
     if not nearly_all or name not in _OFFICIAL_RECORDS:

@@ -1,19 +1,17 @@
 """Label and class files, as editors and spreadsheets save them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 from dataprep.core.errors import DataError
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.raw.textfiles import read_whole, to_utf8
+from dataprep.core.raw.textfiles import PADDING, read_table
 from dataprep.core.raw.tree import Tree
 
 Row = TypeVar("Row")
 
 WNID = re.compile(r"n\d{8}", re.IGNORECASE)
-_CELL_BREAK = re.compile(r"[,;\t|]")
-_PADDING = ' "\u00a0\u200b\ufeff\x1a\x00'
 _MOST_HEADER_LINES = 4
 
 
@@ -23,11 +21,12 @@ def files_named(tree: Tree, pattern: str) -> list[Blob]:
     return [tree[name] for name in sorted(tree) if name[-1] in "tvTV" and wanted.fullmatch(name)]
 
 
-def read_rows(blob: Blob, parse: Callable[[list[str]], Row | None], expected: str) -> list[Row]:
+def read_rows(blob: Blob, encoding: str | None, parse: Callable[[list[str]], Row | None], expected: str) -> list[Row]:
     """Parse each line's cells. A title or header may come first; any other odd line is an error."""
     rows: list[Row] = []
     problems = []
-    for position, (number, cells) in enumerate(_lines(blob)):
+    lines = (line for line in read_table(blob, encoding) if not line[1][0].startswith("#"))
+    for position, (number, cells) in enumerate(lines):
         if (row := parse(cells)) is not None:
             rows.append(row)
         elif rows or position >= _MOST_HEADER_LINES or re.match(r"(?i)n?\d+\b", cells[0]):
@@ -40,17 +39,9 @@ def read_rows(blob: Blob, parse: Callable[[list[str]], Row | None], expected: st
 
 
 def words_of(cells: list[str]) -> list[str]:
-    return [word.strip(_PADDING) for cell in cells for word in cell.split()]
+    return [word.strip(PADDING) for cell in cells for word in cell.replace(",", " ").split()]
 
 
 def whole_number(word: str) -> int | None:
     match = re.fullmatch(r"([0-9]{1,9})(\.0*)?", word)
     return int(match[1]) if match else None
-
-
-def _lines(blob: Blob) -> Iterator[tuple[int, list[str]]]:
-    text = to_utf8(read_whole(blob), blob.name).decode()
-    for number, line in enumerate(text.splitlines(), 1):
-        cells = [cell for part in _CELL_BREAK.split(line) if (cell := part.strip(_PADDING))]
-        if cells and not cells[0].startswith("#"):
-            yield number, cells

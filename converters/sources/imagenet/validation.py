@@ -41,9 +41,11 @@ def read_labels(tree: Tree, tables: ClassTables, stems: Sequence[str], known: Co
 
     sources = []
     for blob in files_named(tree, "LOC_val_solution|val_annotations"):
-        sources.append(_by_name(blob, read_rows(blob, named_row, "an image, then its synset,")))
+        sources.append(_by_name(blob, read_rows(blob, tables.encoding, named_row, "an image, then its synset,")))
     for blob in files_named(tree, "(imagenet_2012_validation_)?synset_labels"):
-        rows = read_rows(blob, lambda cells: synset(cells[0]) if len(cells) == 1 else None, "one synset")
+        rows = read_rows(
+            blob, tables.encoding, lambda cells: synset(cells[0]) if len(cells) == 1 else None, "one synset"
+        )
         sources.append(_by_line(blob, rows, stems))
     for blob in files_named(tree, r"ILSVRC\d+_(clsloc_)?validation_ground_truth"):
         if tables.has_devkit_ids or not sources:
@@ -103,7 +105,9 @@ def _devkit_synsets(blob: Blob, tables: ClassTables) -> list[str]:
             f"{blob.name} holds devkit ids, which are not labels, and there is no table of them.",
             remedy="Put the devkit's meta.mat or map_clsloc.txt beside it.",
         )
-    ids = read_rows(blob, lambda cells: whole_number(cells[0]) if len(cells) == 1 else None, "one devkit id")
+    ids = read_rows(
+        blob, tables.encoding, lambda cells: whole_number(cells[0]) if len(cells) == 1 else None, "one devkit id"
+    )
     if unknown := sorted(set(ids) - set(tables.devkit)):
         raise DataError(
             f"{blob.name} has ids that the devkit's table lacks: {abridged(unknown)}.",

@@ -10,7 +10,7 @@ from dataprep.core.errors import DataError, UsageError
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.model.splits import refuse_unnamed_beside_train, split_in_name
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.raw.textfiles import read_whole, to_utf8
+from dataprep.core.raw.textfiles import read_table, split_cells
 from dataprep.core.raw.tree import Tree, file_blob
 from dataprep.core.storage.paths import ONE_PATH, StrPath, as_path
 from dataprep.core.storage.remote import RemotePath
@@ -74,14 +74,14 @@ def find_pairs(tree: Tree) -> dict[str, list[Pair]]:
     return {split: [_pair(by_key[key]) for key in sorted(by_key, key=natural_key)] for split, by_key in files.items()}
 
 
-def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles) -> dict[str, list[Pair]]:
+def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles, encoding: str | None) -> dict[str, list[Pair]]:
     """Move whole tiles from train to val, unless there is a val folder."""
     if "val" in pairs or "train" not in pairs:
         if val_tiles not in (None, "none"):
             raise UsageError("--val-tiles applies only to a train folder with no val folder beside it.")
         return pairs
     train = {pair.name.lower(): pair for pair in pairs["train"]}
-    held = _held_names(val_tiles, train)
+    held = _held_names(val_tiles, train, encoding)
     if not held:
         if val_tiles != "none":
             _log.warning("No tile falls to validation, so there is no val split. Choose some with --val-tiles.")
@@ -97,7 +97,7 @@ def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles) -> dict[str, lis
     }
 
 
-def _held_names(val_tiles: ValTiles, names: Iterable[str]) -> set[str]:
+def _held_names(val_tiles: ValTiles, names: Iterable[str], encoding: str | None) -> set[str]:
     if val_tiles is None or val_tiles == "customary":
         return set(filter(_CUSTOMARY.fullmatch, names))
     if val_tiles in ("cerebras", "none"):
@@ -105,8 +105,10 @@ def _held_names(val_tiles: ValTiles, names: Iterable[str]) -> set[str]:
     if isinstance(val_tiles, ONE_PATH):
         path = as_path(val_tiles)
         is_list = (isinstance(path, RemotePath) or os.path.isfile(path)) and not is_image_name(path.name)
-        text = to_utf8(read_whole(file_blob(path)), path.name).decode() if is_list else str(val_tiles)
-        val_tiles = re.split(r"[,;\t\r\n]", text)
+        lines = str(val_tiles).splitlines()
+        if is_list:
+            lines = [cell for _, row in read_table(file_blob(path), encoding) for cell in row]
+        val_tiles = [name for line in lines for name in split_cells(line)]
     wanted = {_key(name) for given in val_tiles if (name := given.strip(' "'))}
     if unknown := sorted(wanted - set(names)):
         raise UsageError(f"--val-tiles names what is neither a file nor a training tile: {abridged(unknown)}.")

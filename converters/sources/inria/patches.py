@@ -9,17 +9,18 @@ import msgspec
 import numpy as np
 
 from dataprep.converters.pipeline.source import Built
-from dataprep.converters.sources.inria.rasters import Raster
-from dataprep.converters.sources.inria.records import RecordForm, Window
 from dataprep.converters.sources.inria.tiles import Tile, load, measure_tile
+from dataprep.converters.sources.inria.windows import Window
 from dataprep.core.errors import BadItemError
 from dataprep.core.hashing import hexdigest
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.grids import window_starts
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.statistics import Measurements
 from dataprep.core.storage.files import scratch_file
 from dataprep.core.storage.paths import AnyPath, read_range
 from dataprep.core.text import storable
+from dataprep.kinds.segmentation import RecordForm
 
 
 class _Account(msgspec.Struct):
@@ -55,7 +56,7 @@ class PatchBuilder:
         arrays = {"image": self._patch(item, "image", self.form.channels, self.form.dtype)}
         if item.tile.mask:
             arrays["mask"] = self._patch(item, "mask", 1, "uint8")
-        built = Built(self.form.record(item, arrays), account.source_hash or "")
+        built = Built(self.form.record(item.tile.name, item.y, item.x, arrays), account.source_hash or "")
         return built._replace(repairs=account.notes, measurements=account.measurements) if item.first else built
 
     def stage(self, tile: Tile, hash_only: bool) -> None:
@@ -84,7 +85,7 @@ class PatchBuilder:
                     file.write(np.ascontiguousarray(full[:, x : x + self.patch]).data)
         return _Account(source_hash, None, notes, measure_tile(arrays))
 
-    def _patch(self, item: Window, name: str, channels: int, dtype: str) -> Raster:
+    def _patch(self, item: Window, name: str, channels: int, dtype: str) -> Array:
         height, width = item.tile.header[:2]
         row_bytes = self.patch * channels * np.dtype(dtype).itemsize
         first_row = window_starts(width, self.patch, self.stride).index(item.x) * max(height, self.patch) + item.y

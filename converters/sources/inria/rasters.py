@@ -3,22 +3,20 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
 import tifffile
-from numpy.typing import NDArray
 
 from dataprep.core.errors import BadItemError, StorageError
 from dataprep.core.imaging.decoding import decode_strictly
-from dataprep.core.imaging.geotiff import read_georeference
+from dataprep.core.imaging.geotiff import Georeference, read_georeference
 from dataprep.core.imaging.pixels import opened_image
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import Note
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.text import abridged, storable
-
-Raster = NDArray[Any]
 
 MAX_RASTER_BYTES = 4 << 30
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -31,7 +29,7 @@ class RasterHeader(NamedTuple):
     width: int
     channels: int
     dtype: str
-    georeference: dict[str, Any]
+    georeference: Georeference
 
 
 def read_header(blob: Blob) -> RasterHeader:
@@ -47,12 +45,12 @@ def read_header(blob: Blob) -> RasterHeader:
             return RasterHeader(image.height, image.width, _PNG_CHANNELS[start[25]], f"uint{max(8, start[24])}", {})
 
 
-def decode_tile(data: bytes) -> Raster:
+def decode_tile(data: bytes) -> Array:
     """H, W, C."""
     if data.startswith(_TIFF_MAGIC):
         with _first_page(io.BytesIO(data)) as page:
             pixels = _tiff_pixels(page, data)
-            return pixels if _palette(page) is None else np.take(_palette(page), pixels[..., 0], axis=0)
+            return pixels if (palette := _palette(page)) is None else np.take(palette, pixels[..., 0], axis=0)
     if not data.startswith(_PNG_MAGIC):
         return decode_strictly(data)[0]
     with opened_image(data) as image:
@@ -62,7 +60,7 @@ def decode_tile(data: bytes) -> Raster:
         return np.atleast_3d(np.asarray(image.convert({"P": "RGB", "1": "L"}.get(image.mode, image.mode))))
 
 
-def decode_mask(data: bytes) -> tuple[Raster, list[Note]]:
+def decode_mask(data: bytes) -> tuple[Array, list[Note]]:
     """H, W of 0 and 1. A TIFF's stored values count, whatever colours it shows them in, as for GDAL."""
     if data.startswith(_TIFF_MAGIC):
         with _first_page(io.BytesIO(data)) as page:
@@ -99,7 +97,7 @@ def naming(blob: Blob) -> Iterator[None]:
         raise BadItemError(error.reason, f"its mask {storable(blob.name)}: {error.detail}") from None
 
 
-def _refuse_black_buildings(indexes: Raster, palette: Raster) -> None:
+def _refuse_black_buildings(indexes: Array, palette: Array) -> None:
     """An editor may number a palette in any order, and then black, the background, need not be 0."""
     if (top := int(indexes.max())) and palette[0].any() and not palette[top].any():
         raise BadItemError(
@@ -107,7 +105,7 @@ def _refuse_black_buildings(indexes: Raster, palette: Raster) -> None:
         )
 
 
-def _is_gray(values: Raster) -> bool:
+def _is_gray(values: Array) -> bool:
     return bool((values == values[..., :1]).all())
 
 
@@ -128,10 +126,10 @@ def _first_page(file: BinaryIO) -> Iterator[tifffile.TiffPage]:
         raise BadItemError("damaged-image", f"the TIFF is cut short or damaged ({error})") from None
 
 
-def _palette(page: tifffile.TiffPage) -> Any:
+def _palette(page: tifffile.TiffPage) -> Array | None:
     if page.photometric != tifffile.PHOTOMETRIC.PALETTE or page.colormap is None:
         return None
-    return (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+    return np.asarray(page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
 
 
 def _tiff_header(page: tifffile.TiffPage) -> RasterHeader:
@@ -141,12 +139,12 @@ def _tiff_header(page: tifffile.TiffPage) -> RasterHeader:
     return RasterHeader(page.imagelength, page.imagewidth, channels, dtype, read_georeference(page))
 
 
-def _tiff_pixels(page: tifffile.TiffPage, data: bytes) -> Raster:
+def _tiff_pixels(page: tifffile.TiffPage, data: bytes) -> Array:
     # tifffile fills what lies past the end with zeros.
     if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > len(data):
         raise ValueError("its pixels reach past the end of the file")
     if page.is_final and page.dtype is not None and page.parent.byteorder == "<":
-        pixels: Raster = np.frombuffer(data, page.dtype, page.size, page.dataoffsets[0])
+        pixels: Array = np.frombuffer(data, page.dtype, page.size, page.dataoffsets[0])
     else:
         pixels = page.asarray(maxworkers=1)
     planes, _, height, width, samples = page.shaped

@@ -4,37 +4,42 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated
 
 import numpy as np
 
-from dataprep.converters.pipeline.source import Listing, Request, SplitListing
+from dataprep.converters.pipeline.source import Encoding, Flag, Listing, Request, Source, SplitListing
 from dataprep.converters.sources.inria.layout import KNOWN_LAYOUTS, Pair, ValTiles, find_pairs, hold_out
 from dataprep.converters.sources.inria.patches import PatchBuilder, TileStage
-from dataprep.converters.sources.inria.records import RecordForm, Window
 from dataprep.converters.sources.inria.tiles import Tile, probe
 from dataprep.converters.sources.inria.whole import Size, WholeTileBuilder
+from dataprep.converters.sources.inria.windows import Window
 from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.model.ledger import LedgerEntry, Note, describe_skip, skipped_entry
-from dataprep.core.model.manifest import ClassEntry
-from dataprep.core.raw.tree import list_tree
+from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.text import storable
+from dataprep.kinds.segmentation import Options, RecordForm, TileDetails
 
 _DEFAULT_PATCH = 512
 _CLASSES = (ClassEntry(0, "other", "0"), ClassEntry(1, "building", "255"))
+_VAL_TILES = (
+    "With no val folder, the tiles to hold out: customary (the default: 1 to 5 of each city), "
+    "cerebras, none, names with commas between, or a file of names."
+)
 _SizeOption = int | str | tuple[int, int] | None
 
 
 @dataclass(frozen=True)
-class InriaSource:
-    formats: ClassVar[tuple[str, ...]] = ("npy", "tfrecord")
+class InriaSource(Source):
+    """Inria's aerial tiles, or any dataset with images/ and gt/ folders, as patches or whole tiles."""
 
-    patch: int | None = None
-    stride: int | None = None
-    whole: bool = False
-    resize: _SizeOption = None
-    crop: _SizeOption = None
-    val_tiles: ValTiles = None
+    patch: Annotated[int | None, Flag("Side of the square patches.  [default: 512]", "N")] = None
+    stride: Annotated[int | None, Flag("Step between patches.  [default: the patch]", "N")] = None
+    whole: Annotated[bool, Flag("Store whole tiles, not patches.")] = False
+    resize: Annotated[_SizeOption, Flag("Store whole tiles, resized.", "W[xH]")] = None
+    crop: Annotated[_SizeOption, Flag("Store the centre of each tile.", "W[xH]")] = None
+    val_tiles: Annotated[ValTiles, Flag(_VAL_TILES, "WHICH", stored=False)] = None
+    encoding: Encoding = None
 
     def __post_init__(self) -> None:
         resize, crop = _size("resize", self.resize), _size("crop", self.crop)
@@ -47,16 +52,21 @@ class InriaSource:
         if self.stride is not None:  # A longer one would leave pixels out.
             require_whole("stride", self.stride, 1, self.patch or _DEFAULT_PATCH)
 
-    def stored_options(self) -> dict[str, Any]:
+    def stored_options(self) -> Options:
         patch = None if self.whole or self.resize or self.crop else self.patch or _DEFAULT_PATCH
-        sizes = {"resize": _size("resize", self.resize), "crop": _size("crop", self.crop)}
-        return {"patch": patch, "stride": self.stride or patch, "whole": not patch, **sizes}
+        resize, crop = _size("resize", self.resize), _size("crop", self.crop)
+        return {"patch": patch, "stride": self.stride or patch, "whole": not patch, "resize": resize, "crop": crop}
+
+    @classmethod
+    def recalled_options(cls, manifest: Manifest) -> dict[str, object]:
+        held = [split.details["held_out"] for split in manifest.splits.values() if "held_out" in split.details]
+        return super().recalled_options(manifest) | ({"val_tiles": held[-1] or "none"} if held else {})
 
     def list_items(self, request: Request) -> Listing:
-        pairs = find_pairs(list_tree(request.raw, request.progress))
+        pairs = find_pairs(request.files())
         if not pairs:
             raise DataError(f"Found no tiles in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS)
-        divided = hold_out(pairs, self.val_tiles)
+        divided = hold_out(pairs, self.val_tiles, self.encoding)
         splits = [self._list_split(name, divided[name], request) for name in request.choose(divided)]
         for split in splits:
             if "val" not in pairs and split.name != "test":
@@ -71,14 +81,11 @@ class InriaSource:
         options = self.stored_options()
         patch = options["patch"]
         own_sizes = {(tile.header.width, tile.header.height) for tile in tiles}
-        size = (
-            (patch, patch)
-            if patch
-            else options["resize"] or options["crop"] or (len(own_sizes) == 1 and min(own_sizes))
-        )
-        form = _form(tiles, size or None, masks, request)
+        common_size = min(own_sizes) if len(own_sizes) == 1 else None
+        size = (patch, patch) if patch else options["resize"] or options["crop"] or common_size
+        form = _form(tiles, size, masks, request)
         builder = (
-            PatchBuilder(form, patch, options["stride"], request.scratch)
+            PatchBuilder(form, patch, options["stride"] or patch, request.scratch)
             if patch
             else WholeTileBuilder(form, options["resize"], options["crop"])
         )
@@ -127,7 +134,7 @@ def _form(tiles: list[Tile], size: Size | None, masks: bool, request: Request) -
     return RecordForm(request.conventions.arrays, height, width, channels, dtype, masks, longest_name)
 
 
-def _describe(tile: Tile) -> dict[str, Any]:
+def _describe(tile: Tile) -> TileDetails:
     return {"height": tile.header.height, "width": tile.header.width, "georeference": tile.header.georeference}
 
 

@@ -6,7 +6,6 @@ import msgspec
 
 from dataprep.converters.sources.inria.layout import Pair
 from dataprep.converters.sources.inria.rasters import (
-    Raster,
     RasterHeader,
     decode_mask,
     decode_tile,
@@ -15,6 +14,7 @@ from dataprep.converters.sources.inria.rasters import (
 )
 from dataprep.core.errors import BadItemError
 from dataprep.core.hashing import digest, hash_sequence
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.measuring import measure
 from dataprep.core.model.statistics import Measurements
@@ -40,7 +40,7 @@ class Tile(msgspec.Struct, frozen=True):
 class Loaded(NamedTuple):
     """`arrays` has `image` as H, W, C and, if there is one, `mask` as H, W, 1."""
 
-    arrays: dict[str, Raster]
+    arrays: dict[str, Array]
     source_hash: str
     notes: list[Note]
 
@@ -78,5 +78,5 @@ def load(tile: Tile) -> Loaded:
     return Loaded(arrays, source_hash, notes)
 
 
-def measure_tile(arrays: dict[str, Raster]) -> Measurements:
+def measure_tile(arrays: dict[str, Array]) -> Measurements:
     return {name: measure(array, count_classes=name == "mask") for name, array in arrays.items()}

@@ -6,10 +6,11 @@ import numpy as np
 from PIL import Image
 
 from dataprep.converters.pipeline.source import Built
-from dataprep.converters.sources.inria.rasters import Raster
-from dataprep.converters.sources.inria.records import RecordForm, Window
 from dataprep.converters.sources.inria.tiles import Tile, load, measure_tile
+from dataprep.converters.sources.inria.windows import Window
 from dataprep.core.errors import BadItemError
+from dataprep.core.model.arrays import Array
+from dataprep.kinds.segmentation import RecordForm
 
 Size = tuple[int, int]  # width, height
 
@@ -38,10 +39,15 @@ class WholeTileBuilder:
             elif self.resize:
                 method = Image.Resampling.NEAREST if name == "mask" else Image.Resampling.BICUBIC
                 arrays[name] = np.dstack([_resized(band, self.resize, method) for band in np.moveaxis(array, 2, 0)])
-        return Built(self.form.record(item, arrays), source_hash, notes, measurements=measure_tile(arrays))
+        return Built(
+            self.form.record(item.tile.name, item.y, item.x, arrays),
+            source_hash,
+            notes,
+            measurements=measure_tile(arrays),
+        )
 
 
-def _resized(band: Raster, size: Size, method: Image.Resampling) -> Raster:
+def _resized(band: Array, size: Size, method: Image.Resampling) -> Array:
     """Band by band, since Pillow would take a fourth for alpha."""
     if band.dtype == np.uint8:
         return np.asarray(Image.fromarray(band).resize(size, method))

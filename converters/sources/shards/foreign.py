@@ -16,16 +16,16 @@ from dataprep.core.hashing import hexdigest
 from dataprep.core.model.ledger import LEDGER_VERSION, LedgerEntry, Note, encode_entries, skipped_entry
 from dataprep.core.model.manifest import is_safe_path
 from dataprep.core.model.schema import Field, Schema
+from dataprep.core.model.splits import RESERVED_NAMES
 from dataprep.core.storage.files import scratch_file
 from dataprep.core.storage.paths import AnyPath, for_each, size_or_zero
 from dataprep.core.text import abridged, counted, storable
 from dataprep.formats.base import REFETCH, DamagedRecordError, locate
 from dataprep.formats.compressed import inflated
 from dataprep.formats.framed import join_id
-from dataprep.formats.values import CUSTOMARY_SCALARS
-from dataprep.indexers.inference import Survey
-from dataprep.indexers.scanning import CUSTOMARY_IDS
+from dataprep.formats.spelling import CUSTOMARY_IDS, CUSTOMARY_SCALARS
 from dataprep.indexers.streaming import RecordFile
+from dataprep.kinds.inference import Survey
 
 _log = logging.getLogger("dataprep")
 
@@ -46,13 +46,13 @@ class _Inflation:
 
 def list_foreign(split: str, files: dict[str, RecordFile], request: Request) -> tuple[SplitListing, Survey]:
     """`files` is by name under the folder."""
-    if not is_safe_path(split) or split in ("index", "ledger", "checksums"):
+    if not is_safe_path(split) or split in RESERVED_NAMES:
         raise DataError(f"{split!r} cannot be a split's name.", remedy="Name the files train-*, val-* or test-*.")
     sizes = for_each(request.raw, size_or_zero, [file.path for file in files.values()])
     tasks, stages = [], []
     for (name, file), size in zip(files.items(), sizes, strict=True):
         plain = request.scratch / hexdigest(name.encode()) if file.compressed else file.path
-        stages += [_Inflation(file.path, plain, size)] * file.compressed
+        stages += [_Inflation(file.path, plain, size)] if file.compressed else []
         tasks.append(partial(_survey_file, file, name, plain))
     items, survey, rejected = list[StoredItem](), Survey(), []
     results = run_stage(request.engine, tasks, sizes, request.progress, f"Reading {split}", "bytes")
@@ -74,7 +74,7 @@ def _tell_apart(items: list[StoredItem], split: str) -> None:
     uses = Counter[str]()
     for item in items:
         uses[item.id] += 1
-        item.id += f" (copy {uses[item.id]})" * (uses[item.id] > 1)
+        item.id += f" (copy {uses[item.id]})" if uses[item.id] > 1 else ""
     if repeats := len(items) - len(uses):
         _log.warning("%s of %s have the id of an earlier one. All are kept.", counted(repeats, "records"), split)
 

@@ -11,9 +11,11 @@ from dataprep.converters.pipeline.source import Built, Sink
 from dataprep.converters.sources.shards.translation import Translation
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import crc32c, digest, hexdigest
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import LedgerEntry, decode_entry
 from dataprep.core.model.schema import Record
 from dataprep.core.storage.paths import AnyPath, read_range
+from dataprep.formats.base import record_checksum
 from dataprep.formats.npy_header import HEADER_BYTES, NpyHeader
 
 _SLAB_BYTES = 128 << 20
@@ -31,7 +33,7 @@ class Arrays(msgspec.Struct, frozen=True):
         size = self.headers[name].row_bytes
         return read_range(self.paths[name], HEADER_BYTES + number * size, size)
 
-    def shaped(self, name: str, data: bytes) -> Any:
+    def shaped(self, name: str, data: bytes) -> Array:
         return np.frombuffer(data, self.headers[name].descr).reshape(self.headers[name].shape[1:])
 
 
@@ -43,7 +45,7 @@ class StoredItem(msgspec.Struct, gc=False):
 
     id: str
     line: bytes
-    shard: Any
+    shard: AnyPath | Arrays
     at: int
     size: int
     position: int = 0
@@ -51,6 +53,11 @@ class StoredItem(msgspec.Struct, gc=False):
     @property
     def entry(self) -> LedgerEntry:
         return decode_entry(self.line)
+
+    @property
+    def arrays(self) -> Arrays:
+        assert isinstance(self.shard, Arrays)
+        return self.shard
 
     @property
     def source(self) -> str:
@@ -64,14 +71,14 @@ class StoredItem(msgspec.Struct, gc=False):
         return b"%d %b" % (self.position, self.line)
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: header.shape for name, header in self.shard.headers.items()}
+        return {name: header.shape for name, header in self.arrays.headers.items()}
 
     def slabs(self) -> list[tuple[int, int]]:
-        depth = self.shard.details["shape"][0]
+        depth = self.arrays.details["shape"][0]
         return list(pairwise([*range(0, depth, max(1, _SLAB_BYTES * depth // self.size)), depth]))
 
-    def details(self) -> dict[str, Any]:
-        return dict(self.shard.details)
+    def details(self) -> dict[str, object]:
+        return dict(self.arrays.details)
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,7 @@ class RecordCopier:
         entry = item.entry
         if isinstance(shard := item.shard, Arrays):
             rows = {name: shard.row(name, item.at) for name in shard.paths}
-            _require(hexdigest(b"".join(map(digest, rows.values()))) == entry.checksum, entry)
+            _require(record_checksum(list(map(digest, rows.values()))) == entry.checksum, entry)
             return _as_before(entry, {name: shard.shaped(name, row) for name, row in rows.items()})
         _require(hexdigest(payload := read_range(shard, item.at, item.size)) == entry.checksum, entry)
         if self.translation is None:
@@ -108,8 +115,8 @@ class VolumeCopier:
         entry = item.entry
         for name, sink in sinks.items():
             for plane in range(start, stop):
-                _require(crc32c(data := item.shard.row(name, plane)) == item.shard.crcs[name][plane], entry)
-                sink(plane, item.shard.shaped(name, data)[None])
+                _require(crc32c(data := item.arrays.row(name, plane)) == item.arrays.crcs[name][plane], entry)
+                sink(plane, item.arrays.shaped(name, data)[None])
         return Built({}, entry.source_hash or "", () if start else entry.repairs)
 
 

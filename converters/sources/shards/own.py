@@ -23,7 +23,8 @@ from dataprep.indexers.split import OpenShard
 
 def list_own(root: AnyPath, manifest: Manifest, name: str) -> SplitListing:
     split, shards = manifest.splits[name], open_split(root, name).shards
-    if manifest.format == "npy":
+    arrays_only = get_format(manifest.format).conventions.arrays
+    if arrays_only:
         arrays = for_each(root, lambda shard: _arrays(shard, split.schema), shards)
         places = (place for each in zip(shards, arrays, strict=True) for place in _rows(*each))
     else:
@@ -42,13 +43,13 @@ def list_own(root: AnyPath, manifest: Manifest, name: str) -> SplitListing:
         items,
         split.found,
         details=split.details,
-        shard_per_item=whole_files or (manifest.format == "npy" and None in split.schema.fields[0].shape),
+        shard_per_item=whole_files or (arrays_only and None in split.schema.fields[0].shape),
         left_out=skipped,
         statistics=split.statistics,
     )
 
 
-def _payloads(shard: OpenShard) -> Iterator[tuple[object, int, int]]:
+def _payloads(shard: OpenShard) -> Iterator[tuple[AnyPath | Arrays, int, int]]:
     container, offset = get_format(shard.format), 0
     assert isinstance(container, FramedFormat)
     for size in decode_index(shard.sidecars[0]):
@@ -56,7 +57,7 @@ def _payloads(shard: OpenShard) -> Iterator[tuple[object, int, int]]:
         offset += size
 
 
-def _rows(shard: OpenShard, arrays: Arrays) -> Iterator[tuple[object, int, int]]:
+def _rows(shard: OpenShard, arrays: Arrays) -> Iterator[tuple[AnyPath | Arrays, int, int]]:
     return ((arrays, number, shard.size // shard.records) for number in range(shard.records))
 
 

@@ -1,27 +1,29 @@
 """A folder of shards as the listing of a conversion."""
 
+import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import cast
 
 from dataprep.converters.pipeline.source import Listing, Request, SplitListing
+from dataprep.converters.sources.registry import formats_for
 from dataprep.converters.sources.shards.foreign import list_foreign
 from dataprep.converters.sources.shards.items import RecordCopier, StoredItem
 from dataprep.converters.sources.shards.own import list_own
 from dataprep.converters.sources.shards.subsets import parse_subset, take_subset
 from dataprep.converters.sources.shards.translation import Translation
-from dataprep.core.errors import DataError, UsageError
+from dataprep.core.errors import DataError, UsageError, require_choice
 from dataprep.core.model.manifest import MANIFEST_NAME, Manifest, has_ledger
 from dataprep.core.model.splits import match_split
 from dataprep.core.storage.paths import AnyPath, for_each, relative_name
 from dataprep.core.text import abridged
+from dataprep.formats.registry import FORMATS, FRAMED_FORMATS
 from dataprep.indexers.discovery import find_shards, group_by_split, numbering_gaps, passed_over
-from dataprep.indexers.inference import Survey
-from dataprep.indexers.meaning import dataset_with
 from dataprep.indexers.streaming import RecordFile
+from dataprep.kinds.inference import Survey
+from dataprep.kinds.registry import UNKNOWN, kind_named_by, kind_of, recognised
 
 _log = logging.getLogger("dataprep")
-_RECORD_FORMATS = ("tfrecord", "ofrecord")
 
 
 class ShardSource:
@@ -37,35 +39,39 @@ class ShardSource:
         self._files = {} if manifest else _record_files(root)
         found = {file.container.name for files in self._files.values() for file in files.values()}
         if len(found) > 1:
-            raise DataError(f"{root} holds both TFRecord and OFRecord files.", remedy="Give a folder with one kind.")
+            raise DataError(
+                f"{root} holds both {' and '.join(sorted(found))} files.", remedy="Give a folder with one kind."
+            )
         self._old_format = manifest.format if manifest else found.pop()
         self.format = format or self._old_format
-        can_change = self._old_format in _RECORD_FORMATS and not (manifest and manifest.dataset == "inria")
-        if self.format != self._old_format and not (can_change and self.format in _RECORD_FORMATS):
+        require_choice("format", self.format, FORMATS)
+        targets = formats_for(kind_of(manifest) if manifest else UNKNOWN)
+        can_change = {self._old_format, self.format} <= FRAMED_FORMATS.keys() and self.format in targets
+        if self.format != self._old_format and not can_change:
             raise UsageError(
                 f"{root} cannot go from {self._old_format} to {self.format}.",
-                remedy=f"Run dataprep convert on the raw data, with --format {self.format}.",
+                remedy=f"Write it again from the raw data, with --format {self.format}.",
             )
 
-    def list_items(self, request: Request) -> tuple[str, dict[str, Any], Listing]:
+    def list_items(self, request: Request) -> tuple[str, dict[str, object], Listing]:
         """The dataset's name, the options for the manifest, and the items."""
         names = request.choose(self._manifest.splits if self._manifest else self._files)
         if unknown := [name for name in self._subset if name != "*" and not match_split(name, names)]:
             raise UsageError(f"A subset is given for {', '.join(unknown)}, but the splits are {', '.join(names)}.")
         dataset, options, (classes, splits) = self._as_found(names, request)
+        kind = kind_of(self._manifest) if self._manifest else kind_named_by(dataset)
         if self.format != self._old_format:
-            translation = Translation(
-                self._old_format, self.format, dataset, dataset == "imagenet" and "adopted" not in options
-            )
+            translation = Translation.of(kind, self._old_format, self.format, adopted="adopted" in options)
             classes = translation.classes(classes)
             for split in splits:
-                split.schema, split.builder = translation.schema(split.schema), RecordCopier(translation)
+                split.builder = RecordCopier(dataclasses.replace(translation, old_schema=split.schema))
+                split.schema = translation.schema(split.schema)
                 _number_in_source_order(split)
         for split in splits:
-            take_subset(split, self._subset, self._seed, by_source=dataset in ("inria", "volumes"))
+            take_subset(split, self._subset, self._seed, by_source=kind.keeps_sources_whole)
         return dataset, options | {"seed": self._seed}, Listing(classes, splits)
 
-    def _as_found(self, names: list[str], request: Request) -> tuple[str, dict[str, Any], Listing]:
+    def _as_found(self, names: list[str], request: Request) -> tuple[str, dict[str, object], Listing]:
         if manifest := self._manifest:
             request.progress.start("Reading the ledger", None, "records")
             options = {name: value for name, value in manifest.options.items() if name != "shards"}
@@ -77,10 +83,8 @@ class ShardSource:
             split, survey = list_foreign(name, self._files[name], request)
             splits.append(split)
             whole.merge(survey)
-        keys = {field.name.removeprefix("image/") for field in whole.fields()}
-        dataset, options = dataset_with(keys), {"adopted": {"subset": self._subset}}
-        options |= {"masks": "object/mask" in keys} if dataset == "coco" else {}
-        return dataset, options, Listing(whole.classes(), splits)
+        dataset, options = recognised(field.name for field in whole.fields())
+        return dataset, {"adopted": {"subset": self._subset}, **options}, Listing(whole.classes(), splits)
 
 
 def _record_files(root: AnyPath) -> dict[str, dict[str, RecordFile]]:

@@ -1,93 +1,108 @@
-"""From TFRecord to OFRecord and back. COCO and ImageNet also get the keys, types and labels that each side expects."""
+"""From one container of features to another. Records of images get the keys, types and labels that each expects."""
 
 import hashlib
 import struct
 from dataclasses import dataclass
-from typing import cast
+from typing import Self
 
 import msgspec
 
-from dataprep.converters.dialects import PREFIX, oneflow_dtype, oneflow_key
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.imaging.images import ImagePolicy, prepare_image
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.manifest import ClassEntry
-from dataprep.core.model.schema import Field, Schema
-from dataprep.formats.framed import FramedFormat
-from dataprep.formats.registry import get_format
-from dataprep.indexers.meaning import LABEL_KEYS, UNLABELLED, first_label
-
-_POSITION = Field("data_id", "bytes", meaning="position before shuffling")
+from dataprep.core.model.schema import Field, Record, Schema
+from dataprep.formats.registry import FRAMED_FORMATS
+from dataprep.formats.spelling import Conventions, plain_key
+from dataprep.kinds.classification import position_field
+from dataprep.kinds.keys import UNLABELLED
+from dataprep.kinds.kind import Kind
 
 
 @dataclass(frozen=True)
 class Translation:
-    """With `positions`, OneFlow's `data_id` is ours: it is made for OFRecord, and TFRecord has none."""
+    """With `respells`, keys follow each side's conventions. With `positions`, the position key is ours to add or drop.
+
+    `typed` records were written from their schema, so they are decoded and encoded by it, and no value changes.
+    """
 
     source: str
     target: str
-    dataset: str
+    respells: bool
+    label_keys: tuple[str, ...]
     positions: bool
+    typed: bool
+    old_schema: Schema | None = None
+
+    @classmethod
+    def of(cls, kind: Kind, source: str, target: str, adopted: bool) -> Self:
+        own, respells = not adopted, kind.follows_conventions
+        return cls(source, target, respells, kind.label_keys, own and kind.has_positions, own and not respells)
 
     def schema(self, old: Schema) -> Schema:
-        fields = [self._field(field) for field in old.fields if not self._drops(field.name)]
-        fields += [_POSITION] * self._adds_position
+        if self.typed:
+            return old
+        fields = [*(self._field(field) for field in old.fields if not self._drops(field.name)), *self._added]
         if len({field.name for field in fields}) < len(fields):
-            raise DataError(f"Some keys differ only by {PREFIX}, and would be one.", remedy="Keep the container.")
+            raise DataError("Some keys differ only by their prefix, and would be one.", remedy="Keep the container.")
         return Schema(tuple(fields), tuple(map(self._name, old.id_fields)))
 
     def classes(self, old: tuple[ClassEntry, ...]) -> tuple[ClassEntry, ...]:
         return tuple(msgspec.structs.replace(entry, label=entry.label + self._shift) for entry in old)
 
     def payload(self, old: bytes, position: int) -> tuple[bytes, list[Note]]:
-        source, target = (cast(FramedFormat, get_format(name)) for name in (self.source, self.target))
+        source, target = FRAMED_FORMATS[self.source], FRAMED_FORMATS[self.target]
+        if self.typed and self.old_schema:
+            return target.encoder(self.old_schema)(source.decoder(self.old_schema)(old)), []
         if source.codec.holds_more(old):
             raise BadItemError("not-features", f"it holds more than features, which {self.target} has no place for")
-        fields, record = [], {}
+        fields, record = [], Record()
         for key, (dtype, values) in source.codec.decode(old).items():
             if dtype and not self._drops(key):  # A key with no type reads as an absent one.
                 fields.append(field := self._field(Field(key, dtype, (None,))))
-                if oneflow_key(key) in LABEL_KEYS and "int" in dtype:
+                if plain_key(key) in self.label_keys and "int" in dtype:
                     values = [self._label(label) for label in values]
                 record[field.name] = _fitted(values, dtype, field)
-        if self._adds_position:
-            fields.append(_POSITION)
-            record[_POSITION.name] = b"%d" % position  # type: ignore[assignment]
-        repairs = _make_rgb(record) if self.target == "ofrecord" and self.dataset != "other" else []
-        return target.codec.encode(Schema(tuple(fields)), record), repairs
+        record |= {field.name: b"%d" % position for field in self._added}
+        repairs = _make_rgb(record) if self._new.rgb_only and self.respells else []
+        return target.codec.encode(Schema((*fields, *self._added)), record), repairs
+
+    @property
+    def _old(self) -> Conventions:
+        return FRAMED_FORMATS[self.source].conventions
+
+    @property
+    def _new(self) -> Conventions:
+        return FRAMED_FORMATS[self.target].conventions
 
     @property
     def _shift(self) -> int:
-        return first_label(self.target) - first_label(self.source) if self.dataset == "imagenet" else 0
+        return self._new.first_label - self._old.first_label if self.label_keys else 0
 
     @property
-    def _adds_position(self) -> bool:
-        return self.positions and self.target == "ofrecord"
+    def _added(self) -> list[Field]:
+        return [position_field(self._new)] if self.positions and self._new.position_key else []
 
     def _drops(self, name: str) -> bool:
-        return self.positions and name == _POSITION.name
+        return self.positions and name == self._old.position_key
 
     def _name(self, name: str) -> str:
-        if self.dataset == "other":
-            return name
-        return oneflow_key(name) if self.target == "ofrecord" else PREFIX + oneflow_key(name)
+        return self._new.key(plain_key(name)) if self.respells else name
 
-    def _field(self, field: Field) -> Field:
-        if self.target == "tfrecord":
-            dtype = {"int32": "int64", "float64": "float32"}.get(field.dtype, field.dtype)
-        else:
-            dtype = field.dtype if self.dataset == "other" else oneflow_dtype(field.dtype)
-        old, new = (f"from {first_label(name)};" for name in (self.source, self.target))
-        meaning = field.meaning.replace(old, new) if self._shift else field.meaning
-        return msgspec.structs.replace(field, name=self._name(field.name), dtype=dtype, meaning=meaning)
+    def _field(self, old: Field) -> Field:
+        dtype = old.dtype
+        if not FRAMED_FORMATS[self.target].codec.holds_as_it_is(old):
+            dtype = "float32" if "float" in dtype else "int64"
+        if self.respells and dtype == "int64":
+            dtype = self._new.integer
+        meaning = old.meaning.replace(f"from {self._old.first_label};", f"from {self._new.first_label};")
+        return msgspec.structs.replace(old, name=self._name(old.name), dtype=dtype, meaning=meaning)
 
     def _label(self, label: int) -> int:
         if label == UNLABELLED or not self._shift:
             return label
-        if label < first_label(self.source):
-            raise BadItemError(
-                "bad-label", f"its label is {label}, and {self.source}'s start at {first_label(self.source)}"
-            )
+        if label < (first := self._old.first_label):
+            raise BadItemError("bad-label", f"its label is {label}, and {self.source}'s start at {first}")
         return label + self._shift
 
 
@@ -103,7 +118,7 @@ def _fitted(values: list[object], dtype: str, field: Field) -> list[object]:
     return values
 
 
-def _make_rgb(record: dict[str, list[object]]) -> list[Note]:
+def _make_rgb(record: Record) -> list[Note]:
     """OneFlow misreads every image but a three-channel JPEG."""
     match record.get("encoded"):
         case [bytes(data)]:

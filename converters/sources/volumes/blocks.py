@@ -3,7 +3,6 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from dataprep.converters.sources.volumes.arrays import StoredArray
 from dataprep.core.model.grids import window_starts
@@ -67,7 +66,7 @@ class Block:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: (*self.extent, each.shape[3]) for name, each in self.fields.items()}
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> dict[str, object]:
         return {"volume": self.volume, "origin": list(self.origin), "shape": list(self.extent)}
 
     def slabs(self) -> list[tuple[int, int]]:

@@ -13,11 +13,11 @@ from dataprep.converters.sources.volumes.arrays import StoredArray, reading
 from dataprep.converters.sources.volumes.blocks import Block, Oriented, aligned_ranges
 from dataprep.core.errors import BadItemError
 from dataprep.core.hashing import Hasher, hash_sequence
+from dataprep.core.model.arrays import bytes_of
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.measuring import measure
 from dataprep.core.model.statistics import Measurements, merge_into
 from dataprep.core.storage.paths import AnyPath
-from dataprep.formats.npy import bytes_of
 
 Array = NDArray[Any]
 

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from dataprep.converters.sources.volumes.arrays import StoredArray
 from dataprep.converters.sources.volumes.layout import DATA_WORDS, LABEL_WORDS
 from dataprep.core.errors import BadItemError, DataError, UsageError
+from dataprep.core.model.arrays import DType
 from dataprep.core.text import abridged
 
 Arrays = dict[str, StoredArray]  # By field: data, and perhaps label.
-DtypeOption = DTypeLike | Sequence[DTypeLike] | Mapping[str, DTypeLike] | None
+DtypeOption = DType | Sequence[DType] | Mapping[str, DType] | None
 
 _log = logging.getLogger("dataprep")
 _CUSTOMARY_KEYS = {"data": (*DATA_WORDS, "nbody", "x"), "label": (*LABEL_WORDS, "hydro", "y")}
@@ -112,7 +112,7 @@ def parse_dtypes(option: DtypeOption) -> dict[str, str]:
     dtypes = {}
     for field, value in pairs:
         try:
-            dtypes[field] = np.dtype(cast(DTypeLike, value)).name
+            dtypes[field] = np.dtype(cast(DType, value)).name
         except (TypeError, ValueError, SyntaxError):
             dtypes[field] = ""
         if field not in ("*", "data", "label") or dtypes[field] not in _DALI_DTYPES:

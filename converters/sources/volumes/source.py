@@ -4,11 +4,11 @@ import logging
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated
 
 import numpy as np
 
-from dataprep.converters.pipeline.source import Listing, Request, SplitListing
+from dataprep.converters.pipeline.source import Flag, Listing, Request, Source, SplitListing
 from dataprep.converters.sources.volumes.arrays import StoredArray
 from dataprep.converters.sources.volumes.blocks import Oriented, cut_blocks
 from dataprep.converters.sources.volumes.builder import UnpackStage, VolumeBuilder
@@ -33,15 +33,15 @@ _Contents = dict[Entry, list[StoredArray] | Note]
 
 
 @dataclass(frozen=True)
-class VolumeSource:
-    formats: ClassVar[tuple[str, ...]] = ("npy",)
+class VolumeSource(Source):
+    """3-D arrays from npy, npz, zarr, HDF5 or NIfTI, with or without labels, as D,H,W,C npy files."""
 
-    block: int | None = None
-    overlap: int = 0
-    data_key: str | None = None
-    label_key: str | None = None
-    axes: str | None = None
-    dtype: DtypeOption = None
+    block: Annotated[int | None, Flag("Cut each volume into blocks of this edge.", "N")] = None
+    overlap: Annotated[int, Flag("Of neighbouring blocks. Crops of edge N + 1 then fit.", "N")] = 0
+    data_key: Annotated[str | None, Flag("The input's name in HDF5, npz or zarr.", "KEY")] = None
+    label_key: Annotated[str | None, Flag("The label's name there.", "KEY")] = None
+    axes: Annotated[str | None, Flag("The source's axes, such as CDHW or DHWC.", "ORDER")] = None
+    dtype: Annotated[DtypeOption, Flag("Cast to this type; FIELD is data or label.", "[FIELD=]TYPE", True)] = None
 
     def __post_init__(self) -> None:
         if self.block is not None:
@@ -51,7 +51,7 @@ class VolumeSource:
             raise UsageError("--overlap needs --block.")
         self.stored_options()
 
-    def stored_options(self) -> dict[str, Any]:
+    def stored_options(self) -> dict[str, object]:
         return vars(self) | {"axes": parse_axes(self.axes), "dtype": parse_dtypes(self.dtype)}
 
     def list_items(self, request: Request) -> Listing:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.schema import Field
+from dataprep.core.text import text_of
 from dataprep.formats.features import Feature
-from dataprep.indexers.meaning import UNLABELLED, text_of, unprefixed
+from dataprep.formats.spelling import plain_record
+from dataprep.kinds.keys import UNLABELLED
 
 _CLASS_KEYS = (("class/label", "class/text", "class/synset"), ("object/class/label", "object/class/text", ""))
 
@@ -23,7 +25,7 @@ class Survey:
     def add(self, features: dict[str, Feature]) -> None:
         self.records += 1
         self.uses.update((key, dtype, len(values) == 1) for key, (dtype, values) in features.items())
-        plain = {key: feature.values for key, feature in unprefixed(features).items()}
+        plain = {key: feature.values for key, feature in plain_record(features).items()}
         for labels, texts, synsets in ([plain.get(key, []) for key in keys] for keys in _CLASS_KEYS):
             self.labels.update(label for label in labels if isinstance(label, int) and label != UNLABELLED)
             for label, text in zip(labels, texts or synsets, strict=False):

@@ -1,0 +1,34 @@
+"""The keywords of `convert`, for editors and type checkers. `make generate` writes this file."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+from dataprep.converters.pipeline.options import WriteKeywords
+from dataprep.core.model.arrays import DType
+from dataprep.core.storage.paths import StrPath
+
+
+class ConvertKeywords(WriteKeywords, total=False):
+    seed: int
+    check: str
+    masks: bool
+    renumber: bool
+    exif: Literal["auto", "apply"]
+    annotations: StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
+    images: StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
+    encoding: str | None
+    size: int | None
+    max_side: int | None
+    quality: int | None
+    patch: int | None
+    stride: int | None
+    whole: bool
+    resize: int | str | tuple[int, int] | None
+    crop: int | str | tuple[int, int] | None
+    val_tiles: StrPath | Iterable[str] | None
+    block: int | None
+    overlap: int
+    data_key: str | None
+    label_key: str | None
+    axes: str | None
+    dtype: DType | Sequence[DType] | Mapping[str, DType] | None

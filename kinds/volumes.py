@@ -1,0 +1,98 @@
+"""Volumes: a block of a volume as D, H, W, C, with its label."""
+
+from collections.abc import Iterator, Mapping
+from typing import NotRequired, TypedDict, cast
+
+import numpy as np
+
+from dataprep.core.model.arrays import Array, array_hash
+from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.schema import Record
+from dataprep.core.text import counted
+from dataprep.indexers.split import Split
+from dataprep.kinds.cards import Bars, Card, Chart, Names, Picture, Sizes
+from dataprep.kinds.kind import Check, Context, Kind, Problems
+from dataprep.kinds.painting import colour_of, stretched, tinted
+
+__all__ = ["KIND"]
+
+_MOST_VOXELS_PER_SIDE = 256
+
+
+class Options(TypedDict):
+    block: int | None
+    overlap: int
+
+
+class Origin(TypedDict):
+    """Where a field came from. `axes` is the source's own order."""
+
+    file: str
+    key: str
+    axes: str
+
+
+class VolumeDetails(TypedDict):
+    """`sources` is by field. Only NIfTI has an `affine`."""
+
+    shape: list[int]
+    affine: NotRequired[list[list[float]]]
+    sources: dict[str, Origin]
+
+
+def options_of(manifest: Manifest) -> Options:
+    return cast(Options, manifest.options)
+
+
+def volumes_in(details: Mapping[str, object]) -> dict[str, VolumeDetails]:
+    return cast(dict[str, VolumeDetails], details["volumes"])
+
+
+def _shape_problems(record: Record, context: Context) -> Problems:
+    for name in ("data", "label"):
+        if name in record and list(record[name].shape[:3]) != record["shape"]:
+            yield f"its {name} covers {record[name].shape[:3]}, and the manifest says {tuple(record['shape'])}"
+
+
+def _draw(record: Record, names: Names) -> Card:
+    """The central slice across each axis, of the first channel. A label of classes is drawn over the data."""
+    data, label = record["data"], record.get("label")
+    is_mask = label is not None and label.dtype.kind in "iu" and label.shape[3] == 1
+    pictures = []
+    for array in [data] if label is None or is_mask else [data, label]:
+        for axis in range(3):
+            pixels = np.repeat(stretched(_central_slice(array, axis))[..., None], 3, 2)
+            if label is not None and is_mask:
+                classes = _central_slice(label, axis)
+                for value in np.unique(classes[classes != 0])[:64].tolist():
+                    pixels = tinted(pixels, classes == value, colour_of(value))
+            pictures.append(Picture(pixels, pixelated=True))
+    details = f"{' x '.join(map(str, data.shape))} {data.dtype} at {tuple(record['origin'])}"
+    rows = "; data above, label below" if len(pictures) > 3 else ""
+    return Card(record["volume"], [details + rows], pictures)
+
+
+def _central_slice(array: Array, axis: int) -> Array:
+    steps: list[slice | int] = [slice(None, None, -(-side // _MOST_VOXELS_PER_SIDE)) for side in array.shape[:3]]
+    steps[axis] = array.shape[axis] // 2
+    return np.asarray(array[tuple(steps)][..., 0])
+
+
+def _charts(split: Split, names: Names) -> Iterator[Chart]:
+    yield from (Bars("Voxels by class", each.classes or {}, names) for each in split.entry.statistics.values())
+    sides = [max(volume["shape"]) for volume in volumes_in(split.entry.details).values()]
+    yield Sizes(f"Longest side of {counted(len(sides), 'volumes')}", sides, "voxels")
+
+
+KIND = Kind(
+    "volumes",
+    checks=(Check("every array has the shape that the manifest gives its block", _shape_problems),),
+    draw=_draw,
+    charts=_charts,
+    reader="dataprep.readers:VolumeReader",
+    batch_size=8,
+    fits=lambda conventions: conventions.arrays,
+    default_format="npy",
+    picture_hash=lambda record: array_hash(record["data"]),
+    keeps_sources_whole=True,
+)

@@ -1,0 +1,3 @@
+"""Batches of any records."""
+
+__all__: list[str] = []
