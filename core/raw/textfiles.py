@@ -3,16 +3,22 @@
 import codecs
 import csv
 import logging
+import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from dataprep.core.errors import BadItemError, DataError, UsageError
 from dataprep.core.raw.blobs import Blob
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 PADDING = ' "\u00a0\u200b\ufeff\x1a\x00'
 
 _log = logging.getLogger("dataprep")
 # Left to itself, the library takes short Windows-1252 text for other code pages.
-_CANDIDATES = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
+_CANDIDATES = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _BLOCK = 1 << 12
 _SEPARATORS = str.maketrans(";\t|", ",,,")
 _REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
@@ -68,9 +74,17 @@ def _detected(data: bytes, name: str) -> str:
     # The library holds several decoded copies, so it is spared the blocks that read the same in every candidate.
     blocks = (data[start : start + _BLOCK] for start in range(_BLOCK, len(data), _BLOCK))
     telling = b"".join([data[:_BLOCK], *(block for block in blocks if not block.isascii())])
-    match = from_bytes(telling, cp_isolation=_CANDIDATES, preemptive_behaviour=False).best()
-    if match is None:
+    matches = from_bytes(telling, threshold=math.inf, cp_isolation=_CANDIDATES, preemptive_behaviour=False)
+    match = max(matches, key=_plainness, default=None)
+    if match is None or (match.encoding.endswith(("_le", "_be")) and not _plainness(match)[0]):
         raise DataError(f"{name} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252.", remedy=_REMEDY)
     if match.encoding == "cp1252":
         _log.warning("%s was read as Windows-1252. If names look wrong, give --encoding.", name)
     return match.encoding
+
+
+def _plainness(match: "CharsetMatch") -> tuple[float, int]:
+    """Labels are no prose. Ranked as prose, even an ASCII list such as `a_b` can come out as UTF-16."""
+    text = str(match)
+    plain = len(text.encode("ascii", "ignore").translate(None, _CONTROLS))
+    return plain / (len(text) or 1), -_CANDIDATES.index(match.encoding)

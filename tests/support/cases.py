@@ -1,11 +1,12 @@
 """Every dataset in every format: the cases of the contract that all sources and formats keep."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from tests.support import cubes, imagenet, tiles
+from tests.support import cubes, extension, imagenet, tiles
 
 
 @dataclass(frozen=True)
@@ -36,3 +37,13 @@ CASES = {
     "inria-whole": Case("inria", tiles.draw, "train/images/*", {"whole": True, "val_tiles": "none"}),
     "volumes-npy": Case("volumes", cubes.draw, "train/images/*", {"block": 12, "overlap": 2}),
 }
+
+# tests/extension installs these, and runs the contract's tests on them alone.
+if os.environ.get("TEST_EXAMPLE_LAYOUTS"):
+    CASES = {
+        "prefixed-tfrecord": Case("prefixed", extension.draw_prefixed, "train/*.jpg", {"shards": 3}),
+        "prefixed-ofrecord": Case(
+            "prefixed", extension.draw_prefixed, "train/*.jpg", {"shards": 3, "format": "ofrecord"}
+        ),
+        "sounds-tfrecord": Case("sounds", extension.draw_sounds, "train/*/*.wav", {"shards": 3}),
+    }
