@@ -9,7 +9,17 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-RACES = ("coco", "imagenet", "inria", "volumes", "imagenet_reader", "coco_reader", "inria_reader", "volume_reader")
+RACES = (
+    "coco",
+    "imagenet",
+    "inria",
+    "volumes",
+    "records",
+    "imagenet_reader",
+    "coco_reader",
+    "inria_reader",
+    "volume_reader",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", default=RACES, help=f"{', '.join(RACES)}; or scale, which is not among them")

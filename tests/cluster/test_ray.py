@@ -80,6 +80,25 @@ assert ray.is_initialized()
     assert (result.returncode, shard.name in result.stdout) == (1, True)
 
 
+def test_a_closure_of_the_users_gives_the_same_bytes(address, tmp_path):
+    script = f"""
+import os
+from dataprep.converters import write_dataset
+from tests.support import records
+def main(prefix):
+    def build(number):
+        assert number != 5, "no five"
+        return records.build(number) | {{"note": prefix + str(number)}}
+    write_dataset("ray", records.ITEMS, build, shards=3, on_error="skip", engine="ray", ray_address={address!r})
+    write_dataset("local", records.ITEMS, build, shards=3, on_error="skip", workers=1)
+os.chdir({str(tmp_path)!r})
+main("no. ")
+"""
+    run_script("-c", script, **ENVIRONMENT)
+    assert snapshot(tmp_path / "ray") == snapshot(tmp_path / "local")
+    assert "no five" in (tmp_path / "ray/ledger/train.jsonl").read_text()
+
+
 def test_a_private_cluster_stays_on_loopback_and_ends_with_the_run(drawn, out):
     script = f"""
 import ray, psutil

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from dataprep.converters import convert, reshard
+from dataprep.converters import convert, reshard, write_dataset
 from dataprep.converters.sources.volumes import blocks
 from dataprep.core import OutputError, UsageError
 from dataprep.indexers import index
-from dataprep.readers import open_split
+from dataprep.readers import RecordReader, open_split
 from dataprep.reports import inspect, preview
 from dataprep.verifiers import diff, verify
-from tests.support import cubes, imagenet
+from tests.support import cubes, imagenet, records
 from tests.support.files import dataprep, put, snapshot, zip_folder
 from tests.support.pictures import encoded, noise
 
@@ -36,6 +36,14 @@ def same_as_local(dataset, raw, s3, tmp_path, **options):
     local = convert(dataset, raw, tmp_path / "local", workers=1, **options)
     assert convert(dataset, s3.upload(raw, "raw"), s3 / "out", workers=1, **options) == local
     assert verify(s3 / "out", against=s3 / "raw").findings == []
+
+
+def test_a_users_records(s3, tmp_path):
+    local = write_dataset(tmp_path / "local", records.ITEMS, records.build, shards=3, workers=1)
+    assert write_dataset(s3 / "out", records.ITEMS, records.build, shards=3, workers=2) == local
+    assert snapshot(s3.download("out", tmp_path / "copy")) == snapshot(tmp_path / "local")
+    [batch] = RecordReader(s3 / "out", "val", batch_size=7, output="numpy")
+    assert batch["caption"] == [f"photo {number}" for number in records.ITEMS["val"]]
 
 
 def test_zips_and_tars_are_read_in_place(drawn, s3, tmp_path):
