@@ -42,7 +42,8 @@ def _roughen(raw: Path) -> None:
         for shape in document["annotations"]:
             outline = shape["segmentation"][0]
             corners = list(zip(outline[0::2], outline[1::2], strict=True))
-            tips = corners[::2] if len(corners) == _SHAPES["star"] else corners * (len(corners) < _SHAPES["star"])
+            few = corners if len(corners) < _SHAPES["star"] else []
+            tips = corners[::2] if len(corners) == _SHAPES["star"] else few
             shape["keypoints"] = [value for tip in tips for value in (*tip, 2)]
         if split == "train":
             document["annotations"].append(document["annotations"][9] | {"id": 5000, "bbox": [40, 40, 0, 0]})

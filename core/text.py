@@ -68,11 +68,9 @@ def shown(value: Any) -> str:
     """A record's value on one line."""
     if isinstance(value, bytes | str):
         text = value if isinstance(value, str) else as_text(value)
-        return (
-            f"<{len(value):,} bytes>"
-            if text is None
-            else repr(text[:_LONGEST_TEXT]) + "..." * (len(text) > _LONGEST_TEXT)
-        )
+        if text is None:
+            return f"<{len(value):,} bytes>"
+        return f"{text[:_LONGEST_TEXT]!r}..." if len(text) > _LONGEST_TEXT else repr(text)
     if getattr(value, "ndim", 0) > 1:
         return f"<{value.dtype} array of {' x '.join(map(str, value.shape))}>"
     if isinstance(value, list) or hasattr(value, "tolist"):

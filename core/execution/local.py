@@ -53,7 +53,7 @@ class LocalEngine:
             return
         self._grow(count - self._joins_in)
         idle: SimpleQueue[_Worker | None] = SimpleQueue()
-        for worker in [None] * self._joins_in + self._workers:
+        for worker in [None, *self._workers] if self._joins_in else self._workers:
             idle.put(worker)
 
         def call(task: Callable[[], Result]) -> Result:

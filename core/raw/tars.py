@@ -100,7 +100,7 @@ def unpack_small_files(blob: Blob, suffixes: tuple[str, ...], depth: int = 0) ->
                     held[offset] = read(offset, size) if pieces is None else _filled(read, pieces, 0, size)
                 member = MemoryBlob("", f"{blob.name}/{name}", size, held.pop(offset) if nested else held[offset])
                 for each in unpack_small_files(member, suffixes, depth + 1) if nested else [member]:
-                    spent += each.size * nested
+                    spent += each.size if nested else 0
                     _refuse_bomb(blob, spent)
                     yield each
             while file.read(1 << 20):  # gzip's checksum is at its very end.

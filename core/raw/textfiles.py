@@ -74,9 +74,9 @@ def _detected(data: bytes, name: str) -> str:
     # The library holds several decoded copies, so it is spared the blocks that read the same in every candidate.
     blocks = (data[start : start + _BLOCK] for start in range(_BLOCK, len(data), _BLOCK))
     telling = b"".join([data[:_BLOCK], *(block for block in blocks if not block.isascii())])
-    matches = from_bytes(telling, threshold=math.inf, cp_isolation=_CANDIDATES, preemptive_behaviour=False)
-    match = max(matches, key=_plainness, default=None)
-    if match is None or (match.encoding.endswith(("_le", "_be")) and not _plainness(match)[0]):
+    candidates = _CANDIDATES if b"\0" in telling else _CANDIDATES[:5]  # Any even number of bytes passes for UTF-16.
+    matches = from_bytes(telling, threshold=math.inf, cp_isolation=candidates, preemptive_behaviour=False)
+    if (match := max(matches, key=_plainness, default=None)) is None:
         raise DataError(f"{name} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252.", remedy=_REMEDY)
     if match.encoding == "cp1252":
         _log.warning("%s was read as Windows-1252. If names look wrong, give --encoding.", name)
@@ -85,6 +85,6 @@ def _detected(data: bytes, name: str) -> str:
 
 def _plainness(match: "CharsetMatch") -> tuple[float, int]:
     """Labels are no prose. Ranked as prose, even an ASCII list such as `a_b` can come out as UTF-16."""
-    text = str(match)
-    plain = len(text.encode("ascii", "ignore").translate(None, _CONTROLS))
-    return plain / (len(text) or 1), -_CANDIDATES.index(match.encoding)
+    in_ascii = (text := str(match)).encode("ascii", "ignore")
+    controls = len(in_ascii) - len(in_ascii.translate(None, _CONTROLS))
+    return (len(in_ascii) - 2 * controls) / (len(text) or 1), -_CANDIDATES.index(match.encoding)

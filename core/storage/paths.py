@@ -55,7 +55,7 @@ def relative_name(path: AnyPath, folder: AnyPath) -> str:
 
 def for_each(where: AnyPath, make: Callable[[Given], Made], inputs: Iterable[Given]) -> list[Made]:
     """`map` for small requests, many at a time if `where` is remote."""
-    return list(overlapped(make, inputs, REQUESTS_AT_ONCE * isinstance(where, RemotePath)))
+    return list(overlapped(make, inputs, REQUESTS_AT_ONCE if isinstance(where, RemotePath) else 0))
 
 
 def size_or_zero(path: AnyPath) -> int:
@@ -110,7 +110,7 @@ def _walk_remote(root: RemotePath, ignore: Callable[[str], bool]) -> Iterator[tu
     deeper = [""]
     while prefixes := deeper:
         deeper = []
-        listings = overlapped(lambda prefix: (root / prefix).entries(), prefixes, 8 * (len(prefixes) > 1))
+        listings = overlapped(lambda prefix: (root / prefix).entries(), prefixes, 8 if len(prefixes) > 1 else 0)
         for prefix, entries in zip(prefixes, listings, strict=True):
             for name, size, is_dir, _ in entries:
                 if ignore(name) or name in ("", ".", ".."):

@@ -5,7 +5,6 @@ import os
 import posixpath
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -174,8 +173,11 @@ class RemotePath:
         self.unlink(missing_ok=True)
 
     def unlink(self, missing_ok: bool = False) -> None:
-        with suppress(*[FileNotFoundError] * missing_ok):
+        try:
             self._ask("rm_file")
+        except FileNotFoundError:
+            if not missing_ok:
+                raise
 
     def mkdir(self, parents: bool = False, exist_ok: bool = False) -> None:
         """An object store has no folders, and there this would create a bucket."""

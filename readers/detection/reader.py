@@ -77,7 +77,7 @@ class CocoReader(Reader):
             options["output"] = "tf"
         super().__init__(path, split, **options)
         self.mode = mode or ("train" if self.training else "eval")
-        require_choice("dtype", self.dtype, ("float32", "float16", *["uint8"] * (mode == "plain")))
+        require_choice("dtype", self.dtype, ("float32", "float16", *(["uint8"] if mode == "plain" else [])))
         stored = options_of(self._split.manifest).get("masks", False) if self._split and self._split.manifest else True
         if use_instance_mask and not stored:
             raise UsageError(f"{path} was converted with --no-masks.", remedy="Convert it again, or leave masks out.")

@@ -52,9 +52,8 @@ def column(values: Sequence[Value], field: Field | None, float_type: str | None)
     arrays = [_as_array(value, float_type) for value in values]
     varies = field is not None and (field.optional or None in field.shape)
     if varies or not all(isinstance(each, np.ndarray) and each.shape == np.shape(arrays[0]) for each in arrays):
-        return [
-            np.array(each) if isinstance(each, np.ndarray) else each for each in arrays
-        ]  # Each is its own to change.
+        # Copies, so that each is the caller's to change.
+        return [np.array(each) if isinstance(each, np.ndarray) else each for each in arrays]
     dtype = np.result_type(*{each.dtype for each in arrays})
     return np.stack(arrays, out=aligned_zeros((len(arrays), *arrays[0].shape), dtype.name))
 

@@ -38,7 +38,7 @@ class CpuBackend:
         permutation = PERMUTATIONS[crop.turn]
         mirror = tuple(slice(None, None, -1 if flip else 1) for flip in crop.flips)
         # A few planes at a time stay in the cache. They are cut across an axis that is not the result's fastest.
-        across = (slice(None),) * (permutation[2] == 0)
+        across = (slice(None),) if permutation[2] == 0 else ()
         for field in self.fields:
             window, slot = self._window(crop, field), slots[field.name]
             unturned = slot[:, *mirror].transpose(0, *(1 + permutation.index(axis) for axis in range(3)))

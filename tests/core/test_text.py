@@ -47,7 +47,7 @@ def test_a_named_encoding_reaches_the_records_and_the_audit(tmp_path, out):
     assert dataprep("convert", "coco", raw, out, "--encoding", "windows-1251").returncode == 0
     manifest = convert("coco", raw, out, workers=1, encoding="cp1251")
     assert (manifest.classes[0].name, verify(out, against=raw).findings) == (OTHERS[0], [])
-    with pytest.raises(DataError, match="instances_val2017.json is not utf-8 text"):
+    with pytest.raises(DataError, match=r"instances_val2017\.json is not utf-8 text"):
         convert("coco", raw, tmp_path / "other", workers=1, encoding="utf8")
     with pytest.raises(UsageError, match="not 'klingon'"):
         convert("coco", raw, tmp_path / "other", workers=1, encoding="klingon")

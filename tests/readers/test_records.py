@@ -41,7 +41,7 @@ def test_arrays_of_one_shape_are_stacked_and_the_rest_are_lists(own, torch):
 def test_keys_and_dtype(own):
     batch = next(iter(RecordReader(own, "val", batch_size=2, keys=["vector"], dtype="float16", output="numpy")))
     assert (batch.keys(), batch["vector"].dtype) == ({"vector", "index", "valid"}, np.float16)
-    with pytest.raises(UsageError, match="no key vektor. It has: photo"):
+    with pytest.raises(UsageError, match=r"no key vektor. It has: photo"):
         RecordReader(own, batch_size=2, keys=["vektor"])
 
 
