@@ -17,6 +17,7 @@ from dataprep.core.errors import DataprepError, UsageError
 from dataprep.core.progress import Progress
 from dataprep.core.text import printable, redacted
 
+_PROBLEMS_SHOWN = 12
 _FIRST_LINE_SECONDS, _LOG_INTERVAL_SECONDS = 1, 10
 
 
@@ -65,9 +66,10 @@ class _Lines(Progress):
 
 
 class _Messages(logging.Handler):
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Progress, summary_follows: bool) -> None:
         super().__init__()
         self._progress = progress
+        self.addFilter(lambda record: not (summary_follows and hasattr(record, "in_summary")))
 
     def emit(self, record: logging.LogRecord) -> None:
         if isinstance(self._progress, _Bar):
@@ -77,12 +79,12 @@ class _Messages(logging.Handler):
 
 
 @contextmanager
-def running(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
+def running(on_interrupt: str = "Interrupted.", summary_follows: bool = False) -> Iterator[Progress]:
     """Around a command's work: shows its progress and warnings, and turns errors into exit codes."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     progress = _Bar() if sys.stderr.isatty() else _Lines()
-    logger, handler = logging.getLogger("dataprep"), _Messages(progress)
+    logger, handler = logging.getLogger("dataprep"), _Messages(progress, summary_follows)
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
@@ -92,7 +94,7 @@ def running(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
             progress.finish()
             logger.removeHandler(handler)
     except DataprepError as error:
-        print(f"error: {error.describe()}", file=sys.stderr)
+        print(f"error: {error.describe(_PROBLEMS_SHOWN, _where_to_find(error))}", file=sys.stderr)
         raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
     except BrokenPipeError:
         raise  # Typer ends quietly when the reader of stdout has gone.
@@ -102,6 +104,22 @@ def running(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
     except KeyboardInterrupt:
         print(on_interrupt, file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+def _where_to_find(error: DataprepError) -> str:
+    """A long list goes to a file, so that the remedy stays in sight."""
+    if len(error.problems) <= _PROBLEMS_SHOWN:
+        return ""
+    import tempfile
+
+    try:
+        with tempfile.NamedTemporaryFile(
+            "w", encoding="utf-8", prefix="dataprep-", suffix=".txt", delete=False
+        ) as file:
+            file.writelines(f"{printable(problem)}\n" for problem in error.problems)
+    except OSError:
+        return ""
+    return f"; {file.name} lists them all"
 
 
 def chatter_to_stderr() -> AbstractContextManager[object]:
@@ -121,4 +139,9 @@ def say_json(value: object) -> None:
 def quoted(path: str | os.PathLike[str]) -> str:
     """A path as part of a command that the user may paste."""
     text = redacted(os.fspath(path))
-    return shlex.quote(f"./{text}" if text.startswith("-") else text)
+    text = f"./{text}" if text.startswith("-") else text
+    if text.isprintable():
+        return shlex.quote(text)
+    # Bash and zsh read this form, and it has no character that a terminal would hide or obey.
+    plain = (chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in os.fsencode(text))
+    return f"$'{''.join(plain)}'"

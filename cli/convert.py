@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 from dataprep.cli import options as shared
 from dataprep.cli.console import chatter_to_stderr, quoted, running, say, say_json
 from dataprep.core.errors import UsageError
-from dataprep.core.text import counted, format_size
+from dataprep.core.text import abridged, counted, format_size
 
 if TYPE_CHECKING:
     from dataprep.converters import PlanSummary
@@ -60,6 +60,7 @@ def _add_command(to: typer.Typer, layout: str) -> None:
         on_error: shared.OnError = "fail",
         check: shared.Check = "decode",
         overwrite: shared.Overwrite = False,
+        strict: shared.Strict = False,
         dry_run: shared.DryRun = False,
         as_json: shared.AsJson = False,
         **own: Any,
@@ -93,7 +94,7 @@ def _parameter(option: "Option") -> inspect.Parameter:
 def _run(dataset: str, raw: str, out: str, dry_run: bool, as_json: bool, **options: Any) -> None:
     options["shards"] = shared.parse_counts(options["shards"], "--shards")
     began = time.monotonic()
-    with running("Interrupted. Run the same command again to resume.") as progress:
+    with running("Interrupted. Run the same command again to resume.", summary_follows=not as_json) as progress:
         import msgspec
 
         from dataprep.converters import convert, plan_conversion
@@ -111,11 +112,17 @@ def _run(dataset: str, raw: str, out: str, dry_run: bool, as_json: bool, **optio
 
 
 def _show_plan(plan: "PlanSummary") -> None:
+    from dataprep.core.model.account import account_lines
+
     for name, split in plan.splits.items():
         shards = counted(split.shards, f"{plan.format} shards")
         say(f"{name}: {counted(split.records, 'records')} in {shards}, about {format_size(split.expected_bytes)}")
         say("  found " + ", ".join(counted(count, unit) for unit, count in split.found.items()))
         if split.rejected:
             say(f"  {counted(split.rejected, 'items')} would be skipped")
+    if plan.classes:
+        names = abridged((f"{entry.label} {entry.name!r}" for entry in plan.classes), 20)
+        say(f"{counted(len(plan.classes), 'classes')}: {names}")
+    say(*account_lines(plan.assumed, plan.unused, plan.warnings))
     total = sum(split.expected_bytes for split in plan.splits.values())
     say(f"Expected size: about {format_size(total)}. This was a dry run, and nothing was written.")

@@ -28,10 +28,7 @@ RayAddress = Annotated[
 Seed = Annotated[int, Option(metavar="N", help="Seed of the training split's shuffle.")]
 OnError = Annotated[Literal["fail", "skip"], Option(help="Stop for bad items, or leave them out and list them.")]
 Check = Annotated[Literal["decode", "header"], Option(help="Decode every image, or only check its header and its end.")]
-Exif = Annotated[
-    Literal["auto", "apply"],
-    Option(help="'apply' always turns pixels as their EXIF tag says; 'auto' only if the labels' size asks for it."),
-]
+Strict = Annotated[bool, Option("--strict", help="Stop for any guess, unused input or warning.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished output, once the new one is complete.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the plan and the expected size, and write nothing.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]

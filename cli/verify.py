@@ -1,6 +1,5 @@
 """`dataprep verify`."""
 
-import dataclasses
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,18 +48,22 @@ def verify(
     options = {name: value for name, value in locals().items() if name not in ("out", "as_json")}
     options["expect"] = shared.parse_counts(expect, "--expect", split_optional=False)
     with running() as progress:
+        import msgspec
+
         from dataprep import verifiers
 
         with chatter_to_stderr():
             report = verifiers.verify(out, progress=progress, **options)
         if as_json:
-            say_json({"ok": report.ok, **dataclasses.asdict(report)})
+            say_json({"ok": report.ok, **msgspec.to_builtins(report)})
         else:
             show_report(report)
     raise Exit(0 if report.ok else 1)
 
 
 def show_report(report: "Report") -> None:
+    from dataprep.core.model.account import account_lines
+
     for name, split in report.splits.items():
         shards = counted(split.shards, "shards")
         say(f"{name}: {counted(split.records, 'records')} in {shards}, {format_size(split.bytes)}")
@@ -73,6 +76,7 @@ def show_report(report: "Report") -> None:
     if hidden := sum(max(0, count - _MOST_LISTED) for count in counts.values()):
         say(f"... and {hidden:,} more; --json has them all.")
     say(*(f"Proved: {sentence}" for sentence in report.proved))
+    say(*account_lines(report.assumed, report.unused, report.warnings))
     say(*(f"Not checked: {sentence}" for sentence in report.unchecked))
     if not report.ok:
         say(f"FAILED: {counted(len(report.faults), 'faults')}{', counting warnings' if report.strict else ''}.")

@@ -1,5 +1,6 @@
 """The convert operation."""
 
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -7,17 +8,20 @@ from dataprep.converters.keywords import ConvertKeywords
 from dataprep.converters.output.rerun import Rerun, differences, refuse_changes
 from dataprep.converters.output.workspace import Workspace
 from dataprep.converters.pipeline.assembly import Assembly
+from dataprep.converters.pipeline.fitting import fit_to_kind
+from dataprep.converters.pipeline.hints import explain, other_command
+from dataprep.converters.pipeline.judging import announce, announce_changes, refuse_objections
 from dataprep.converters.pipeline.options import Options
 from dataprep.converters.pipeline.plan import Plan, PlanSummary, plan_splits
 from dataprep.converters.pipeline.source import Request, Source
-from dataprep.converters.pipeline.spelling import spell
 from dataprep.converters.pipeline.write_loop import make_jobs, staged_sources, write_shards
 from dataprep.converters.sources.registry import formats_for, make_source
-from dataprep.core.errors import DataError, require_choice
+from dataprep.core.errors import DataError, UnknownLayoutError, require_choice
 from dataprep.core.execution.engines import Engine, worker_count
 from dataprep.core.execution.local import LocalEngine
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.progress import Progress
+from dataprep.core.raw.accounting import Accountant, accounting
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.core.storage.remote import RemotePath
@@ -45,17 +49,19 @@ def convert(
         on_error: `"fail"`, or `"skip"` to leave bad items out and list them in the ledger.
         check: `"decode"` every image, or trust one whose `"header"` and end are sound.
         overwrite: replace a finished output that differs, once the new one is complete.
+        strict: stop for any guess, unused input or warning.
 
     The other keywords belong to one layout or a few, and `dataprep convert LAYOUT --help` explains them.
-    Warnings go to the `dataprep` logger.
+    The manifest lists what was assumed and not used, and the warnings. All three also go to the `dataprep` logger.
     """
     common, own = Options.take_from(options)
     source = make_source(dataset, own)  # Wrong usage is reported before anything is looked at.
     workspace, progress = usable_workspace(raw, out), progress or Progress()
-    with common.engine_choice.open(preload=[get_layout(dataset).source.partition(":")[0]]) as engine:
+    with common.engine_choice.open(preload=[get_layout(dataset).source.partition(":")[0]], isolates=True) as engine:
         plan = make_plan(dataset, source, as_path(raw), common, progress, engine, workspace.scratch)
         for folder in plan.source_folders():  # Links can lead out of RAW.
             workspace.refuse_overlap(as_path(raw) / folder)
+        _state_account(plan, common)
         with workspace.locked():
             return execute_plan(plan, common, workspace, engine, progress)
 
@@ -69,15 +75,22 @@ def plan_conversion(
     progress: Progress | None = None,
     **options: Unpack[ConvertKeywords],
 ) -> PlanSummary:
-    """What `convert` would do with the same arguments. Decodes no image and writes nothing."""
+    """What `convert` would do with the same arguments. It writes nothing, and decodes no image but for masks."""
     common, own = Options.take_from(options)
     source = make_source(dataset, own)
     old = None if out is None else usable_workspace(raw, out).finished()
-    with LocalEngine(worker_count(common.engine_choice.workers)) as engine:
+    with LocalEngine(worker_count(common.engine_choice.workers), isolates=True) as engine:
         plan = make_plan(dataset, source, as_path(raw), common, progress or Progress(), engine, Path())
     if old and not common.overwrite:
         refuse_changes(out, list(differences(plan, old)))
+    _state_account(plan, common)
     return plan.summary()
+
+
+def _state_account(plan: Plan, options: Options) -> None:
+    if options.strict:
+        refuse_objections(plan.account, "nothing was written")
+    announce(plan.account)
 
 
 def usable_workspace(raw: StrPath, out: StrPath) -> Workspace:
@@ -98,19 +111,26 @@ def make_plan(
     format_name = options.format or source.default_format() or kind.default_format
     require_choice(f"The format of {dataset}", format_name, formats_for(kind))
     conventions = get_format(format_name).conventions
-    try:
-        listing = source.list_items(
-            Request(raw, options.wanted_splits, conventions, options.check == "decode", progress, engine, scratch)
-        )
-        progress.start("Planning", None, "items")
-        for split in listing.splits if kind.follows_conventions else ():
-            spell(split, conventions)
-        splits = plan_splits(listing, options, get_format(format_name))
-    finally:
-        progress.finish()
+    request = Request(raw, options.wanted_splits, conventions, options.check == "decode", progress, engine, scratch)
+    with accounting(Accountant(options.wanted_splits, options.on_error == "skip")) as accountant:
+        try:
+            listing = source.list_items(request)
+            progress.start("Planning", None, "items")
+            for split in listing.splits:
+                fit_to_kind(split, kind, conventions)
+            splits = plan_splits(listing, options, get_format(format_name))
+            sources = (
+                each.source for split in listing.splits for part in (split.items, split.unwritten) for each in part
+            )
+            account = accountant.close(sources, partial(explain, dataset))
+        except UnknownLayoutError as error:
+            error.remedy = other_command(dataset, accountant.files) or error.remedy
+            raise
+        finally:
+            progress.finish()
     stored = {"seed": options.seed, "check": options.check, **source.stored_options()}
     remote = isinstance(raw, RemotePath) or isinstance(scratch, RemotePath)
-    return Plan(dataset, format_name, stored, listing.classes, splits, remote)
+    return Plan(dataset, format_name, stored, listing.classes, splits, remote, account=account)
 
 
 def execute_plan(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:
@@ -120,14 +140,19 @@ def execute_plan(plan: Plan, options: Options, workspace: Workspace, engine: Eng
     fail = options.on_error == "fail"
     if old and (not options.overwrite or (just_committed and not any(differences(plan, old)))):
         Rerun(plan, jobs, old, workspace, engine, progress).confirm_and_mend(fail)
+        announce_changes(plan.account, old.account)
+        if options.strict:
+            refuse_objections(old.account, f"{workspace.out} was finished earlier, and stays")
         return old
 
     every_job = [job for split in jobs.values() for job in split]
     workspace.discard_all_but({job.key for job in every_job})
     with staged_sources(plan, workspace.scratch, engine, progress, hash_only=False):
-        write_shards(every_job, workspace.work, engine, progress, fail)
+        write_shards(every_job, workspace.work, engine, progress, fail, plan.copies_records)
     assembly = Assembly(plan, workspace.work)
     manifest = assembly.add_everything(jobs)
+    if options.strict:
+        refuse_objections(manifest.account, "the finished shards are kept for the next run")
     workspace.refuse_stray_files(incoming=assembly.sums)
     workspace.commit(assembly.moves, old)
     return manifest

@@ -11,9 +11,10 @@ from dataprep.core.storage.paths import StrPath
 class ConvertKeywords(WriteKeywords, total=False):
     seed: int
     check: str
+    strict: bool
     masks: bool
     renumber: bool
-    exif: Literal["auto", "apply"]
+    exif: Literal["auto", "apply", "ignore"]
     annotations: StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
     images: StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
     encoding: str | None

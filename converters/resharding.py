@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Unpack
 
 from dataprep.converters.conversion import execute_plan, usable_workspace
+from dataprep.converters.pipeline.judging import announce
 from dataprep.converters.pipeline.options import Options, WriteKeywords
 from dataprep.converters.pipeline.plan import Plan, plan_splits
 from dataprep.converters.pipeline.source import Request
 from dataprep.core.errors import UsageError
 from dataprep.core.model.manifest import Manifest, find_manifest
 from dataprep.core.progress import Progress
+from dataprep.core.raw.accounting import Accountant, accounting
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath, as_path
 from dataprep.core.storage.remote import RemotePath
@@ -31,8 +33,8 @@ def reshard(
     subset: how many records to keep, or a fraction as a float, or a mapping from split to either. Inria's tiles and
         volumes are kept whole, and counted in place of records.
 
-    The other options are those of `convert`, but for `check`. `format` may change between tfrecord and ofrecord.
-    `seed` decides the subset and the shuffle of train, and is by default that of `out`.
+    The other options are those of `convert`, but for `check` and `strict`. `format` may change between tfrecord
+    and ofrecord. `seed` decides the subset and the shuffle of train, and is by default that of `out`.
     """
     from dataprep.converters.sources.shards.source import ShardSource  # Converting starts faster without it.
 
@@ -41,9 +43,9 @@ def reshard(
     if seed is None:
         seed = manifest.options["seed"] if manifest else 0
     common, unknown = Options.take_from({**options, "seed": seed})
-    if unknown or "check" in options:
-        raise UsageError(f"reshard has no option {', '.join(unknown) or 'check'}.")
-    with common.engine_choice.open() as engine:
+    if refused := [*unknown, *({"check", "strict"} & options.keys())]:
+        raise UsageError(f"reshard has no option {', '.join(refused)}.")
+    with common.engine_choice.open() as engine, accounting(Accountant()) as accountant:
         source = ShardSource(root, manifest, common.format, subset, common.seed)
         conventions = get_format(source.format).conventions
         request = Request(root, common.wanted_splits, conventions, False, progress, engine, workspace.scratch)
@@ -52,6 +54,8 @@ def reshard(
         finally:
             progress.finish()
         splits, remote = plan_splits(listing, common, get_format(source.format)), isinstance(root, RemotePath)
-        plan = Plan(dataset, source.format, stored, listing.classes, splits, remote)
+        announce(account := accountant.close((), lambda _: ()))
+        account = manifest.account if manifest else account
+        plan = Plan(dataset, source.format, stored, listing.classes, splits, remote, account=account)
         with workspace.locked():
             return execute_plan(plan, common, workspace, engine, progress)

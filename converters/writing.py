@@ -60,13 +60,13 @@ def write_dataset(
         varies. By default it is inferred from 16 items. A record that does not fit it is a bad item.
     name: gives an item's id, which the ledger, messages and `diff` go by. By default that is its position.
 
-    The other options are those of `convert`, but for `check`. Calling it again resumes an interrupted run, unless
-    `build` or what it reads has changed. Over a finished output it builds every item again, and compares.
+    The other options are those of `convert`, but for `check` and `strict`. Calling it again resumes an interrupted
+    run, unless `build` or what it reads has changed. Over a finished output it builds every item again, and compares.
     """
     try:
         common, unknown = Options.take_from({**options, "seed": seed})
-        if unknown or "check" in options:
-            raise UsageError(f"write_dataset has no option {', '.join(unknown) or 'check'}.")
+        if refused := [*unknown, *({"check", "strict"} & options.keys())]:
+            raise UsageError(f"write_dataset has no option {', '.join(refused)}.")
         if not callable(build):
             raise UsageError("build must be a function that takes one item and returns a dict.")
         splits = list_items(items, cast(Callable[[object], object] | None, name))
@@ -91,10 +91,10 @@ def _write(
     workspace.refuse_stray_files()
     reads.forget_writes()
     unclaimed_reads.clear()
-    with options.engine_choice.open(preload=[__name__]) as engine:
+    is_alone = options.engine == "local" and worker_count(options.workers) == 1
+    with options.engine_choice.open(preload=[__name__], isolates=not is_alone) as engine:
         # Both come before the first call, which may fill a cache or load a model.
         fingerprint = _fingerprint(build, workspace)
-        is_alone = options.engine == "local" and worker_count(options.workers) == 1
         stages = [] if is_alone else [Delivery(packed(build, "build"), workspace.scratch / "build")]
         function = Shipped(build, (stages[0].path, hexdigest(stages[0].data)) if stages else None)
 

@@ -10,11 +10,13 @@ from dataprep.core.errors import (
     UsageError,
 )
 from dataprep.core.hashing import hexdigest
+from dataprep.core.model.account import Guess, Unused
 from dataprep.core.model.ledger import LedgerEntry, Note, read_ledger
 from dataprep.core.model.manifest import ClassEntry, Manifest, read_manifest
 from dataprep.core.model.schema import Field, Schema
 from dataprep.core.model.statistics import Statistics
 from dataprep.core.progress import Progress
+from dataprep.core.raw.accounting import assume, leave, use, warn
 from dataprep.core.raw.blobs import Blob
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "DataError",
     "DataprepError",
     "Field",
+    "Guess",
     "LedgerEntry",
     "Manifest",
     "MissingExtraError",
@@ -33,8 +36,13 @@ __all__ = [
     "Schema",
     "Statistics",
     "StorageError",
+    "Unused",
     "UsageError",
+    "assume",
     "hexdigest",
+    "leave",
     "read_ledger",
     "read_manifest",
+    "use",
+    "warn",
 ]

@@ -37,12 +37,12 @@ class DataprepError(Exception):
         self.remedy = _FLAG.sub(lambda match: match[0] if match["command"] else _as_keyword(match), self.remedy)
         self.args = (self.message, self.problems, self.remedy)
 
-    def describe(self, limit: int | None = None) -> str:
+    def describe(self, limit: int | None = None, where: str = ", in this error's .problems") -> str:
         """The message, up to `limit` problems and the remedy, safe to print on a terminal."""
         shown = self.problems[:limit]
         lines = [self.message, *(f"  {problem}" for problem in shown)]
         if len(shown) < len(self.problems):
-            lines.append(f"  ... and {len(self.problems) - len(shown):,} more, in this error's .problems")
+            lines.append(f"  ... and {len(self.problems) - len(shown):,} more{where}")
         if self.remedy:
             lines.append(self.remedy)
         return "\n".join(map(printable, lines))
@@ -50,6 +50,10 @@ class DataprepError(Exception):
 
 class DataError(DataprepError):
     """The raw data or the shards are missing, damaged or ambiguous."""
+
+
+class UnknownLayoutError(DataError):
+    """The raw data does not lie as the chosen layout does. Another command may fit it."""
 
 
 class OutputError(DataprepError):

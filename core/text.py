@@ -31,6 +31,8 @@ def counted(number: int, plural: str) -> str:
     """`1 image`, `1,200 images`."""
     if number != 1:
         return f"{number:,} {plural}"
+    if plural.endswith("ies"):
+        return f"1 {plural[:-3]}y"
     return f"1 {plural[:-2] if plural.endswith(('xes', 'ches', 'sses')) else plural[:-1]}"
 
 

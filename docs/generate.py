@@ -40,7 +40,7 @@ def keywords_module() -> str:
         "from dataprep.core.model.arrays import DType\n"
         "from dataprep.core.storage.paths import StrPath\n"
         f"{''.join(sorted(imports))}\n\n"
-        "class ConvertKeywords(WriteKeywords, total=False):\n    seed: int\n    check: str\n"
+        "class ConvertKeywords(WriteKeywords, total=False):\n    seed: int\n    check: str\n    strict: bool\n"
     ) + _DOTTED.sub(r"\2", body)
     for arguments in (["check", "--fix-only"], ["format"]):
         command = [sys.executable, "-m", "ruff", *arguments, "--quiet", "--stdin-filename", "converters/keywords.py"]

@@ -33,7 +33,7 @@ class Scanner:
         self._workers, self._chosen_by_user = worker_count(workers), workers is not None
 
     def local_engine(self) -> LocalEngine:
-        return LocalEngine(self._workers)
+        return LocalEngine(self._workers, isolates=True)
 
     def run(
         self, tasks: Sequence[Callable[[], Result]], sizes: Sequence[int], stage: str = "", decodes: bool = False

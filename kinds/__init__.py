@@ -1,7 +1,7 @@
 """What records mean, and the layouts that give them. Each built-in kind is a module here, such as `detection`."""
 
 from dataprep.kinds.cards import Bars, Box, Card, Picture, Point, Sizes
-from dataprep.kinds.kind import Caution, Check, Context, Kind, Witness
+from dataprep.kinds.kind import Caution, Check, Context, Kind, Overview, Witness
 from dataprep.kinds.registry import Layout
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Context",
     "Kind",
     "Layout",
+    "Overview",
     "Picture",
     "Point",
     "Sizes",

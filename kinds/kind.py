@@ -1,10 +1,11 @@
 """A kind: everything that depends on what a record means, as one value."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
-from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.manifest import ClassEntry, SplitEntry
 from dataprep.core.model.schema import Record
 from dataprep.formats.spelling import Conventions, plain_record
 from dataprep.indexers.split import Split
@@ -52,12 +53,23 @@ class Witness(NamedTuple):
     expected: Callable[[Record, Conventions], str | None]
 
 
+class Overview(NamedTuple):
+    """A whole conversion, before it is committed. `observed` has, by split, the sum of what its records showed."""
+
+    classes: tuple[ClassEntry, ...]
+    options: Mapping[str, object]
+    splits: Mapping[str, SplitEntry]
+    observed: Mapping[str, Counter[str]]
+
+
 @dataclass(frozen=True)
 class Kind:
     """What records mean. Its functions get each record with its plain keys, whatever the container.
 
     name: a word such as `detection`.
     checks: those of `verify --deep`, beyond the schema's.
+    observe, judge: `observe` counts what a record shows, under words of its own, while it is converted. `judge` gets
+        the sums, and calls `dataprep.core.warn` for labels that cannot be what was meant.
     draw, charts: a record's card and a split's charts on the preview page. Both also get the classes' names.
     reader: the matching reader, as `module:Class`, and `batch_size` one that suits its samples.
     fits, default_format: whether a container with these conventions can hold the records, and the usual one.
@@ -74,6 +86,8 @@ class Kind:
     name: str
     _: KW_ONLY
     checks: tuple[Check, ...] = ()
+    observe: Callable[[Record], Mapping[str, int]] | None = None
+    judge: Callable[[Overview], None] | None = None
     draw: Callable[[Record, Names], Card] = listing_card
     charts: Callable[[Split, Names], Iterable[Chart]] | None = None
     reader: str = "dataprep.readers:RecordReader"

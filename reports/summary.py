@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dataprep.core.model.account import account_lines
 from dataprep.core.model.manifest import Manifest, SplitEntry
 from dataprep.core.model.statistics import Statistics
 from dataprep.core.text import abridged, counted, format_size, printable
@@ -9,12 +10,16 @@ from dataprep.formats.registry import get_format
 
 
 def summarize(manifest: Manifest) -> str:
-    """For each split: its size, how found, written and skipped add up, and repairs and skips by reason."""
+    """For each split: its size, how found, written and skipped add up, and repairs and skips by reason.
+
+    Then the classes, what was assumed, what was not used, and the warnings.
+    """
     lines = [line for name, split in manifest.splits.items() for line in _split_lines(manifest, name, split)]
     if manifest.classes:
         lines.append(
             f"{counted(len(manifest.classes), 'classes')}: {abridged(entry.name for entry in manifest.classes)}"
         )
+    lines += account_lines(manifest.assumed, manifest.unused, manifest.warnings)
     return "\n".join(map(printable, lines))
 
 

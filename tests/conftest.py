@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Most tests convert with one worker, and would wait longer for its process than for the work.
+os.environ.setdefault("DATAPREP_IN_PROCESS", "1")
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.references"]
 

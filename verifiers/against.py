@@ -46,7 +46,7 @@ def compare_with_source(
             report.unchecked.append(f"The records against RAW, since the layout {manifest.dataset} has no audit.")
         else:
             findings = list(load(layout.audit)(audit))
-            report.add(findings, audit.sentence)
+            report.add([*findings, *audit.stray_files()], audit.sentence)
     except (DataError, UsageError) as error:
         report.findings.append(_misfit(audit, error))
 

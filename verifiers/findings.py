@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dataprep.core.model.account import Guess, Unused
 from dataprep.core.text import printable
 from dataprep.formats.base import Scan, locate
 
@@ -70,7 +71,10 @@ class Forecast:
 
 @dataclass
 class Report:
-    """`proved` says what the further checks showed, and `unchecked` what could not be checked, and why."""
+    """`proved` says what the further checks showed, and `unchecked` what could not be checked, and why.
+
+    `assumed`, `unused` and `warnings` are the conversion's, from the manifest. No proof reaches past them.
+    """
 
     findings: list[Finding] = field(default_factory=list)
     splits: dict[str, SplitCount] = field(default_factory=dict)
@@ -79,6 +83,9 @@ class Report:
     epochs: list[EpochAccount] = field(default_factory=list)
     forecasts: list[Forecast] = field(default_factory=list)
     strict: bool = False
+    assumed: list[Guess] = field(default_factory=list)
+    unused: list[Unused] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def faults(self) -> list[Finding]:

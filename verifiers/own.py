@@ -47,7 +47,7 @@ def _check_shards(
 def verify_own(out: AnyPath, manifest: Manifest, scanner: Scanner) -> Report:
     every_shard = [(split, shard) for split in manifest.splits.values() for shard in split.shards]
     all_results, sizes = _check_shards(out, manifest, every_shard, scanner)
-    report, start = Report(), 0
+    report, start = Report(assumed=[*manifest.assumed], unused=[*manifest.unused], warnings=[*manifest.warnings]), 0
     for name, split in manifest.splits.items():
         span = slice(start, start := start + len(split.shards))
         results = all_results[span]

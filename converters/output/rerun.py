@@ -14,7 +14,7 @@ from dataprep.converters.pipeline.plan import SKIP_REMEDY, Plan
 from dataprep.converters.pipeline.write_loop import Jobs, staged_sources, write_shards
 from dataprep.core.errors import DataError, OutputError
 from dataprep.core.execution.engines import Engine, run_stage
-from dataprep.core.model.ledger import describe_skip, read_entries
+from dataprep.core.model.ledger import describe_skip, has_fault, read_entries
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.progress import Progress
 from dataprep.core.storage.files import FileSum
@@ -87,7 +87,7 @@ class Rerun:
         to_write = [shard.job for shard in broken] + [job for name in no_ledger for job in self.jobs[name]]
         if to_write:
             with staged_sources(self.plan, self.workspace.scratch, self.engine, self.progress, hash_only=False):
-                write_shards(to_write, self.workspace.work, self.engine, self.progress, fail)
+                write_shards(to_write, self.workspace.work, self.engine, self.progress, fail, self.plan.copies_records)
         assembly = Assembly(self.plan, self.workspace.work)
         for shard in broken:
             assembly.add_shard(shard.job, shard.job.receipt(), shard.files)
@@ -105,7 +105,8 @@ class Rerun:
         shards = []
         for job, planned in zip(self.jobs[name], self.plan.splits[name].shards, strict=True):
             lines = list(islice(entries, len(planned.items)))
-            skips += [describe_skip(line) for line in lines if line.status == "skipped"]
+            faulty = (line for line in lines if line.status == "skipped" or not self.plan.copies_records)
+            skips += map(describe_skip, filter(has_fault, faulty))
             files = next(on_disk).files if any(line.status != "skipped" for line in lines) else ()
             sums = sums_with_sidecars(self.old, files)
             shards.append(_Written(job, files, sums, [(line.source, line.source_hash) for line in lines]))

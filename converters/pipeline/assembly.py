@@ -2,9 +2,11 @@
 
 import logging
 import secrets
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dataprep.converters.pipeline.jobs import Job
+from dataprep.converters.pipeline.judging import announce, judged
 from dataprep.converters.pipeline.plan import Plan, SplitPlan
 from dataprep.converters.pipeline.receipts import Receipt
 from dataprep.converters.pipeline.software import software_versions
@@ -42,6 +44,7 @@ class Assembly:
         self._container = get_format(plan.format)
         self._run = secrets.token_hex(4)  # A run that has lost its lease must not write over this one's.
         self._small_files: dict[AnyPath, bytes] = {}
+        self._observed: dict[str, Counter[str]] = {}
         self.moves: dict[str, str] = {}
         self.sums: dict[str, FileSum] = {}
 
@@ -49,6 +52,8 @@ class Assembly:
         plan = self._plan
         splits = {name: self.add_split(split, jobs[name]) for name, split in plan.splits.items()}
         files = dict(sorted(self.sums.items()))
+        announce(verdict := judged(plan, splits, self._observed))
+        account = plan.account + verdict
         manifest = Manifest(
             dataset=plan.dataset,
             format=plan.format,
@@ -59,6 +64,9 @@ class Assembly:
             splits=splits,
             files=files,
             kind=kind_to_store(plan.dataset),
+            assumed=account.assumed,
+            unused=account.unused,
+            warnings=account.warnings,
         )
         self.add_bytes({MANIFEST_NAME: encode_manifest(manifest)})
         self.store()
@@ -70,12 +78,14 @@ class Assembly:
         counts = [sum(entry.status != "skipped" for entry in receipt.entries) for receipt in self._receipts(jobs)]
         total = self._count_shards(listing.name, counts, jobs)
         shards, measurements = list[ShardEntry](), Measurements()
+        observed = self._observed[listing.name] = Counter()
         with SyncedFile(self._stage(ledger_path(listing.name))) as ledger:
             for job, receipt, records in zip(jobs, self._receipts(jobs), counts, strict=True):
                 if records:
                     files = self._container.shard_files(listing.name, len(shards), total, listing.schema)
                     shards.append(ShardEntry(files, records, job.details()))
                     merge_into(measurements, receipt.measurements)
+                    observed.update(receipt.observed)
                     self.add_shard(job, receipt, files)
                 for entry in receipt.entries:
                     add_to_tally(tally, entry)

@@ -1,18 +1,24 @@
 """A job writes one shard into the work folder, or finds that an earlier run has."""
 
+import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from dataprep.converters.pipeline.receipts import Receipt, load_receipt, save_receipt
 from dataprep.converters.pipeline.source import Builder, Built, Item
-from dataprep.core.errors import BadItemError, OutputError
+from dataprep.core.errors import BadItemError, DataprepError, OutputError
+from dataprep.core.execution.crashes import guarded
 from dataprep.core.execution.threads import Made, overlapped
-from dataprep.core.model.ledger import LEDGER_VERSION, LedgerEntry, Note, skipped_entry
+from dataprep.core.model.ledger import LEDGER_VERSION, LedgerEntry, Note, has_fault, skipped_entry
 from dataprep.core.model.schema import Schema
 from dataprep.core.model.statistics import Measurements, merge_into
 from dataprep.core.storage.files import writing_to
 from dataprep.core.storage.paths import AnyPath
+from dataprep.core.text import storable
 from dataprep.formats.base import record_checksums
 from dataprep.formats.registry import get_format
 
@@ -125,7 +131,7 @@ class RecordsJob(Staged):
         return all(file.sum.matches(path) for file, path in zip(receipt.files, self.paths, strict=True))
 
     def _write(self) -> Receipt:
-        entries, measurements = [], Measurements()
+        entries, measurements, observed = [], Measurements(), Counter[str]()
         with get_format(self.format).writer(self.paths, self.schema, len(self.items)) as writer:
             for item, built in zip(self.items, self._each(self._build), strict=True):
                 try:
@@ -137,12 +143,13 @@ class RecordsJob(Staged):
                 else:
                     entries.append(written_entry(item, built))
                     merge_into(measurements, built.measurements)
+                    observed.update(built.observed)
             files = writer.finish()
         written = [entry for entry in entries if entry.status != "skipped"]
         checksums = record_checksums([file.units for file in files], self.schema)
         for number, (entry, checksum) in enumerate(zip(written, checksums, strict=True)):
             entry.record, entry.checksum = number, checksum
-        return Receipt(files, entries, measurements)
+        return Receipt(files, entries, measurements, observed=dict(observed))
 
     def _each(self, work: Callable[[Item], Made]) -> Iterator[Made]:
         """Where items come over a network, the next ones are on their way while this one is written."""
@@ -151,7 +158,8 @@ class RecordsJob(Staged):
 
     def _build(self, item: Item) -> Built | BadItemError:
         try:
-            return self.builder.build(item)
+            with blamed_on(item.source):
+                return guarded(partial(self.builder.build, item))
         except BadItemError as error:
             return error
 
@@ -160,13 +168,28 @@ class RecordsJob(Staged):
 
     def _source_hash(self, item: Item) -> str | None:
         try:
-            return self.builder.source_hash(item)
+            return guarded(partial(self.builder.source_hash, item))
         except BadItemError:
             return None
 
 
+@contextmanager
+def blamed_on(source: str) -> Iterator[None]:
+    """No error of a library or a layout ends the run without an item's name."""
+    try:
+        yield
+    except (BadItemError, DataprepError, OSError):
+        raise
+    except MemoryError:
+        raise OutputError(f"Memory ran out at {source}.", remedy="Use fewer --workers, or move it away.") from None
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1].name
+        detail = storable(f"{type(error).__name__} in {place}: {error}"[:300])
+        raise BadItemError("unexpected-error", f"{detail}; please report this") from error
+
+
 def bad_items(receipt: Receipt) -> list[LedgerEntry]:
-    return [entry for entry in receipt.entries if entry.status == "skipped"]
+    return list(filter(has_fault, receipt.entries))
 
 
 def bad_item_entry(item: Item, error: BadItemError, source_hash: str | None) -> LedgerEntry:

@@ -41,6 +41,7 @@ class Options:
     on_error: str = "fail"
     check: str = "decode"
     overwrite: bool = False
+    strict: bool = False
     engine: str = "local"
     ray_address: str | None = None
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -13,8 +13,9 @@ from xxhash import xxh3_64_intdigest
 from dataprep.converters.pipeline.jobs import RecordsJob
 from dataprep.converters.pipeline.options import Options
 from dataprep.converters.pipeline.source import Item, Listing, SplitListing
-from dataprep.core.errors import DataError, UsageError
+from dataprep.core.errors import DataError, UnknownLayoutError, UsageError
 from dataprep.core.hashing import hash_sequence
+from dataprep.core.model.account import Account, Guess, Unused
 from dataprep.core.model.ledger import describe_skip, encode_entries
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.splits import canonical_split, match_split
@@ -66,6 +67,10 @@ class PlanSummary:
     dataset: str
     format: str
     splits: dict[str, SplitSummary]
+    classes: tuple[ClassEntry, ...] = ()
+    assumed: tuple[Guess, ...] = ()
+    unused: tuple[Unused, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,11 @@ class Plan:
     splits: dict[str, SplitPlan]
     remote: bool
     job_type: type[RecordsJob] = RecordsJob
+    account: Account = field(default_factory=Account)
+
+    @property
+    def copies_records(self) -> bool:
+        return "resharded" in self.options or "adopted" in self.options
 
     @property
     def stored_options(self) -> dict[str, object]:
@@ -103,7 +113,7 @@ class Plan:
             )
             for name, split in self.splits.items()
         }
-        return PlanSummary(self.dataset, self.format, splits)
+        return PlanSummary(self.dataset, self.format, splits, self.classes, *msgspec.structs.astuple(self.account))
 
 
 def plan_splits(listing: Listing, options: Options, container: Format) -> dict[str, SplitPlan]:
@@ -121,7 +131,7 @@ def _refuse_unusable(listing: Listing, options: Options) -> None:
     if empty := [split.name for split in listing.splits if not split.items]:
         others = ", or choose other splits with --split" if len(empty) < len(listing.splits) else ""
         remedy = f"Give the dataset's top folder, with its label files{others}."
-        raise DataError(f"Nothing can be written for {', '.join(empty)}.", rejected, remedy)
+        raise UnknownLayoutError(f"Nothing can be written for {', '.join(empty)}.", rejected, remedy)
     if rejected and options.on_error == "fail":
         raise DataError(f"Found {counted(len(rejected), 'problems')}; nothing was written:", rejected, SKIP_REMEDY)
 

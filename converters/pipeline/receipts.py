@@ -21,6 +21,7 @@ class Receipt(msgspec.Struct):
     entries: list[LedgerEntry]
     measurements: Measurements = {}
     evidence: bytes = b""
+    observed: dict[str, int] = {}
 
 
 def save_receipt(path: AnyPath, receipt: Receipt) -> None:

@@ -9,10 +9,11 @@ from typing import cast
 
 import numpy as np
 
-from dataprep.converters.pipeline.jobs import Outcome, Staged, bad_item_entry, bad_items, written_entry
+from dataprep.converters.pipeline.jobs import Outcome, Staged, bad_item_entry, bad_items, blamed_on, written_entry
 from dataprep.converters.pipeline.receipts import Receipt, load_receipt, save_receipt
 from dataprep.converters.pipeline.source import Built, Sink, SlabBuilder, SlabItem
 from dataprep.core.errors import BadItemError
+from dataprep.core.execution.crashes import guarded, rehearse
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.statistics import Measurements, merge_into
 from dataprep.core.storage.files import FileSum, writing_to
@@ -62,7 +63,7 @@ class SlabsJob(Staged):
 
     def slab_hash(self, start: int, stop: int) -> str | None:
         try:
-            return self.builder.slab_hash(self.item, start, stop)
+            return guarded(partial(self.builder.slab_hash, self.item, start, stop))
         except BadItemError:
             return None
 
@@ -136,7 +137,9 @@ class _SlabTask:
             }
             try:
                 sinks: dict[str, Sink] = {name: writer.write for name, writer in writers.items()}
-                built = job.builder.build_slab(job.item, self.start, self.stop, sinks)
+                with blamed_on(job.item.source):
+                    rehearse(partial(job.builder.slab_hash, job.item, self.start, self.stop))
+                    built = job.builder.build_slab(job.item, self.start, self.stop, sinks)
             except BadItemError as error:
                 return Receipt([], [bad_item_entry(job.item, error, job.slab_hash(self.start, self.stop))])
             files = [WrittenFile(FileSum(0, ""), writer.finish()) for writer in writers.values()]  # No sum yet.

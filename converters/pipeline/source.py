@@ -16,6 +16,7 @@ from dataprep.core.model.schema import Record, Schema
 from dataprep.core.model.splits import match_split, split_order
 from dataprep.core.model.statistics import Measurements, Statistics
 from dataprep.core.progress import Progress
+from dataprep.core.raw.accounting import accountant
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.textfiles import codec_name
 from dataprep.core.raw.tree import Tree, list_tree
@@ -77,6 +78,8 @@ class Built(NamedTuple):
     """A record with its kind's plain keys, and its account for the ledger.
 
     `source_hash` is a hash of all that was read for it. `dropped` counts parts of the item that were left out.
+    A skip whose reason starts with `bad-` is a fault in such a part: it stops the run, unless bad items are skipped.
+    `observed` adds to what the kind's `observe` counts.
     """
 
     record: Record | bytes
@@ -85,6 +88,7 @@ class Built(NamedTuple):
     skips: Sequence[Note] = ()
     dropped: dict[str, int] | None = None
     measurements: Measurements | None = None
+    observed: Mapping[str, int] | None = None
 
 
 class Builder(Protocol[Taken]):
@@ -180,8 +184,11 @@ class Request:
     scratch: AnyPath
 
     def files(self) -> Tree:
-        """Every file of RAW but clutter, by name and in no set order, with zips seen as if they were unpacked."""
-        return list_tree(self.raw, self.progress)
+        """Every file of RAW but clutter, by name and in no set order, with zips seen as if they were unpacked.
+
+        A file that is no item's source, and that is not passed to `dataprep.core.use`, is reported as not used.
+        """
+        return list_tree(self.raw, self.progress, accountant())
 
     def in_parallel(self, tasks: Sequence[Callable[[], Result]], stage: str) -> list[Result]:
         """Each picklable task's result, from the workers. `stage` names the progress bar."""
@@ -254,8 +261,11 @@ Encoding = Annotated[
     str | None, Flag("Of the text files, such as cp1251.  [default: UTF-8, UTF-16, UTF-32 or Windows-1252]", "NAME")
 ]
 Exif = Annotated[
-    Literal["auto", "apply"],
-    Flag("'apply' always turns pixels as their EXIF tag says; 'auto' only if the labels' size asks for it."),
+    Literal["auto", "apply", "ignore"],
+    Flag(
+        "'apply' turns pixels as their EXIF tag says. 'ignore' does so only where the labels declare the turned size. "
+        "'auto' goes by what the sizes show of the whole dataset."
+    ),
 ]
 
 

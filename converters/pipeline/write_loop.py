@@ -26,7 +26,7 @@ from dataprep.core.text import counted, format_size, natural_key
 Jobs = dict[str, list[Job]]
 
 _log = logging.getLogger("dataprep")
-_RECEIPT_VERSION = 1
+_RECEIPT_VERSION = 2
 
 
 class BadItemsError(DataError):
@@ -67,8 +67,13 @@ def staged_sources(plan: Plan, scratch: AnyPath, engine: Engine, progress: Progr
             remove_tree(scratch)
 
 
-def write_shards(jobs: Sequence[Job], work: AnyPath, engine: Engine, progress: Progress, fail: bool) -> None:
-    """Stage every job's shard. With `fail`, bad items raise, but only once all are known."""
+def write_shards(
+    jobs: Sequence[Job], work: AnyPath, engine: Engine, progress: Progress, fail: bool, copies: bool = False
+) -> None:
+    """Stage every job's shard. With `fail`, bad items raise, but only once all are known.
+
+    Records that are `copies` may lack parts that an earlier run skipped.
+    """
     tasks = [task for job in jobs for task in job.tasks()]
     sizes = [size for _, size in tasks]
     if isinstance(work, Path):
@@ -77,14 +82,14 @@ def write_shards(jobs: Sequence[Job], work: AnyPath, engine: Engine, progress: P
 
     def warn_early(outcome: Outcome) -> None:
         nonlocal warned
-        if outcome.bad and fail and not warned and len(tasks) > 16:
+        if outcome.bad and fail and not copies and not warned and len(tasks) > 16:
             warned = True
             _log.warning("%s. Going on, to find any others and to keep the work.", describe_skip(outcome.bad[0]))
 
     outcomes = run_stage(engine, [task for task, _ in tasks], sizes, progress, "Converting", "bytes", warn_early)
     if kept := sum(outcome.kept for outcome in outcomes):
         _log.info("Resumed: kept %d of %d shards or slabs from an earlier run.", kept, len(outcomes))
-    bad = [entry for outcome in outcomes for entry in outcome.bad]
+    bad = [entry for outcome in outcomes for entry in outcome.bad if not copies or entry.status == "skipped"]
     if bad and fail:
         problems = sorted(set(map(describe_skip, bad)), key=natural_key)
         error = BadItemsError(

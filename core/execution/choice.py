@@ -23,9 +23,9 @@ class EngineChoice:
         if self.ray_address and self.name != "ray":
             raise UsageError("--ray-address needs --engine ray.")
 
-    def open(self, preload: Sequence[str] = ()) -> AbstractContextManager[Engine]:
+    def open(self, preload: Sequence[str] = (), isolates: bool = False) -> AbstractContextManager[Engine]:
         if self.name == "local":
-            return LocalEngine(worker_count(self.workers), preload)
+            return LocalEngine(worker_count(self.workers), preload, isolates=isolates)
         from dataprep.core.execution.ray_engine import RayEngine  # Local work starts faster without it.
 
         return RayEngine(self.workers, self.ray_address)

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Self, cast
 
 from dataprep.core.errors import OutputError
+from dataprep.core.execution.crashes import Careful
 from dataprep.core.execution.engines import Result
 from dataprep.core.execution.settings import settings_as_environment
 from dataprep.core.extras import import_extra
@@ -44,6 +45,7 @@ class RayEngine:
     def run(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
         ray, waiting, running = self._ray, enumerate(tasks), dict[object, int]()
         remote = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run)
+        careful = set[int]()
         try:
             while True:
                 limit = self._workers or _TASKS_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0)))
@@ -53,7 +55,11 @@ class RayEngine:
                     return
                 for done in ray.wait(list(running), timeout=10)[0]:  # Waking up lets a growing cluster be filled.
                     position = running.pop(done)
-                    yield position, self._result(done, tasks[position])
+                    if position not in careful and self._has_crashed(done):
+                        careful.add(position)
+                        running[remote.remote(pickle.dumps(Careful(tasks[position])))] = position
+                    else:
+                        yield position, self._result(done, tasks[position])
         finally:
             for reference in running:
                 ray.cancel(reference, force=True)
@@ -68,6 +74,13 @@ class RayEngine:
                     f"Ray could not be reached or started: {error}", remedy="Check --ray-address."
                 ) from None
             self._connected_here = True
+
+    def _has_crashed(self, reference: object) -> bool:
+        try:
+            self._ray.get(reference)
+        except self._ray.exceptions.RayError as error:
+            return isinstance(error, self._ray.exceptions.WorkerCrashedError)
+        return False
 
     def _result(self, reference: object, task: Callable[[], Result]) -> Result:
         try:

@@ -57,8 +57,14 @@ def skipped_entry(
     )
 
 
+def has_fault(entry: LedgerEntry) -> bool:
+    """Whether it was skipped, or lacks a part that made no sense."""
+    return entry.status == "skipped" or any(note.reason.startswith("bad-") for note in entry.skips)
+
+
 def describe_skip(entry: LedgerEntry) -> str:
-    return f"{entry.source}: {'; '.join(note.detail for note in entry.skips)}"
+    faults = [note for note in entry.skips if entry.status == "skipped" or note.reason.startswith("bad-")]
+    return f"{entry.source}: {'; '.join(note.detail for note in faults)}"
 
 
 def encode_entries(entries: Iterable[LedgerEntry]) -> bytes:

@@ -10,6 +10,7 @@ import msgspec
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence, hexdigest
+from dataprep.core.model.account import Account, Guess, Unused
 from dataprep.core.model.schema import Schema
 from dataprep.core.model.splits import match_split
 from dataprep.core.model.statistics import Statistics
@@ -84,6 +85,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Everything about a finished output. Paths are relative to its folder, with forward slashes.
 
     `dataset` is the layout that it was converted from. `kind` is set only for a layout from another package.
+    `assumed` has the guesses, `unused` what was found and not converted, and `warnings` what looked wrong.
     """
 
     format_version: int = FORMAT_VERSION
@@ -96,6 +98,14 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     splits: dict[str, SplitEntry]
     files: dict[str, FileSum]
     kind: str | None = None
+    assumed: tuple[Guess, ...] = ()
+    unused: tuple[Unused, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def account(self) -> Account:
+        """Those three lists together."""
+        return Account(self.assumed, self.unused, self.warnings)
 
     def split_name(self, wanted: str) -> str:
         """This output's name for a split: `val` and `validation` stand for each other."""
@@ -123,11 +133,15 @@ def compute_fingerprints(splits: dict[str, SplitEntry], files: dict[str, FileSum
 
 def encode_manifest(manifest: Manifest) -> bytes:
     """JSON whose last key is a hash of the whole text, taken with that hash as zeros."""
-    fields = {key: value for key, value in msgspec.to_builtins(manifest).items() if value is not None}
+    fields = {key: value for key, value in msgspec.to_builtins(manifest).items() if not _is_absent(key, value)}
     fields["manifest_hash"] = _BLANK_HASH.decode()
     text = msgspec.json.format(msgspec.json.encode(fields), indent=1) + b"\n"
     head, _, tail = text.rpartition(_BLANK_HASH)
     return head + hexdigest(text).encode() + tail
+
+
+def _is_absent(key: str, value: object) -> bool:
+    return key in ("kind", "assumed", "unused", "warnings") and not value
 
 
 def decode_manifest(text: bytes, where: str) -> Manifest:

@@ -1,7 +1,6 @@
 """JSON files. There is one parser, and what Python and JavaScript write that is not JSON is mended for it."""
 
 import json
-import logging
 import re
 from typing import TypeVar
 
@@ -9,10 +8,10 @@ import msgspec
 
 from dataprep.core.errors import DataError
 from dataprep.core.limits import MAX_JSON_DEPTH, is_nested_too_deep
+from dataprep.core.raw.accounting import warn
 
 Content = TypeVar("Content")
 
-_log = logging.getLogger("dataprep")
 _STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|-?Infinity|NaN')
 _ESCAPE_OR_HALF = re.compile(rb"(?i)(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f]..")
 _AT_BYTE = re.compile(r"\(byte (\d+)\)")
@@ -46,7 +45,7 @@ def parse_json(data: bytes, name: str, shape: type[Content], form: str) -> Conte
 
 def _mended(data: bytes, name: str) -> bytes:
     if halves := sum(not match[1] for match in _ESCAPE_OR_HALF.finditer(data)):
-        _log.warning("%s has %d halves of characters, as from a cut emoji. Each is stored as U+FFFD.", name, halves)
+        warn(f"{name} has {halves:,} halves of characters, as from a cut emoji. Each is stored as U+FFFD.")
         data = _ESCAPE_OR_HALF.sub(lambda match: match[1] or rb"\ufffd", data)
     if b"NaN" in data or b"Infinity" in data:
         data = _STRING_OR_CONSTANT.sub(lambda match: match[1] or b"null", data)

@@ -18,6 +18,7 @@ from typing import IO, NamedTuple, cast
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.limits import expansion_problem
 from dataprep.core.progress import Progress
+from dataprep.core.raw.accounting import accountant
 from dataprep.core.raw.blobs import Blob, MemoryBlob, TarBlob, ZipBlob
 from dataprep.core.raw.textfiles import read_whole
 from dataprep.core.raw.tree import Tree, member_name
@@ -58,6 +59,7 @@ class SparseTarBlob(Blob, frozen=True, gc=False):
 def mount_tars(tree: Tree, descend: Callable[[str], bool], progress: Progress) -> None:
     """Replace each `x.tar` by its members, as `x.tar/member`. Inner tars are opened if `descend` says so."""
     outer = [blob for name, blob in tree.items() if name.lower().endswith(".tar")]
+    folders = accountant().folders
     if outer:
         progress.start("Listing archives", None, "files")
     for blob in outer:
@@ -70,10 +72,14 @@ def mount_tars(tree: Tree, descend: Callable[[str], bool], progress: Progress) -
             while pending:
                 _refuse_bomb(blob, headers * _BLOCK)  # Links to inner tars multiply their members.
                 archive, depth = pending.pop()
+                folders.add(archive.name)
                 for member in _members_in_place(file, archive):
                     name, offset, size, pieces = member
                     headers += 1
                     full = f"{archive.name}/{name}"
+                    if name.endswith("/"):
+                        folders.add(full[:-1])
+                        continue
                     if name.lower().endswith(".tar") and depth < _MAX_DEPTH and descend(full):
                         pending.append((member._replace(name=full), depth + 1))
                         continue
@@ -126,7 +132,10 @@ def _members_in_place(file: _File, archive: _Member) -> Iterator[_Member]:
 
 
 def _members(file: _File, archive: str, at: int, end: int | None) -> Iterator[_Member]:
-    """A hard link has its target's place. A symbolic link is listed as the empty file that it is, and so reported."""
+    """A hard link has its target's place. A symbolic link is listed as the empty file that it is, and so reported.
+
+    A folder's name ends in a slash.
+    """
     overrides: dict[bytes, bytes] = {}
     earlier: dict[str, _Member] = {}
     first_header = at  # Of the next member, which may have several.
@@ -174,6 +183,8 @@ def _members(file: _File, archive: str, at: int, end: int | None) -> Iterator[_M
                 member = earlier[posixpath.normpath(stored)] = _Member(member_name(stored) or "", start, size, pieces)
                 if member.name:
                     yield member
+            elif kind == b"5" and (folder := member_name(stored)):
+                yield _Member(f"{folder}/", start, 0)
 
 
 def _sparse_map(file: _File, first_header: int, start: int, stored_size: int) -> tuple[int, _Pieces, int]:

@@ -2,20 +2,22 @@
 
 import codecs
 import csv
-import logging
 import math
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dataprep.core.errors import BadItemError, DataError, UsageError
+from dataprep.core.raw.accounting import assume, use
 from dataprep.core.raw.blobs import Blob
 
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
 
-PADDING = ' "\u00a0\u200b\ufeff\x1a\x00'
+PADDING = (
+    ' "\u00a0\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\u2066\u2067\u2068\u2069\ufeff\x1a\x00'
+)
 
-_log = logging.getLogger("dataprep")
 # Left to itself, the library takes short Windows-1252 text for other code pages.
 _CANDIDATES = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
@@ -43,6 +45,7 @@ def codec_name(encoding: str) -> str:
 def read_utf8(blob: Blob, encoding: str | None) -> bytes:
     """A text file as UTF-8, without a byte order mark. One that is UTF-8 already is not copied."""
     data = read_whole(blob)
+    use([blob.name])
     codec = codec_name(encoding or _detected(data, blob.name))
     if codec not in ("ascii", "utf-8") or encoding:
         try:
@@ -79,7 +82,9 @@ def _detected(data: bytes, name: str) -> str:
     if (match := max(matches, key=_plainness, default=None)) is None:
         raise DataError(f"{name} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252.", remedy=_REMEDY)
     if match.encoding == "cp1252":
-        _log.warning("%s was read as Windows-1252. If names look wrong, give --encoding.", name)
+        sample = re.search(r"\w{0,10}[^\0-\x7f]\w{0,20}", str(match))
+        about = f"{name}, as in {sample[0]!r}" if sample else name
+        assume("text", "Text that is not Unicode is Windows-1252", "--encoding", [about])
     return match.encoding
 
 

@@ -1,32 +1,46 @@
 """RAW as one listing, with its zips seen as if they were unpacked."""
 
+import os
 import posixpath
+import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from dataprep.core.errors import DataError
 from dataprep.core.progress import Progress
+from dataprep.core.raw.accounting import Accountant, is_paperwork
 from dataprep.core.raw.blobs import Blob, ZipBlob, container_of
+from dataprep.core.raw.folders import FolderGuard
 from dataprep.core.storage.paths import AnyPath, is_clutter, walk_files
 
 Tree = dict[str, Blob]
 
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _ZIP_ENCRYPTED = 1
+# A dead link to one of these fails when it is read, as a bad item with a line in the ledger.
+_ONE_ITEM = re.compile(r"(?i)\.(jpe?g|png|tiff?|webp|bmp|np[yz]|nii(\.gz)?|h5|hdf5)$")
 
 
-def list_tree(root: AnyPath, progress: Progress) -> Tree:
+def list_tree(root: AnyPath, progress: Progress, accountant: Accountant | None = None) -> Tree:
     """Every file under a folder or in a zip, by name. An unpacked file hides its zipped twin."""
+    accountant = accountant or Accountant()
+    tree, is_folder = list_files(root, progress, accountant), root.is_dir()
+    for name in sorted(name for name in tree if name.lower().endswith(".zip")):
+        del tree[name]
+        _mount_zip(root / name if is_folder else root, name if is_folder else "", tree, accountant)
+    return tree
+
+
+def list_files(
+    root: AnyPath, progress: Progress, accountant: Accountant, is_one_file: Callable[[str], bool] = lambda name: False
+) -> Tree:
+    """With archives left shut. A folder that `is_one_file`, such as a zarr store, is listed and not entered."""
     if not root.exists():
         raise DataError(f"{root} does not exist.", remedy="Give the folder that holds the raw data.")
     progress.start("Listing", None, "files")
-    if is_folder := root.is_dir():
-        folder, tree = root, _list_folder(root, progress)
-    else:
-        folder, tree = root.parent, {root.name: file_blob(root)}
-    for name in sorted(name for name in tree if name.lower().endswith(".zip")):
-        del tree[name]
-        _mount_zip(folder / name, name if is_folder else "", tree)
+    tree = _list_folder(root, progress, accountant, is_one_file) if root.is_dir() else {root.name: file_blob(root)}
+    accountant.files = tree
     progress.finish()
     return tree
 
@@ -41,30 +55,55 @@ def member_name(stored: str) -> str | None:
     return None if not parts or any(map(is_clutter, parts)) else "/".join(parts)
 
 
-def _list_folder(root: AnyPath, progress: Progress) -> Tree:
-    container = container_of(root)
-    tree: Tree = {}
+def _list_folder(root: AnyPath, progress: Progress, accountant: Accountant, is_one_file: Callable[[str], bool]) -> Tree:
+    container, guard, tree, dead_links = container_of(root), FolderGuard(root, accountant), Tree(), []
+
+    def enter(name: str) -> bool:
+        if is_one_file(name):
+            tree[name] = Blob(container, name, 0)
+        return name not in tree and guard.admits(name)
+
     try:
-        for name, size in walk_files(root):
-            if size is not None:  # A broken link fails when read, and so is reported.
+        for name, size in walk_files(root, enter=enter):
+            if size is None:
+                accountant.leave([name], "Pipes and devices are not read.", "entries")
+            elif size or not isinstance(root, Path) or _ONE_ITEM.search(name) or (root / name).exists():
                 tree[name] = Blob(container, name, size)
+            elif not is_paperwork(name):
+                dead_links.append(name)
             if len(tree) % 1024 == 0:
                 progress.advance(1024)
     except OSError as error:
         raise DataError(
             f"{error.filename} cannot be listed: {error.strerror}.", remedy="Fix its permissions."
         ) from None
+    _account_for_dead_links(root, sorted(dead_links), accountant)
     return tree
 
 
-def _mount_zip(path: AnyPath, name: str, tree: Tree) -> None:
-    members = list(_zip_members(path))
+def _account_for_dead_links(root: AnyPath, names: list[str], accountant: Accountant) -> None:
+    """Each may stand for a whole class or split, on a disk that is not mounted."""
+    if not accountant.skips and (needed := [name for name in names if not accountant.is_of_other_split(name)]):
+        raise DataError(
+            f"These links in {root} lead nowhere:",
+            [f"{name} -> {os.readlink(f'{root}{os.sep}{name}')}" for name in needed],
+            "Mount or restore what they lead to, or remove them. With --on-error skip they are listed as not used.",
+        )
+    accountant.leave(names, "They lead nowhere. If one was a class's folder, later classes have other labels.", "links")
+
+
+def _mount_zip(path: AnyPath, name: str, tree: Tree, accountant: Accountant) -> None:
+    entries = list(_zip_members(path))
+    members = [(member, info) for member, info in entries if not _is_folder(info)]
     # Like a desktop unzipper: beside the zip if it has one top entry, else in a folder of its name.
     beside = posixpath.dirname(name)
     one_top_entry = len({member.partition("/")[0] for member, _ in members}) == 1
     unpacked = all(type(tree.get(posixpath.join(beside, member))) is Blob for member, _ in members)
     prefix = beside if one_top_entry or unpacked else name[: -len(".zip")]
     container = container_of(path)
+    accountant.folders.update(posixpath.join(prefix, member) for member, info in entries if _is_folder(info))
+    if not members:
+        accountant.leave([name or path.name], "Empty.", "archives")
     for member, info in members:
         full = posixpath.join(prefix, member)
         blob = ZipBlob(
@@ -72,6 +111,8 @@ def _mount_zip(path: AnyPath, name: str, tree: Tree) -> None:
             info.header_offset, info.compress_size, info.compress_type, info.CRC,
         )  # fmt: skip
         known = tree.setdefault(full, blob)
+        if type(known) is Blob and known.size != blob.size:
+            accountant.leave([full], "In a zip, and hidden by an unpacked file of another size.", "members")
         if isinstance(known, ZipBlob) and (known.size, known.crc) != (blob.size, blob.crc):
             raise DataError(
                 f"{known.container} and {container} hold different files named {full}.",
@@ -93,7 +134,7 @@ def _zip_members(path: AnyPath) -> Iterator[tuple[str, zipfile.ZipInfo]]:
         ) from None
     for info in infos:
         member = member_name(info.filename)
-        if member is None or info.filename.endswith(("/", "\\")):
+        if member is None:
             continue
         if info.flag_bits & _ZIP_ENCRYPTED or info.compress_type not in _ZIP_METHODS:
             raise DataError(
@@ -101,3 +142,7 @@ def _zip_members(path: AnyPath) -> Iterator[tuple[str, zipfile.ZipInfo]]:
                 remedy="Unpack the zip, and move it away.",
             )
         yield member, info
+
+
+def _is_folder(info: zipfile.ZipInfo) -> bool:
+    return info.filename.endswith(("/", "\\"))

@@ -17,6 +17,7 @@ AnyPath = Path | RemotePath
 StrPath = str | os.PathLike[str] | RemotePath
 ONE_PATH = (str, os.PathLike, RemotePath)  # For isinstance, where one path or many may be given.
 
+_Test = Callable[[str], bool]
 _TRUSTED_SIZE = 4 << 20  # A read allocates all that it is asked for.
 _CLUTTER_NAMES = frozenset(
     {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
@@ -77,16 +78,16 @@ def is_clutter(name: str) -> bool:
     return lower.startswith((".", "~$")) or lower in _CLUTTER_NAMES or lower.endswith(_CLUTTER_ENDINGS)
 
 
-def walk_files(root: AnyPath, ignore: Callable[[str], bool] = is_clutter) -> Iterator[tuple[str, int | None]]:
+def walk_files(root: AnyPath, ignore: _Test = is_clutter, enter: _Test = bool) -> Iterator[tuple[str, int | None]]:
     """Every file under `root` but clutter, with its relative POSIX name and its size, in no set order.
 
     Links are followed, except into a folder that is already being walked. A broken one has the size 0, and a pipe
-    or a device None.
+    or a device None. `ignore` gets each entry's own name, and `enter` each folder's relative one.
     """
-    return _walk_remote(root, ignore) if isinstance(root, RemotePath) else _walk_local(root, ignore)
+    return _walk_remote(root, ignore, enter) if isinstance(root, RemotePath) else _walk_local(root, ignore, enter)
 
 
-def _walk_local(root: Path, ignore: Callable[[str], bool]) -> Iterator[tuple[str, int | None]]:
+def _walk_local(root: Path, ignore: _Test, enter: _Test) -> Iterator[tuple[str, int | None]]:
     pending = [("", os.fspath(root), frozenset[str]())]
     while pending:
         prefix, folder, ancestors = pending.pop()
@@ -97,15 +98,15 @@ def _walk_local(root: Path, ignore: Callable[[str], bool]) -> Iterator[tuple[str
             for entry in entries:
                 if ignore(entry.name):
                     continue
-                if entry.is_dir():
+                if entry.is_symlink() and not os.path.exists(entry.path):
+                    yield prefix + entry.name, 0
+                elif not entry.is_dir():
+                    yield prefix + entry.name, entry.stat().st_size if entry.is_file() else None
+                elif enter(prefix + entry.name):
                     pending.append((f"{prefix}{entry.name}/", entry.path, ancestors | {real}))
-                elif entry.is_file():
-                    yield prefix + entry.name, entry.stat().st_size
-                else:
-                    yield prefix + entry.name, None if os.path.exists(entry.path) else 0
 
 
-def _walk_remote(root: RemotePath, ignore: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
+def _walk_remote(root: RemotePath, ignore: _Test, enter: _Test) -> Iterator[tuple[str, int]]:
     """Folder by folder, since fsspec would hold a recursive listing whole, at a kilobyte per key."""
     deeper = [""]
     while prefixes := deeper:
@@ -115,10 +116,10 @@ def _walk_remote(root: RemotePath, ignore: Callable[[str], bool]) -> Iterator[tu
             for name, size, is_dir, _ in entries:
                 if ignore(name) or name in ("", ".", ".."):
                     continue
-                if is_dir:
-                    deeper.append(f"{prefix}{name}/")
-                else:
+                if not is_dir:
                     yield prefix + name, size
+                elif enter(prefix + name):
+                    deeper.append(f"{prefix}{name}/")
 
 
 def remove_tree(folder: AnyPath) -> None:

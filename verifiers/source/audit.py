@@ -1,6 +1,6 @@
 """What the layouts' audits share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -9,6 +9,7 @@ from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.model.schema import Record
 from dataprep.core.model.splits import canonical_split, split_in_name
+from dataprep.core.raw.accounting import is_paperwork
 from dataprep.core.raw.given import Paths
 from dataprep.core.raw.tree import Tree, list_tree
 from dataprep.core.storage.paths import AnyPath
@@ -29,7 +30,8 @@ class Audit:
     """What an audit is given. An audit is a function that takes this, yields findings, and ends by calling `claim`.
 
     It must read `raw` with other code than its layout's Source, so that a bug cannot vouch for itself. `ledgers` is by
-    split, and `paths` has the options `annotations` and `images`.
+    split, and `paths` has the options `annotations` and `images`. `inventory` has the names of all files of RAW. It
+    is what `files` gave, unless the audit sets it, as for the members of archives.
     """
 
     raw: AnyPath
@@ -40,11 +42,15 @@ class Audit:
     scanner: Scanner
     unchecked: list[str]
     sentence: str | None = field(default=None, init=False)
+    inventory: Collection[str] | None = field(default=None, init=False)
     _gaps: bool = field(default=False, init=False)
+    _reported: set[str] = field(default_factory=set, init=False)
+    _used: set[str] = field(default_factory=set, init=False)
 
     def claim(self, subject: str) -> None:
         """Say what was compared, as in "every image in RAW". It is reported as proved if no finding is an error."""
-        start = f"Apart from what this report names, {subject}" if self._gaps else subject[0].upper() + subject[1:]
+        gaps = self._gaps or self.manifest.unused or self._never_read()
+        start = f"Apart from what this report names, {subject}" if gaps else subject[0].upper() + subject[1:]
         self.sentence = f"{start} is in the shards, or in the ledger as skipped."
 
     def leave_unchecked(self, sentence: str) -> None:
@@ -54,7 +60,31 @@ class Audit:
 
     def files(self) -> Tree:
         """Every file of RAW, by the name that a ledger gives it."""
-        return {storable(name): blob for name, blob in list_tree(self.raw, self.scanner.progress).items()}
+        files = {storable(name): blob for name, blob in list_tree(self.raw, self.scanner.progress).items()}
+        self.inventory = files
+        return files
+
+    def use(self, names: Iterable[str]) -> None:
+        """These files hold labels that were compared, or nothing of the dataset. An item's source needs no mention."""
+        self._used.update(names)
+
+    def stray_files(self) -> Iterator[Finding]:
+        """A warning if RAW has more files that nothing read than the manifest admits to. `verify` calls this."""
+        rest, listed = self._never_read(), [each for each in self.manifest.unused if each.unit == "files"]
+        if len(rest) > sum(each.count for each in listed):
+            rest -= {name for each in listed for name in each.names} | self._reported
+            converted = {None, *map(canonical_split, self.splits)}
+            if others := {name for name in rest if _split_named(name) not in converted}:
+                self.leave_unchecked(f"{counted(len(others), 'files')} of other splits: {abridged(sorted(others), 3)}.")
+            if rest - others:
+                names = abridged(sorted(rest - others))
+                problem = f"neither a ledger nor the manifest accounts for all of these files of RAW: {names}"
+                yield Finding("source", ".", problem, "See what convert --dry-run says of them.", severity="warning")
+
+    def _never_read(self) -> set[str]:
+        rest = set(self.files() if self.inventory is None else self.inventory) - self._used
+        rest.difference_update(entry.source for ledger in self.ledgers.values() for entry in ledger)
+        return {name for name in rest if not is_paperwork(name)}
 
     def written(self, split: str) -> list[LedgerEntry]:
         """The ledger entries that have a record, in the order of the records."""
@@ -87,8 +117,9 @@ class Audit:
         folders = {source.rpartition("/")[0] for source in sources}
         converted = {canonical_split(name) for name in self.splits} | {_split_named(f"{name}/") for name in folders}
         held_out = {name for split in self.manifest.splits.values() for name in split.details.get("held_out", ())}
-        left_out, aside = list[str](), list[str]()
-        for name in sorted(set(files) - sources):
+        left_out, aside, unnamed = list[str](), list[str](), sorted(set(files) - sources)
+        self._reported.update(unnamed)
+        for name in unnamed:
             split, (folder, _, base) = _split_named(name), name.rpartition("/")
             if held_out and split in (None, "train"):
                 split = "val" if base.rpartition(".")[0] in held_out else "train"

@@ -20,6 +20,7 @@ from dataprep.verifiers.source.coco_objects import CocoComparer, SourceImage
 def check(audit: Audit) -> Iterator[Finding]:
     progress = audit.scanner.progress
     tree = list_tree(audit.raw, progress)
+    audit.inventory = list(map(storable, tree))
     named = [annotation_file(path, audit.raw, tree) for _, path in with_splits(audit.paths.get("annotations"))]
     folders = dict(with_splits(audit.paths.get("images")))
     for split, entry in audit.manifest.splits.items():
@@ -27,6 +28,7 @@ def check(audit: Audit) -> Iterator[Finding]:
         given = image_files(folder, audit.raw, tree, progress) if folder else []
         files = {storable(blob.name): blob for blob in (*tree.values(), *named, *given)}
         documents = entry.details["annotations"]
+        audit.use(documents.values())
         if absent := [name for name in documents.values() if name not in files and not name.endswith("/")]:
             yield from (lost(name, "the split was converted from this file, which is not in RAW") for name in absent)
         else:

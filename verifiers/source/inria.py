@@ -28,6 +28,7 @@ def check(audit: Audit) -> Iterator[Finding]:
     files = {name: blob for name, blob in audit.files().items() if is_image_name(name)}
     masks = {name: blob for name, blob in files.items() if _MASK_FOLDERS & set(name.lower().split("/")[:-1])}
     yield from audit.unaccounted(files.keys() - masks.keys(), "tiles")
+    audit.use(masks)
     options, tasks = options_of(audit.manifest), []
     for split, opened in audit.splits.items():
         parts = {part.shards[0].name: part for part in opened.parts()}

@@ -38,6 +38,7 @@ def check(audit: Audit) -> Iterator[Finding]:
             paths = {field: audit.raw if single else audit.raw / found.get(file, file) for field, file in files.items()}
             if volume in blocks:
                 tasks.append(_VolumeTask(paths, details["sources"], blocks[volume], files["data"] not in skipped))
+    audit.inventory = ()
     # A skipped volume's ledger line names its data; its label is known by the volume's name.
     partners = {entry.id.rpartition("/")[2] for ledger in audit.ledgers.values() for entry in ledger if entry.skips}
     yield from audit.unaccounted(

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import cast
 
 import msgspec
@@ -16,6 +17,7 @@ from dataprep.converters.sources.records.fingerprints import Fingerprinter, NoFi
 from dataprep.converters.sources.records.reads import Stamps, absolute, stamp_of
 from dataprep.converters.sources.records.shipping import packed, unpacked
 from dataprep.core.errors import BadItemError
+from dataprep.core.execution.crashes import rehearse
 
 # What this process has read and no receipt has yet. A file that `build` caches is opened for one item only.
 unclaimed_reads: Stamps = {}
@@ -65,6 +67,7 @@ class UserJob(RecordsJob):
             absolute(text): stamp for text in texts if ("." in text or os.sep in text) and (stamp := stamp_of(text))
         }
         try:
+            rehearse(_Rehearsal(cast(UserBuilder, self.builder), cast(UserItem, item)))
             return cast(UserBuilder, self.builder).build(cast(UserItem, item), reads)
         except BadItemError as error:
             # It is tried again anyway, so mending its own file need not cost the other shards.
@@ -86,6 +89,18 @@ class UserJob(RecordsJob):
             return Fingerprinter().of([item.value for item in cast(list[UserItem], self.items)])
         except NoFingerprintError:
             return None
+
+
+@dataclass(frozen=True)
+class _Rehearsal:
+    builder: UserBuilder
+    item: UserItem
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return unpacked, (packed(partial(self.builder.source_hash, self.item), "The items"), "the items")
+
+    def __call__(self) -> str:
+        return self.builder.source_hash(self.item)
 
 
 def changed_file(jobs: Iterable[Job]) -> str | None:

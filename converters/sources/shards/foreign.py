@@ -1,6 +1,5 @@
 """Another writer's records: every file is read once, for their places, ids, keys and classes."""
 
-import logging
 import shutil
 from collections import Counter
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from dataprep.core.model.ledger import LEDGER_VERSION, LedgerEntry, Note, encode
 from dataprep.core.model.manifest import is_safe_path
 from dataprep.core.model.schema import Field, Schema
 from dataprep.core.model.splits import RESERVED_NAMES
+from dataprep.core.raw.accounting import warn
 from dataprep.core.storage.files import scratch_file
 from dataprep.core.storage.paths import AnyPath, for_each, size_or_zero
 from dataprep.core.text import abridged, counted, storable
@@ -26,8 +26,6 @@ from dataprep.formats.framed import join_id
 from dataprep.formats.spelling import CUSTOMARY_IDS, CUSTOMARY_SCALARS
 from dataprep.indexers.streaming import RecordFile
 from dataprep.kinds.inference import Survey
-
-_log = logging.getLogger("dataprep")
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def _tell_apart(items: list[StoredItem], split: str) -> None:
         uses[item.id] += 1
         item.id += f" (copy {uses[item.id]})" if uses[item.id] > 1 else ""
     if repeats := len(items) - len(uses):
-        _log.warning("%s of %s have the id of an earlier one. All are kept.", counted(repeats, "records"), split)
+        warn(f"{counted(repeats, 'records')} of {split} have the id of an earlier one. All are kept.")
 
 
 def _as_read(field: Field) -> Field:

@@ -1,7 +1,6 @@
 """A folder of shards as the listing of a conversion."""
 
 import dataclasses
-import logging
 from collections.abc import Mapping, Sequence
 from typing import cast
 
@@ -15,15 +14,13 @@ from dataprep.converters.sources.shards.translation import Translation
 from dataprep.core.errors import DataError, UsageError, require_choice
 from dataprep.core.model.manifest import MANIFEST_NAME, Manifest, has_ledger
 from dataprep.core.model.splits import match_split
+from dataprep.core.raw.accounting import leave
 from dataprep.core.storage.paths import AnyPath, for_each, relative_name
-from dataprep.core.text import abridged
 from dataprep.formats.registry import FORMATS, FRAMED_FORMATS
 from dataprep.indexers.discovery import find_shards, group_by_split, numbering_gaps, passed_over
 from dataprep.indexers.streaming import RecordFile
 from dataprep.kinds.inference import Survey
 from dataprep.kinds.registry import UNKNOWN, kind_named_by, kind_of, recognised
-
-_log = logging.getLogger("dataprep")
 
 
 class ShardSource:
@@ -96,8 +93,7 @@ def _record_files(root: AnyPath) -> dict[str, dict[str, RecordFile]]:
     paths = find_shards(root)
     if gaps := [f"{pattern}: {gap}" for pattern, gap in numbering_gaps(paths)]:
         raise DataError(f"{root} is incomplete:", gaps, "Fetch the whole set again.")
-    if others := passed_over(root, paths):
-        _log.warning("Not taken, as they do not start as shards do: %s. Check that none is damaged.", abridged(others))
+    leave(passed_over(root, paths), "They do not start as shards do. Check that none is damaged.", "entries")
     return {
         split: {relative_name(file.path, root): file for file in for_each(root, RecordFile, members)}
         for split, members in group_by_split(paths, root).items()

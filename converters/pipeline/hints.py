@@ -1,0 +1,63 @@
+"""Which command would read the files that this one does not."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from dataprep.kinds.registry import BUILT_IN
+
+_IMAGE = r"\.(jpe?g|png|tiff?|bmp|webp)"
+
+
+class _Sign(NamedTuple):
+    """Files whose path ends as `pattern` does look like `what`, which `layout` reads."""
+
+    layout: str
+    what: str
+    pattern: str
+
+
+# The first that fits a file counts.
+_SIGNS = (
+    _Sign("coco", "COCO's annotations", r"(instances_|annotations?[./_]|\.coco\.|(^|/)(result|labels)\.)[^/]*json"),
+    _Sign("voc", "Pascal VOC's labels", r"(^|/)(annotations/[^/]*\.xml|imagesets/(main|segmentation)/[^/]*\.txt)"),
+    _Sign("yolo", "YOLO's labels", r"(^|/)(labels/.*\.txt|data(set)?\.ya?ml|obj\.(names|data))"),
+    _Sign("table", "a table of labels", r"\.(csv|tsv|xlsx?|jsonl|parquet)"),
+    _Sign("volumes", "volumes", r"\.(np[yz]|h5|hdf5|nii|nii\.gz|zarr(/.*)?)"),
+    _Sign("inria", "masks", rf"(^|/)(gt|masks|labels)/[^/]*{_IMAGE}"),
+    _Sign("segmentation", "masks", rf"(annot[a-z]*|segmentation[a-z]*|gtfine)/.*{_IMAGE}"),
+)
+_CLASS_FOLDERS = _Sign(
+    "imagenet", "images in class folders", rf"(^|/)(?!(jpeg)?images/|train\d*/|val\w*/)[^/]+/[^/]*{_IMAGE}"
+)
+_SHARDS = re.compile(r"(?i)(\.tfrecords?|-\d{5}-of-\d{5})$")
+
+
+def explain(dataset: str, names: set[str]) -> Iterator[tuple[str, list[str]]]:
+    """Reasons for files that were not used, each with its files."""
+    for sign in _SIGNS:
+        if sign.layout != dataset and (fitting := _fitting(sign, names)):
+            names = names.difference(fitting)
+            yield f"This looks like {sign.what}. {_advice(sign)}", fitting
+    yield f"The layout {dataset} has no place for this.", list(names)
+
+
+def other_command(dataset: str, names: Collection[str], labels_only: bool = False) -> str | None:
+    """For a RAW that does not fit `dataset`: what it looks like, by which files, and what to do."""
+    for sign in _SIGNS[:4] if labels_only else (*_SIGNS, _CLASS_FOLDERS):
+        if fitting := _fitting(sign, names):
+            more = f" and {len(fitting) - 1:,} more" if len(fitting) > 1 else ""
+            return None if sign.layout == dataset else f"RAW has {sign.what} ({min(fitting)}{more}). {_advice(sign)}"
+    if not labels_only and any(map(_SHARDS.search, names)):
+        return "RAW has shards already. Try: dataprep reshard RAW OUT"
+    return None
+
+
+def _fitting(sign: _Sign, names: Collection[str]) -> list[str]:
+    return list(filter(re.compile(f"{sign.pattern}$", re.IGNORECASE).search, names))
+
+
+def _advice(sign: _Sign) -> str:
+    if sign.layout in BUILT_IN:
+        return f"Try: dataprep convert {sign.layout} RAW OUT"
+    return f"There is no dataprep convert {sign.layout} yet; write_dataset can store such labels."
