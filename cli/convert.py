@@ -123,6 +123,6 @@ def _show_plan(plan: "PlanSummary") -> None:
     if plan.classes:
         names = abridged((f"{entry.label} {entry.name!r}" for entry in plan.classes), 20)
         say(f"{counted(len(plan.classes), 'classes')}: {names}")
-    say(*account_lines(plan.assumed, plan.unused, plan.warnings))
+    say(*account_lines(plan.assumed, plan.unused))
     total = sum(split.expected_bytes for split in plan.splits.values())
     say(f"Expected size: about {format_size(total)}. This was a dry run, and nothing was written.")

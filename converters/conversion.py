@@ -124,7 +124,7 @@ def make_plan(
             )
             account = accountant.close(sources, partial(explain, dataset))
         except UnknownLayoutError as error:
-            error.remedy = other_command(dataset, accountant.files) or error.remedy
+            error.remedy = " ".join(filter(None, (error.remedy, other_command(dataset, accountant.files))))
             raise
         finally:
             progress.finish()

@@ -1,5 +1,6 @@
 """The write_dataset operation."""
 
+import difflib
 import logging
 import secrets
 from collections.abc import Callable, Iterable, Mapping
@@ -16,6 +17,7 @@ from dataprep.converters.sources.records.builder import UserBuilder, UserItem
 from dataprep.converters.sources.records.fingerprints import Fingerprinter, NoFingerprintError
 from dataprep.converters.sources.records.jobs import UserJob, changed_file, unclaimed_reads
 from dataprep.converters.sources.records.listing import list_items, note_expectations, take_samples
+from dataprep.converters.sources.records.pickling import packed
 from dataprep.converters.sources.records.schemas import (
     GivenSchema,
     as_code,
@@ -23,7 +25,8 @@ from dataprep.converters.sources.records.schemas import (
     inferred_schema,
     require_storable,
 )
-from dataprep.converters.sources.records.shipping import Build, Delivery, Shipped, packed
+from dataprep.converters.sources.records.settings import packed_settings
+from dataprep.converters.sources.records.shipping import Build, Delivery, Shipped
 from dataprep.core.errors import DataprepError, UsageError, require_choice
 from dataprep.core.execution.engines import worker_count
 from dataprep.core.hashing import hexdigest
@@ -66,7 +69,11 @@ def write_dataset(
     try:
         common, unknown = Options.take_from({**options, "seed": seed})
         if refused := [*unknown, *({"check", "strict"} & options.keys())]:
-            raise UsageError(f"write_dataset has no option {', '.join(refused)}.")
+            close = difflib.get_close_matches(refused[0], WriteKeywords.__annotations__, 1, 0.75)
+            raise UsageError(
+                f"write_dataset has no option {', '.join(refused)}.",
+                remedy="".join(f"Did you mean {each}?" for each in close),
+            )
         if not callable(build):
             raise UsageError("build must be a function that takes one item and returns a dict.")
         splits = list_items(items, cast(Callable[[object], object] | None, name))
@@ -94,8 +101,14 @@ def _write(
     is_alone = options.engine == "local" and worker_count(options.workers) == 1
     with options.engine_choice.open(preload=[__name__], isolates=not is_alone) as engine:
         # Both come before the first call, which may fill a cache or load a model.
-        fingerprint = _fingerprint(build, workspace)
-        stages = [] if is_alone else [Delivery(packed(build, "build"), workspace.scratch / "build")]
+        fingerprint = _fingerprint(build, followed := Fingerprinter(), workspace)
+        for clear in followed.caches:  # So that the files behind them are seen to be read.
+            clear()
+        stages = (
+            []
+            if is_alone
+            else [Delivery(packed((build, packed_settings(followed.settings)), "build"), workspace.scratch / "build")]
+        )
         function = Shipped(build, (stages[0].path, hexdigest(stages[0].data)) if stages else None)
 
         samples = take_samples(splits, build, infers=not may_cast, skips=options.on_error == "skip")
@@ -119,14 +132,14 @@ def _write(
             except BadItemsError as error:
                 if not may_cast and "schema-mismatch" in error.reasons:
                     error.remedy += (
-                        f" If the inferred schema is too narrow, give your own. It is schema={as_code(schema)}."
+                        f" The inferred schema is {as_code(schema)}. If it is too narrow, give a wider one as schema=."
                     )
                 raise
 
 
-def _fingerprint(build: Build, workspace: Workspace) -> str:
+def _fingerprint(build: Build, fingerprinter: Fingerprinter, workspace: Workspace) -> str:
     try:
-        return Fingerprinter().of(build)
+        return fingerprinter.of(build)
     except NoFingerprintError as error:
         if is_unfinished(workspace.out):
             _log.warning("It cannot be told whether build has changed (%s), so no unfinished work is kept.", error)

@@ -7,6 +7,7 @@ MAX_PIXELS = 178_000_000
 MAX_JSON_DEPTH = 100
 MAX_FOLDER_DEPTH = 100
 MAX_ROUTES_TO_FOLDER = 100
+MAX_KEYPOINTS = 2_000
 MAX_OUTLINE_PIXELS = 2_000_000  # pycocotools takes about 100 bytes for each.
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 256 << 20  # A blank mask packs a thousandfold, and is harmless.

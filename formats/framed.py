@@ -231,6 +231,8 @@ class _Writer:
         payload = record if isinstance(record, bytes) else self._encode(record)
         if len(payload) > MAX_RECORD_BYTES:
             raise BadItemError("too-large", f"its record would be over the limit of {MAX_RECORD_BYTES:,} bytes")
+        if not payload and not self._container.has_checksums:  # Without them, zeros would pass for records.
+            raise BadItemError("empty-record", f"it has no value at all, and {self._container.name} needs one")
         crc, start = crc32c(payload), self._file.size
         self._file.write(self._container.header(len(payload)))
         self._file.write(payload)

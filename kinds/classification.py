@@ -1,5 +1,6 @@
 """Classification: an image with one label, and perhaps boxes of that class."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -8,15 +9,18 @@ from dataprep.core.imaging.images import StoredImage
 from dataprep.core.model.arrays import array_hash
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.schema import Field, Record, Schema
-from dataprep.core.text import text_of
+from dataprep.core.raw.accounting import assume, warn
+from dataprep.core.text import counted, text_of
 from dataprep.formats.spelling import Conventions
 from dataprep.kinds import photos
 from dataprep.kinds.cards import Card, Names, Picture
 from dataprep.kinds.keys import CORNERS, UNLABELLED
-from dataprep.kinds.kind import Check, Context, Kind, Problems, Witness
+from dataprep.kinds.kind import Check, Context, Kind, Overview, Problems, Witness
 from dataprep.kinds.painting import shrunk
 
 __all__ = ["KIND", "array_schema", "record", "schema"]
+
+STRANGE_BOXES = "strange-boxes"  # For a Source to count: boxes whose own name is no class.
 
 
 def schema(conventions: Conventions) -> Schema:
@@ -102,6 +106,21 @@ def _class_problems(record: Record, context: Context) -> Problems:
     return photos.label_problems(label_of(record), record.get("class/synset"), "source_id", context)
 
 
+def _judge(overview: Overview) -> None:
+    if len(overview.classes) == 1:
+        warn(f"There is only one class, {overview.classes[0].name!r}. Give the folder that holds a folder per class.")
+    if strange := sum(seen[STRANGE_BOXES] for seen in overview.observed.values()):
+        warn(
+            f"{counted(strange, 'boxes')} named for no class are stored as their image's class. "
+            "If they show other things, remove them from the XML files."
+        )
+    # ImageNet's own images are customarily taken as their pixels lie.
+    is_imagenet = all(re.fullmatch(r"n\d{8}", entry.source_id) for entry in overview.classes)
+    tagged = sum(split.tally.repairs.get("exif-neutralised", 0) for split in overview.splits.values())
+    if tagged and overview.options.get("exif") == "auto" and not is_imagenet:
+        assume("exif", f"Rotation tags are ignored, which may leave {counted(tagged, 'photos')} sideways", "--exif")
+
+
 def _draw(record: Record, names: Names) -> Card:
     pixels, label = decode_strictly(record["encoded"])[0] if "encoded" in record else record["image"], label_of(record)
     name = "unlabelled" if label == UNLABELLED else names.get(label) or text_of(record.get("class/text", label))
@@ -128,6 +147,7 @@ KIND = Kind(
             lambda record, context: bool(context.classes) and label_of(record) != UNLABELLED,
         ),
     ),
+    judge=_judge,
     draw=_draw,
     charts=partial(photos.charts, "Images", lambda record: [label_of(record)]),
     reader="dataprep.readers:ImageNetReader",

@@ -12,14 +12,14 @@ from dataprep.formats.registry import get_format
 def summarize(manifest: Manifest) -> str:
     """For each split: its size, how found, written and skipped add up, and repairs and skips by reason.
 
-    Then the classes, what was assumed, what was not used, and the warnings.
+    Then the classes, what was assumed, and what was not used.
     """
     lines = [line for name, split in manifest.splits.items() for line in _split_lines(manifest, name, split)]
     if manifest.classes:
         lines.append(
             f"{counted(len(manifest.classes), 'classes')}: {abridged(entry.name for entry in manifest.classes)}"
         )
-    lines += account_lines(manifest.assumed, manifest.unused, manifest.warnings)
+    lines += account_lines(manifest.assumed, manifest.unused)
     return "\n".join(map(printable, lines))
 
 

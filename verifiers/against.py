@@ -12,6 +12,7 @@ from dataprep.core.model.ledger import read_ledger
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.raw.given import Paths
 from dataprep.core.storage.paths import AnyPath
+from dataprep.core.text import counted
 from dataprep.indexers.scanning import Scanner
 from dataprep.indexers.split import Split
 from dataprep.kinds.registry import OWN_RECORDS, find_layout, load
@@ -45,10 +46,29 @@ def compare_with_source(
         if layout.audit is None:
             report.unchecked.append(f"The records against RAW, since the layout {manifest.dataset} has no audit.")
         else:
-            findings = list(load(layout.audit)(audit))
-            report.add([*findings, *audit.stray_files()], audit.sentence)
+            _run_audit(layout.audit, audit, report)
     except (DataError, UsageError) as error:
         report.findings.append(_misfit(audit, error))
+
+
+def _run_audit(name: str, audit: Audit, report: Report) -> None:
+    try:
+        findings = list(load(name)(audit))
+    except (DataprepError, OSError):
+        raise
+    except Exception as error:
+        problem = f"the audit {name} failed: {type(error).__name__}: {error}"
+        findings = [Finding("source", ".", problem, "This is a bug in the layout; please report it.")]
+    passed_over = sum(max(0, len(split) - audit.compared[name]) for name, split in audit.splits.items())
+    if not any(finding.severity == "error" for finding in findings):
+        findings += audit.stray_files()
+        if passed_over:
+            report.unchecked.append(
+                f"{counted(passed_over, 'records')} against RAW, which the audit {name} did not compare."
+            )
+        elif audit.sentence is None:
+            report.unchecked.append(f"The records against RAW, since the audit {name} makes no claim.")
+    report.add(findings, None if passed_over else audit.sentence)
 
 
 def _path_options(dataset: str) -> list[str]:

@@ -44,7 +44,8 @@ def explain(dataset: str, names: set[str]) -> Iterator[tuple[str, list[str]]]:
 
 def other_command(dataset: str, names: Collection[str], labels_only: bool = False) -> str | None:
     """For a RAW that does not fit `dataset`: what it looks like, by which files, and what to do."""
-    for sign in _SIGNS[:4] if labels_only else (*_SIGNS, _CLASS_FOLDERS):
+    bare = () if any(name.endswith(".json") for name in names) else (_CLASS_FOLDERS,)
+    for sign in _SIGNS[:4] if labels_only else (*_SIGNS, *bare):
         if fitting := _fitting(sign, names):
             more = f" and {len(fitting) - 1:,} more" if len(fitting) > 1 else ""
             return None if sign.layout == dataset else f"RAW has {sign.what} ({min(fitting)}{more}). {_advice(sign)}"

@@ -25,6 +25,9 @@ def announce_changes(now: Account, stored: Account) -> None:
     for line in Account(now.assumed, now.unused).objections():
         if line not in stored.objections():
             _log.warning("The manifest does not say this. %s", line)
+    for warning in stored.warnings:
+        if warning not in now.warnings:
+            _log.warning("%s", warning)
 
 
 def judged(plan: Plan, splits: dict[str, SplitEntry], observed: dict[str, Counter[str]]) -> Account:

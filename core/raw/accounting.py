@@ -61,16 +61,17 @@ class Accountant:
         rest = {name for name in rest if not is_paperwork(name)}
         self.leave((f"{name}/" for name in empty if name.rpartition("/")[0] not in empty), "Empty.", "folders")
 
-        unused = []
+        unused, others = [], set(filter(self.is_of_other_split, rest))
+        others |= rest.intersection(map(storable, self.left.pop(("files", NOT_CHOSEN, True), ())))
+        rest -= others
         for (unit, reason, asked), given in self.left.items():
             names = set(map(storable, given))
             if unit == "files":
                 names, rest = names & rest, rest - names
-            others = set(filter(self.is_of_other_split, names)) if unit in ("files", "folders") else set()
-            rest |= others if unit == "files" else set()
-            unused.append(_unused(unit, names - others, reason, asked))
-        others = set(filter(self.is_of_other_split, rest))
-        unused += [_unused("files", names, reason) for reason, names in explain(rest - others)]
+            elif unit == "folders":
+                names = {name for name in names if not self.is_of_other_split(name)}
+            unused.append(_unused(unit, names, reason, asked))
+        unused += [_unused("files", names, reason) for reason, names in explain(rest)]
         unused.append(_unused("files", others, NOT_CHOSEN, asked=True))
         guesses = [
             Guess(

@@ -53,6 +53,16 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
         except OSError:
             return io.BytesIO(self.read())  # Fails with the same words.
 
+    def head(self, size: int) -> bytes:
+        """Its first bytes, unchecked, or none if they cannot be read."""
+        try:
+            return self._head(min(size, self.size))
+        except (OSError, BadItemError):
+            return b""
+
+    def _head(self, size: int) -> bytes:
+        return read_range(self.path, 0, size) if type(self) is Blob else self._read()[:size]
+
     def _read(self) -> bytes:
         if isinstance(path := self.path, RemotePath):
             data = path.read_range(0, self.size + 1)  # With its size known, that is one request.
@@ -76,7 +86,10 @@ class TarBlob(Blob, frozen=True, gc=False):
     offset: int
 
     def _read(self) -> bytes:
-        return read_range(self.container, self.offset, self.size)
+        return self._head(self.size)
+
+    def _head(self, size: int) -> bytes:
+        return read_range(self.container, self.offset, size)
 
 
 class ZipBlob(Blob, frozen=True, gc=False):
@@ -99,19 +112,28 @@ class ZipBlob(Blob, frozen=True, gc=False):
             raise BadItemError("damaged-archive", "its bytes in the zip are damaged; download the zip again")
         return data
 
-    def _unpack(self) -> bytes:
+    def _head(self, size: int) -> bytes:
+        if self.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            return self._read()[:size]
+        try:
+            return self._unpack(size)[:size]
+        except (zlib.error, struct.error):
+            return b""
+
+    def _unpack(self, most: int | None = None) -> bytes:
         """Never more than a byte past the declared size, which zipfile itself does not ensure."""
         if self.method == zipfile.ZIP_LZMA:
             with as_path(self.container).open("rb") as file, zipfile.ZipFile(file).open(self.member) as member:
                 return b"".join(iter(partial(member.read, 4096), b""))
         header = read_range(self.container, self.offset, _ZIP_LOCAL_HEADER.size)
         _, name_length, extra_length = _ZIP_LOCAL_HEADER.unpack(header)
-        packed = read_range(self.container, self.offset + len(header) + name_length + extra_length, self.packed_size)
+        start = self.offset + len(header) + name_length + extra_length
+        packed = read_range(self.container, start, self.packed_size if most is None else min(most, self.packed_size))
         if self.method == zipfile.ZIP_STORED:
             return packed
         if self.method == zipfile.ZIP_BZIP2:
             return bz2.BZ2Decompressor().decompress(packed, self.size + 1)
-        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, self.size + 1)
+        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, (most or self.size) + 1)
 
 
 def container_of(path: AnyPath) -> str | RemotePath:

@@ -38,7 +38,7 @@ class RecordReader(Reader):
 
     _reads_whole_records = True
 
-    @lists_keywords(Reader)
+    @lists_keywords(Reader, dtype=None)
     def __init__(
         self,
         path: StrPath,

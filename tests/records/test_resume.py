@@ -12,14 +12,19 @@ from tests.support.files import put
 # Every edit touches item 33 alone, which neither the inference nor a resume's spot check builds.
 FILES = {
     "helper.py": """
-OFFSET = 0
+OFFSET, FIX = 0, {}
+class Limits:
+    low = 0
+def fixed(number):
+    return FIX.get(number, 0)
 def scale(number):
     return 1 * (number == 33)
 """,
     "late.py": "VALUE = 0",
     "table.txt": "0",
+    "more/a.txt": "",
     "make.py": """
-import functools, json, logging, os, sys
+import functools, glob, json, logging, os, sys
 import numpy as np
 import helper
 from dataprep.converters import write_dataset
@@ -42,6 +47,9 @@ def maker(cell, model):
         import late
         number, extra = item
         parts = [0, cell, default, extra, CONSTANT, ARRAY[5000], model(), table(), late.VALUE, helper.OFFSET]
+        if number == 33:
+            parts += [os.path.exists("side.txt"), len(glob.glob("more/*.csv"))]
+            parts += [helper.Limits.low, helper.fixed(33)]
         return {"value": int(sum(parts) + helper.scale(number) + len(NAMES)) if number == 33 else number}
     return build
 
@@ -52,6 +60,8 @@ class Stop(Progress):
         if "stop" in sys.argv and not self.left:
             os._exit(9)
 
+helper.FIX[33], helper.Limits.low = 0 + 0, 0 * 0
+table()
 logging.basicConfig(level=logging.INFO)
 items = [(number, 0 * (number == 33)) for number in range(80)]
 write_dataset("out", {"val": items}, maker(0, Model()), shards=8, workers=int(sys.argv[1]), progress=Stop())
@@ -68,8 +78,12 @@ EDITS = {
     "a class's attribute": ("make.py", "weight = 0", "weight = 1"),
     "a method": ("make.py", "weight + 0", "weight + 1"),
     "a module's function": ("helper.py", "return 1 *", "return 2 *"),
-    "a module's constant": ("helper.py", "OFFSET = 0", "OFFSET = 1"),
+    "a module's constant": ("helper.py", "FIX = 0", "FIX = 1"),
     "a module imported late": ("late.py", "0", "1"),
+    "a value set in a module": ("make.py", "0 + 0,", "1 + 0,"),
+    "a value set on a class": ("make.py", "0 * 0\n", "1\n"),
+    "a new file that it looks for": ("side.txt", "", ""),
+    "a new file in a folder that it lists": ("more/b.csv", "", ""),
     "a file read once": ("table.txt", "0", "1"),
 }
 
@@ -101,6 +115,6 @@ def test_an_unchanged_build_keeps_its_shards(workers, tmp_path):
 def test_an_edit_is_never_missed(edit, workers, tmp_path):
     interrupt(tmp_path, workers)
     name, old, new = EDITS[edit]
-    assert FILES[name].count(old) == 1
-    put(tmp_path / name, FILES[name].replace(old, new))
+    assert FILES.get(name, "").count(old) == 1
+    put(tmp_path / name, FILES.get(name, "").replace(old, new))
     assert json.loads(make(tmp_path, workers).stdout) == [*range(33), 5, *range(34, 80)]

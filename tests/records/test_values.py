@@ -161,3 +161,9 @@ def test_wrong_usage_writes_nothing(options, words, write, out):
     with pytest.raises(UsageError, match=words):
         write([{"n": 1}, {"n": 2}], **options)
     assert not out.exists()
+
+
+def test_ofrecord_cannot_hold_a_record_with_no_value(write):
+    schema = [Field("note", "str", optional=True)]
+    with pytest.raises(DataError, match=r"val\[1\]: it has no value at all"):
+        write([{"note": "a"}, {"note": None}], schema=schema, format="ofrecord")

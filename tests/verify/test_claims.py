@@ -172,3 +172,25 @@ def test_a_plan_that_is_wrong(fault, out, monkeypatch):
         monkeypatch.setattr(EpochPlan, "step", repeating)
     report = verify(out, world_size=2, batch_size=2)
     assert (any(fault in each.problem for each in report.faults), report.proved) == (True, [])
+
+
+def forgets_to_run(audit):
+    audit.compare_records("val", lambda *_: ["differs"], [1, 1])
+    audit.claim("everything")
+    yield from ()
+
+
+def forgets_to_claim(audit):
+    yield from audit.compare_records("val", lambda *_: [], [1, 1])
+
+
+@pytest.mark.parametrize(
+    ("audit", "words"),
+    [(forgets_to_run, "2 records against RAW"), (forgets_to_claim, "makes no claim"), (lambda _: None, "TypeError")],
+)
+def test_a_careless_audit_proves_nothing(audit, words, tmp_path, out, monkeypatch):
+    convert("coco", raw := write_raw(tmp_path / "raw"), out, workers=1)
+    monkeypatch.setattr(importlib.import_module("dataprep.verifiers.source.coco"), "check", audit)
+    report = verify(out, against=raw, workers=1)
+    assert words in " ".join([*report.unchecked, *map(str, report.faults)])
+    assert not any("is in the shards" in sentence for sentence in report.proved)

@@ -1,10 +1,11 @@
 """What the layouts' audits share."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from dataprep.core.errors import BadItemError
+from dataprep.core.errors import BadItemError, UsageError
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.model.schema import Record
@@ -20,7 +21,7 @@ from dataprep.indexers.split import Split
 from dataprep.kinds.registry import kind_of
 from dataprep.verifiers.findings import Finding
 
-REMEDY = "If RAW has changed, convert it again with --overwrite. If not, this is a bug in dataprep; please report it."
+REMEDY = "If RAW has changed, convert it again with --overwrite. If not, this is a bug in the layout; please report it."
 
 Original = TypeVar("Original")
 
@@ -31,7 +32,8 @@ class Audit:
 
     It must read `raw` with other code than its layout's Source, so that a bug cannot vouch for itself. `ledgers` is by
     split, and `paths` has the options `annotations` and `images`. `inventory` has the names of all files of RAW. It
-    is what `files` gave, unless the audit sets it, as for the members of archives.
+    is what `files` gave, unless the audit sets it, as for the members of archives. `compared` counts records by
+    split: `compare_records` adds to it, and so must any other way to compare. Unless it covers all, nothing is proved.
     """
 
     raw: AnyPath
@@ -43,6 +45,7 @@ class Audit:
     unchecked: list[str]
     sentence: str | None = field(default=None, init=False)
     inventory: Collection[str] | None = field(default=None, init=False)
+    compared: Counter[str] = field(default_factory=Counter, init=False)
     _gaps: bool = field(default=False, init=False)
     _reported: set[str] = field(default_factory=set, init=False)
     _used: set[str] = field(default_factory=set, init=False)
@@ -101,6 +104,10 @@ class Audit:
         `sources` has what it needs for each of `written(split)`, or None if that has been reported as absent.
         """
         entries, tasks, start = self.written(split), [], 0
+        if len(sources) != len(entries):
+            raise UsageError(
+                f"compare_records got {len(sources):,} sources for the {len(entries):,} records of {split}."
+            )
         for part in self.splits[split].parts():
             span = slice(start, start := start + len(part))
             tasks.append(
@@ -110,6 +117,7 @@ class Audit:
             )
         for findings in self.scanner.run(tasks, [task.part.shards[0].size for task in tasks], "Comparing", True):
             yield from findings
+        self.compared[split] += sum(source is not None for source in sources)
 
     def unaccounted(self, files: Iterable[str], unit: str) -> Iterator[Finding]:
         """Findings for files of RAW that no ledger names, unless they belong to a split that was left out."""

@@ -10,6 +10,8 @@ from pycocotools import mask as coco_mask
 
 from dataprep.core.execution.quiet import warnings_ignored
 from dataprep.core.imaging.pixels import opened_image
+from dataprep.core.limits import MAX_OUTLINE_PIXELS
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.schema import Record
 from dataprep.core.raw.blobs import Blob
@@ -19,7 +21,7 @@ from dataprep.verifiers.source.audit import reasons
 from dataprep.verifiers.source.coco_index import key
 from dataprep.verifiers.source.pictures import picture_problems
 
-_MASK_REPAIRS = ("no-segmentation", "polygon-mended", "polygon-unusable")
+_MASK_REPAIRS = ("no-segmentation", "polygon-mended", "polygon-unusable", "bad-annotation")
 _PIXEL_TOLERANCE = 0.01
 _Annotation = dict[str, Any]
 
@@ -51,20 +53,19 @@ class CocoComparer:
         """Objects keep the JSON's order, so each annotation is the next object, or was dropped."""
         size = (record["height"], record["width"])
         stored = np.stack([record[corner] for corner in CORNERS], 1).astype(np.float64) * (size[::-1] * 2)
-        admitted, number = Counter(reasons(entry)), 0
+        admitted, number, dropped = Counter(reasons(entry)), 0, entry.skipped.get("annotations", 0)
         for annotation in annotations:
-            name, box = f"annotation {annotation['id']}", _clipped_box(annotation, size)
-            if box is None:  # Only a mended polygon says where it is.
-                yield from () if admitted["box-computed"] or admitted["box-dropped"] else [f"{name} has no box"]
-                is_kept = not admitted["box-dropped"]
-            else:
-                is_kept = box[2] > box[0] and box[3] > box[1]
-            if not is_kept and admitted["box-dropped"]:
-                admitted["box-dropped"] -= 1
-            elif number < len(stored) and (box is None or np.allclose(stored[number], box, 1e-6, _PIXEL_TOLERANCE)):
+            name, box = f"annotation {annotation['id']}", _clipped(_given_box(annotation), size)
+            may_be_dropped = box is None or _crowd(annotation) is None
+            box = box or _box_of_the_rest(annotation, size)
+            is_unknown = box is None and admitted["polygon-mended"] + admitted["box-computed"] + admitted["box-rebuilt"]
+            fits = number < len(stored) and box and np.allclose(stored[number], box, 1e-6, _PIXEL_TOLERANCE)
+            if may_be_dropped and dropped and not (fits and _crowd(annotation) is not None):
+                dropped -= 1
+            elif fits or (is_unknown and number < len(stored)):  # Only a mended polygon says where that one is.
                 yield from (f"{name}: {each}" for each in self._differences(record, number, annotation, admitted))
                 number += 1
-            elif len(stored) + reasons(entry).get("box-dropped", 0) < len(annotations):
+            elif len(stored) + entry.skipped.get("annotations", 0) < len(annotations):
                 yield f"{name} is neither in the record nor in the ledger as skipped"
             else:
                 yield f"{name}: its box is not the JSON's"
@@ -79,33 +80,70 @@ class CocoComparer:
         stored = (int(record["object/class/label"][number]), text_of(record["object/class/text"][number]))
         if stored != (stored[0] if label is None else label, name):
             yield f"its class is {stored}, and the JSON's {(label, name)}"
-        crowd = str(annotation.get("iscrowd")).strip().lower() in ("1", "1.0", "true")
-        if record["object/is_crowd"][number] != crowd:
+        if record["object/is_crowd"][number] != _crowd(annotation):
             yield "its iscrowd is not the JSON's"
-        if annotation.get("area") and not np.isclose(record["object/area"][number], float(annotation["area"]), 1e-6):
+        [area] = _numbers([annotation.get("area")]) or [0]
+        if 0 < abs(area) < 3.4e38 and not np.isclose(record["object/area"][number], area, 1e-6):
             yield "its area is not the JSON's"
         if "object/keypoint/x" in record and not _same_keypoints(record, number, annotation):
-            yield "its keypoints are not the JSON's"
+            admitted["bad-annotation"] -= 1
+            if admitted["bad-annotation"] < 0 or record["object/keypoint/num"][number]:
+                yield "its keypoints are not the JSON's"
         if "object/mask" in record:
             with opened_image(record["object/mask"][number]) as image:
                 mask = np.asarray(image)
             expected = _rasterised(annotation.get("segmentation"), (record["height"], record["width"]))
             if expected is None or not np.array_equal(mask, expected):
-                excuse = next((reason for reason in _MASK_REPAIRS if admitted[reason]), "")
+                excuse = next((reason for reason in _MASK_REPAIRS if admitted[reason] > 0), "")
                 admitted[excuse] -= 1
                 yield from () if excuse else ["its mask is not what pycocotools draws, and the ledger names no repair"]
 
 
-def _clipped_box(annotation: _Annotation, size: tuple[int, int]) -> list[float] | None:
-    if annotation.get("bbox") and all(value not in (None, "") for value in annotation["bbox"]):
-        x, y, width, height = map(float, annotation["bbox"])
-        if key(annotation.get("bbox_mode")) == "0":
-            width, height = width - x, height - y
-    elif (mask := _rasterised(annotation.get("segmentation"), size)) is not None:
-        x, y, width, height = coco_mask.toBbox(coco_mask.encode(np.asfortranarray(mask))).tolist()
-    else:
+def _numbers(values: object) -> list[float] | None:
+    try:
+        found = [float(value) for value in values] if isinstance(values, list) else None
+    except (TypeError, ValueError):
         return None
-    return [max(0, x), max(0, y), min(size[1], x + width), min(size[0], y + height)]
+    return found if found and np.isfinite(found).all() else None
+
+
+def _crowd(annotation: _Annotation) -> int | None:
+    text = str(annotation.get("iscrowd") or 0).strip().lower()
+    return 1 if text in ("1", "1.0", "true") else 0 if text in ("0", "0.0", "false") else None
+
+
+def _keypoints(annotation: _Annotation) -> Array | None:
+    values = _numbers(annotation["keypoints"]) if annotation.get("keypoints") else []
+    return None if values is None or len(values) % 3 else np.reshape(values, (-1, 3))
+
+
+def _given_box(annotation: _Annotation) -> Array | None:
+    """Points whose extent is the box."""
+    values, mode = _numbers(annotation.get("bbox")), key(annotation.get("bbox_mode"))
+    if values is None or len(values) != 4 or mode not in ("0", "1", "None"):
+        return None
+    low, high = np.array(values[:2]), np.add(values[2:], 0 if mode == "0" else values[:2])
+    attributes = annotation.get("attributes")
+    degrees = _numbers([attributes.get("rotation")]) if isinstance(attributes, dict) else None
+    corners = np.array([complex(x, y) for x in (low[0], high[0]) for y in (low[1], high[1])])
+    if degrees and not annotation.get("segmentation"):
+        corners = corners.mean() + (corners - corners.mean()) * np.exp(1j * np.radians(degrees[0]))
+    return np.stack([corners.real, corners.imag], 1) if (high > low).all() else None
+
+
+def _box_of_the_rest(annotation: _Annotation, size: tuple[int, int]) -> list[float] | None:
+    if (mask := _rasterised(annotation.get("segmentation"), size)) is not None and mask.any():
+        pixels = np.argwhere(mask)[:, ::-1]
+        return _clipped(np.array([pixels.min(0), pixels.max(0) + 1]), size)
+    points = _keypoints(annotation)
+    return None if points is None else _clipped(points[points[:, 2] > 0, :2], size)
+
+
+def _clipped(points: Array | None, size: tuple[int, int]) -> list[float] | None:
+    if points is None or not len(points):
+        return None
+    low, high = np.maximum(points.min(0), 0), np.minimum(points.max(0), size[::-1])
+    return [*low, *high] if (high > low).all() else None
 
 
 def _rasterised(segmentation: Any, size: tuple[int, int]) -> Any:
@@ -123,11 +161,14 @@ def _rasterised(segmentation: Any, size: tuple[int, int]) -> Any:
 def _run_lengths(part: Any, size: tuple[int, int]) -> Any:
     if isinstance(part, dict):
         runs: Any = {"size": list(size), "counts": part["counts"]}
-        if isinstance(part["counts"], str):
-            return runs
-        return coco_mask.frPyObjects(runs | {"counts": [int(float(run)) for run in part["counts"]]}, *size)
+        if not isinstance(part["counts"], str):
+            runs = coco_mask.frPyObjects(runs | {"counts": [int(float(run)) for run in part["counts"]]}, *size)
+        return runs
     polygon: Any = [float(value) for value in part]
     if len(polygon) < 6 or len(polygon) % 2 or max(map(abs, polygon)) > 1e6:
+        raise ValueError
+    steps = np.abs(np.diff(np.reshape([*polygon, *polygon[:2]], (-1, 2)), axis=0))
+    if np.maximum(steps.max(1), 1).sum() > MAX_OUTLINE_PIXELS:
         raise ValueError
     return coco_mask.frPyObjects([polygon], *size)
 
@@ -138,6 +179,8 @@ def _same_keypoints(record: Record, number: int, annotation: _Annotation) -> boo
     stored = np.stack(
         [record[f"object/keypoint/{axis}"].reshape(objects, -1)[number] * scales[axis] for axis in scales], 1
     )
-    given = np.array(annotation.get("keypoints") or [], np.float64).reshape(-1, 3)
+    given = _keypoints(annotation)
+    if given is None or len(given) > len(stored):
+        return False
     padded = np.pad(given, [(0, len(stored) - len(given)), (0, 0)])
     return bool(np.allclose(stored, padded, 1e-5, _PIXEL_TOLERANCE))

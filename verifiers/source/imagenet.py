@@ -21,6 +21,11 @@ from dataprep.verifiers.source.audit import Audit, lost, reasons
 from dataprep.verifiers.source.imagenet_files import validation_synsets, with_tars_opened
 from dataprep.verifiers.source.pictures import picture_problems
 
+_LABEL_FILES = re.compile(
+    r"(?i)devkit|ImageSets/CLS-LOC/|(^|/)meta\.mat$"
+    r"|(LOC_\w+|synset\w*|wnids|words|imagenet_metadata|map_clsloc|val_annotations|ground_truth)(\.txt|\.csv|\.tsv)+$"
+)
+
 
 class _SourceImage(NamedTuple):
     blob: Blob
@@ -41,11 +46,15 @@ def check(audit: Audit) -> Iterator[Finding]:
 
     yield from audit.unaccounted((name for name in images if not is_twin(files[name])), "images")
 
+    audit.inventory = files
+    audit.use(name for name in images if is_twin(files[name]))
+    audit.use(filter(_LABEL_FILES.search, files.keys() - set(images)))
     conventions = get_format(audit.manifest.format).conventions
     synsets = sorted(entry.source_id for entry in audit.manifest.classes)
     labels = {synset: label for label, synset in enumerate(synsets, conventions.first_label)}
     encoding = audit.manifest.options.get("encoding")
     box_files, unclear = _box_files(files, [entry.source for ledger in audit.ledgers.values() for entry in ledger])
+    audit.use([*unclear, *(storable(blob.name) for blob in box_files.values())])
     for split, ledger in audit.ledgers.items():
         stems = [_stem(entry.source) for entry in ledger]
         listed = validation_synsets(files, stems, set(labels), encoding) if split == "validation" else {}
@@ -99,6 +108,8 @@ def _compare(record: Record, entry: LedgerEntry, source: _SourceImage) -> Iterat
         return [float(value) for value in re.findall(rf"<{tag}>\s*([-+.\deE]+)\s*<", text)]
 
     admitted = reasons(entry)
+    if "bad-annotation" in admitted:  # The ledger says that boxes are missing, and a damaged file cannot be counted.
+        return
     skipped = admitted.get("box-dropped", 0) + admitted.get("box-of-other-class", 0)
     objects, stored = len(re.findall(r"<object[\s>]", text)), np.array([record[corner] for corner in CORNERS])
     if objects != stored.shape[1] + skipped:

@@ -40,6 +40,7 @@ def check(audit: Audit) -> Iterator[Finding]:
             if source not in files:
                 yield lost(source, "this tile was converted, and is not in RAW")
                 continue
+            audit.compared[split] += len(records)
             whole = source not in incomplete and not options["crop"]
             tasks.append(_TileTask(files[source], _mask_of(source, masks), records, bool(options["resize"]), whole))
     for findings in audit.scanner.run(tasks, [task.image.size for task in tasks], "Comparing", decodes=True):

@@ -37,6 +37,7 @@ def check(audit: Audit) -> Iterator[Finding]:
             used.update(files.values())
             paths = {field: audit.raw if single else audit.raw / found.get(file, file) for field, file in files.items()}
             if volume in blocks:
+                audit.compared[name] += len(blocks[volume])
                 tasks.append(_VolumeTask(paths, details["sources"], blocks[volume], files["data"] not in skipped))
     audit.inventory = ()
     # A skipped volume's ledger line names its data; its label is known by the volume's name.

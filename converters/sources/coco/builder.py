@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass
 
+from pycocotools import mask as coco_mask
+
 from dataprep.converters.pipeline.source import Built
 from dataprep.converters.sources.coco.item import CocoItem
 from dataprep.converters.sources.coco.keypoints import Skeletons
 from dataprep.converters.sources.coco.mask_png import masks_to_png
 from dataprep.converters.sources.coco.objects import ObjectCleaner
-from dataprep.converters.sources.coco.values import Key, number
+from dataprep.converters.sources.coco.values import Key
 from dataprep.core.errors import BadItemError
 from dataprep.core.hashing import hexdigest
 from dataprep.core.imaging.images import ImagePolicy, StoredImage, prepare_image
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.kinds import detection
+from dataprep.kinds.detection_judge import compare_with_masks
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class CocoBuilder:
 
     def build(self, item: CocoItem) -> Built:
         data = item.blob.read()
-        declared = (_positive(item.width), _positive(item.height))
+        declared = item.declared_size
         image = prepare_image(data, self.policy, declared)
         size_repairs = _check_size(declared, image)
         height, width = image.height, image.width
@@ -44,6 +47,9 @@ class CocoBuilder:
         if self.masks:
             strings = [each.mask.rle["counts"] for each in objects if each.mask]
             record["object/mask"] = masks_to_png(strings, height, width)
+            if objects:
+                extents = coco_mask.toBbox([each.mask.rle for each in objects if each.mask]).tolist()
+                cleaner.observed.update(compare_with_masks([each.box for each in objects], extents))
         dropped = len(item.objects) - len(objects)
         return Built(
             record,
@@ -51,12 +57,8 @@ class CocoBuilder:
             [*item.repairs, *image.repairs, *size_repairs, *cleaner.repairs],
             cleaner.skips,
             {"annotations": dropped} if dropped else None,
+            observed=cleaner.observed,
         )
-
-
-def _positive(value: object) -> int:
-    """A declared size, or 0 where there is none to go by."""
-    return max(0, round(number(value) or 0))
 
 
 def _check_size(declared: tuple[int, int], image: StoredImage) -> list[Note]:

@@ -1,6 +1,5 @@
 """One table of classes for all splits."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,8 +7,7 @@ from dataprep.converters.sources.coco.document import Document
 from dataprep.converters.sources.coco.values import Key, meaning, spelling
 from dataprep.core.errors import DataError
 from dataprep.core.model.manifest import ClassEntry
-
-_log = logging.getLogger("dataprep")
+from dataprep.core.raw.accounting import assume
 
 
 class ClassTable(NamedTuple):
@@ -40,7 +38,7 @@ def build_classes(documents: dict[str, Document], renumber: bool, label_bits: in
         raise DataError("The splits disagree about categories:", problems, "Add --renumber to join them by name.")
 
     if not renumber and not ids_can_be_labels(documents.values(), label_bits):
-        _log.warning("Some category ids cannot be labels, so all are numbered from 1. The manifest has the table.")
+        assume("labels", "Some category ids cannot be labels, so all are numbered from 1 in their order", "--renumber")
         renumber = True
     keys = sorted(merged, key=lambda key: (isinstance(key, str), key))
     table = {

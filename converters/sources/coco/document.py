@@ -4,12 +4,18 @@ Polygons are most of the file. They stay as raw JSON until a worker needs them, 
 faster and takes a fraction of the memory.
 """
 
+from collections.abc import Iterator
+from typing import TypeVar
+
 import msgspec
 
+from dataprep.converters.sources.coco.unread import keys_of, leave_unread_keys, take_rotation
+from dataprep.core.errors import DataError
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.jsonfiles import parse_json
 from dataprep.core.raw.textfiles import read_utf8
 
+Entry = TypeVar("Entry")
 NULL = msgspec.Raw(b"null")
 
 
@@ -21,7 +27,9 @@ class ImageEntry(msgspec.Struct, gc=False):
     height: object = None
 
 
-class Annotation(msgspec.Struct, gc=False):
+class Annotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """With the official files' keys alone. That it fits shows, at no cost, that no key goes unread."""
+
     id: object = None
     image_id: object = None
     category_id: object = None
@@ -52,6 +60,12 @@ class Annotation(msgspec.Struct, gc=False):
         return _has_content(self.keypoints)
 
 
+class ExtendedAnnotation(Annotation, gc=False, forbid_unknown_fields=False):
+    """`rotation` is CVAT's: degrees about the box's centre."""
+
+    rotation: float | msgspec.UnsetType = msgspec.field(default=msgspec.UNSET, name="attributes/rotation")
+
+
 def _has_content(raw: msgspec.Raw) -> bool:
     return raw != NULL and bool(bytes(raw).strip(b'[]" \t\r\n'))
 
@@ -62,12 +76,6 @@ class Category(msgspec.Struct):
     keypoints: object = None
 
 
-class _Content(msgspec.Struct):
-    images: list[ImageEntry] | None = None
-    annotations: list[Annotation] | None = None
-    categories: list[Category] | None = None
-
-
 class Document(msgspec.Struct):
     name: str
     images: list[ImageEntry]
@@ -76,5 +84,31 @@ class Document(msgspec.Struct):
 
 
 def load_document(blob: Blob, encoding: str | None) -> Document:
-    content = parse_json(read_utf8(blob, encoding), blob.name, _Content, "COCO's form")
-    return Document(blob.name, content.images or [], content.annotations or [], content.categories or [])
+    parts = parse_json(read_utf8(blob, encoding), blob.name, dict[str, msgspec.Raw], "COCO's form")
+
+    def entries(part: str, form: type[Entry]) -> list[Entry]:
+        try:
+            return msgspec.json.decode(parts.get(part, NULL), type=list[form] | None) or []  # type: ignore[valid-type]
+        except msgspec.DecodeError as error:
+            problem, _, place = str(error).partition(" - at `$")
+            raise DataError(
+                f"{blob.name} is not in COCO's form: {problem}, at $.{part}{place.rstrip('`')}.",
+                remedy="Correct it, or name the right file.",
+            ) from None
+
+    images, categories = entries("images", ImageEntry), entries("categories", Category)
+    leave_unread_keys("", [parts], ("images", "annotations", "categories"))
+    leave_unread_keys("images", keys_of(entries("images", msgspec.Raw)), ImageEntry.__struct_fields__)
+    try:
+        return Document(blob.name, images, entries("annotations", Annotation), categories)
+    except DataError:
+        extended = entries("annotations", ExtendedAnnotation)
+
+    def with_rotation_taken() -> Iterator[dict[str, msgspec.Raw]]:
+        for annotation, keys in zip(extended, keys_of(entries("annotations", msgspec.Raw)), strict=True):
+            if not _has_content(annotation.segmentation) and (degrees := take_rotation(keys)):
+                annotation.rotation = degrees  # A segmentation is turned already, and so is the box around it.
+            yield keys
+
+    leave_unread_keys("annotations", with_rotation_taken(), Annotation.__struct_fields__)
+    return Document(blob.name, images, [*extended], categories)

@@ -3,6 +3,7 @@
 import msgspec
 
 from dataprep.converters.sources.coco.document import Annotation
+from dataprep.converters.sources.coco.values import number
 from dataprep.core.model.ledger import Note
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.text import storable
@@ -34,6 +35,11 @@ class CocoItem(msgspec.Struct, gc=False):
         return (
             self.blob.size + _BYTES_PER_RECORD + (_BYTES_PER_OBJECT + _BYTES_PER_MASK * self.masks) * len(self.objects)
         )
+
+    @property
+    def declared_size(self) -> tuple[int, int]:
+        """Width and height, with 0 where there is none to go by."""
+        return max(0, round(number(self.width) or 0)), max(0, round(number(self.height) or 0))
 
     def contents(self) -> dict[str, int]:
         counts = {"images": 1, "annotations": len(self.objects), "captions": len(self.captions)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dataprep.converters.sources.coco.document import Document
 from dataprep.converters.sources.coco.objects import CleanObject
 from dataprep.converters.sources.coco.values import Key, meaning
+from dataprep.core.limits import MAX_KEYPOINTS
 from dataprep.core.model.schema import Record
 
 
@@ -37,9 +38,10 @@ def find_skeletons(documents: Iterable[Document]) -> Skeletons:
     for document in documents:
         given = [annotation.keypoints for annotation in document.annotations if annotation.has_keypoints]
         if given:
-            longest = max(longest, *((bytes(raw).count(b",") + 3) // 3 for raw in given))
+            lengths = {bytes(raw).count(b",") + 1 for raw in given}
+            longest = max([longest, *(each // 3 for each in lengths if each % 3 == 0 and each <= 3 * MAX_KEYPOINTS)])
             for category in document.categories:
                 if isinstance(category.keypoints, list) and category.keypoints:
                     names.setdefault(meaning(category.id), [str(name).encode() for name in category.keypoints])
-    count = max(map(len, names.values()), default=longest)
+    count = max([longest, *map(len, names.values())])
     return Skeletons(count, {key: points + [b""] * (count - len(points)) for key, points in names.items()})

@@ -1,6 +1,5 @@
 """Which annotation files there are, what each holds and which split it belongs to."""
 
-import logging
 import posixpath
 import re
 from collections.abc import Collection, Iterable
@@ -11,10 +10,10 @@ import msgspec
 
 from dataprep.core.errors import DataError
 from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split
+from dataprep.core.raw.accounting import assume, leave
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.textfiles import read_whole
 from dataprep.core.raw.tree import Tree
-from dataprep.core.text import abridged
 
 KNOWN_LAYOUTS = (
     "Give the dataset's top folder. "
@@ -26,7 +25,6 @@ KNOWN_LAYOUTS = (
 # These are cut from another split, and share its images.
 OVERLAPPING_SPLITS = ("minival", "valminusminival", "trainval", "test-dev")
 
-_log = logging.getLogger("dataprep")
 _SPLIT_WORDS = (*STANDARD_SPLITS, "unlabeled", "minival", "valminusminival", "trainval")
 _CONVENTIONAL = re.compile(r"(instances|captions|person_keypoints|image_info|lvis)_(.*)|_annotations\.coco")
 _UNSUPPORTED = re.compile(r"(panoptic|stuff|densepose)_")
@@ -72,11 +70,12 @@ def _subset_name(text: str) -> str:
 
 def find_annotation_files(tree: Tree) -> list[Blob]:
     names = sorted(name for name in tree if name.lower().endswith(".json"))
-    if unsupported := [name for name in names if _UNSUPPORTED.match(_stem(name))]:
-        _log.warning("Panoptic, stuff and DensePose labels are not converted: %s.", abridged(unsupported))
+    unsupported = [name for name in names if _UNSUPPORTED.match(_stem(name))]
+    leave(unsupported, "Panoptic, stuff and DensePose labels are not converted.")
     files = [tree[name] for name in names if name not in unsupported and _is_annotation_file(tree[name])]
     if any(_stem(blob.name) == "labels" for blob in files):
         # FiftyOne's zoo keeps the official files, which its own export was cut from, in raw/.
+        leave((blob.name for blob in files if blob.name.startswith("raw/")), "FiftyOne's export stands for them.")
         files = [blob for blob in files if not blob.name.startswith("raw/")]
     return files
 
@@ -92,6 +91,8 @@ def group_by_split(
     for given, split, blob in named:
         if only_one and not given and not split_named_by(split):
             split = "train"
+        elif not (given or only_one) and split == "train" and not any(map(split_named_by, blob.name.split("/"))):
+            assume("split", "A file that names no split is train", "--annotations SPLIT=FILE", [blob.name])
         known = splits.setdefault(split, SplitFiles()).by_kind.setdefault(_kind(blob.name), blob)
         if known is not blob:
             clashes.setdefault(split, []).append(f"{known.name} and {blob.name} both describe {split}")
@@ -140,5 +141,5 @@ def _is_annotation_file(blob: Blob) -> bool:
         msgspec.json.decode(data, type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError):
         return True  # Perhaps cut short before its images. Loading it reports that.
-    _log.warning("%s lists no images, so it is not used.", blob.name)
+    leave([blob.name], "It lists no images.")
     return False

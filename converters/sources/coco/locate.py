@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from dataprep.converters.sources.coco.layout import owner_of_folder
 from dataprep.core.errors import BadItemError, DataError
+from dataprep.core.raw.accounting import assume
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.text import abridged
 
@@ -83,6 +84,11 @@ class Locator:
         self._home = self._choose_home(json)
         at_home = self._names_in.get(self._home, set())
         self._rivals = {base for base, held in self._names_in.items() if base != self._home and held & at_home}
+        if others := sorted(f"{base or '.'}/" for base in self._rivals if self._owner(base) in (None, split)):
+            about = f"{self._home or '.'}/ for {split}, and not {abridged(others, 2)}"
+            assume(
+                "images", "Of the folders that hold files of the listed names, the images are in", "--images", [about]
+            )
 
     def locate(self, file_name: str) -> tuple[Blob, bool]:
         """The file, and whether the name fitted it as written."""

@@ -2,24 +2,29 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
+from dataprep.converters.sources.coco.boxes import Box, around_keypoints, around_turned, clipped, given_box
 from dataprep.converters.sources.coco.document import Annotation
-from dataprep.converters.sources.coco.segmentation import BadSegmentationError, Mask, rasterise
+from dataprep.converters.sources.coco.segmentation import BadSegmentationError, Mask, empty_rle, rasterise
 from dataprep.converters.sources.coco.values import Key, flag, is_absent, meaning, number, numbers
-from dataprep.core.errors import BadItemError
+from dataprep.core.limits import MAX_KEYPOINTS
 from dataprep.core.model.ledger import Note
+from dataprep.kinds.detection_judge import OUTSIDE
 
-_PLAIN_BOX = msgspec.json.Decoder(tuple[float, float, float, float])
 _FLOAT32_MAX = 3.4e38
 _ROUNDING = 1e-6  # x + w can pass the edge by a float's last digit. That is no repair worth naming.
-_DROPPED = "box-dropped"
+_FAR_OUTSIDE = 2  # Pixels. Many tools pass the edge by one.
+_DROPPED, _PLACEHOLDER = "box-dropped", "placeholder-dropped"
 _DETAILS = {
     _DROPPED: "box of no area or wholly outside the image",
+    _PLACEHOLDER: "neither a bbox nor a shape",
     "box-clipped": "box clipped to the image",
     "box-computed": "no bbox; taken from the segmentation",
+    "box-rebuilt": "unusable bbox; taken from the segmentation or the keypoints",
+    "box-rotated": "the upright box around the rotated one",
     "area-computed": "no area; taken from the mask or the box",
     "iscrowd-defaulted": "no iscrowd; taken as 0",
     "no-segmentation": "no segmentation; the mask is empty",
@@ -33,7 +38,7 @@ class CleanObject(NamedTuple):
     """`box` is xmin, ymin, xmax, ymax in pixels. `keypoints` is x, y, visibility, repeated."""
 
     category: Key | None
-    box: tuple[float, float, float, float]
+    box: Box
     area: float
     crowd: int
     mask: Mask | None
@@ -41,23 +46,23 @@ class CleanObject(NamedTuple):
 
 
 class ObjectCleaner:
+    """A part that makes no sense costs only itself, and an object goes only if it has no box or no meaning."""
+
     def __init__(self, height: int, width: int, masks: bool, keypoint_count: int) -> None:
         self._height, self._width = height, width
         self._masks, self._keypoint_count = masks, keypoint_count
         self._touched: dict[str, list[object]] = {}
+        self._faults: list[Note] = []
+        self.observed = Counter[str]()
 
     def clean(self, annotations: list[Annotation]) -> list[CleanObject]:
-        objects, problems = [], []
+        objects = []
         for annotation in annotations:
             try:
                 if (cleaned := self._clean(annotation)) is not None:
                     objects.append(cleaned)
-            except BadSegmentationError as error:
-                problems.append(f"the segmentation of annotation {annotation.id} {error}")
-            except (ValueError, RecursionError) as error:
-                problems.append(f"annotation {annotation.id}: {error}")
-        if problems:
-            raise BadItemError("bad-annotation", "; ".join(problems))
+            except ValueError as error:
+                self._fault(annotation, error, "the whole object")
         ids = [meaning(annotation.id) for annotation in annotations]
         uses = Counter(ids) if len(set(ids)) < len(ids) else {}
         if repeated := [key for key, count in uses.items() if count > 1 and key is not None]:
@@ -66,11 +71,11 @@ class ObjectCleaner:
 
     @property
     def repairs(self) -> list[Note]:
-        return self._notes(reason for reason in self._touched if reason != _DROPPED)
+        return self._notes(reason for reason in self._touched if reason not in (_DROPPED, _PLACEHOLDER))
 
     @property
     def skips(self) -> list[Note]:
-        return self._notes(reason for reason in self._touched if reason == _DROPPED)
+        return self._notes(reason for reason in self._touched if reason in (_DROPPED, _PLACEHOLDER)) + self._faults
 
     def _notes(self, reasons: Iterable[str]) -> list[Note]:
         notes = []
@@ -80,78 +85,81 @@ class ObjectCleaner:
         return notes
 
     def _clean(self, annotation: Annotation) -> CleanObject | None:
-        repairs: list[str] = []
-        bbox = _decode_box(annotation.bbox)
-        has_box = type(bbox) is tuple or not is_absent(bbox)
-        mask = None
-        if self._masks or not has_box or is_absent(annotation.area):
-            mask = rasterise(annotation.segmentation, self._height, self._width)
-            if self._masks and mask.repair:
-                repairs.append(mask.repair)
-        if has_box and annotation.bbox_mode is not None:
-            bbox = _from_detectron(list(bbox) if type(bbox) is tuple else bbox, annotation.bbox_mode)
-        if mask and not has_box:
-            if mask.repair == "no-segmentation":
-                raise ValueError("it has neither a bbox nor a segmentation")
-            bbox = mask.box()
-            repairs.append("box-computed")
-        box = self._clipped(bbox, repairs)
-        if box is None:
-            self._note([_DROPPED], annotation)
-            return None
-        area = number(annotation.area)
-        if mask and is_absent(annotation.area):
-            area = mask.area() or (box[2] - box[0]) * (box[3] - box[1])
-            repairs.append("area-computed")
-        if area is None or abs(area) > _FLOAT32_MAX:
-            raise ValueError(f"area {annotation.area!r} is not a usable number")
-        crowd = flag(annotation.iscrowd)
-        if is_absent(annotation.iscrowd):
-            repairs.append("iscrowd-defaulted")
-        elif crowd is None:
+        if (crowd := flag(annotation.iscrowd)) is None and not is_absent(annotation.iscrowd):
             raise ValueError(f"iscrowd {annotation.iscrowd!r} is neither 0 nor 1")
-        self._note(repairs, annotation)
-        return CleanObject(meaning(annotation.category_id), box, area, crowd or 0, mask, self._keypoints(annotation))
+        repairs: list[str] = []
+        try:
+            bbox, unreadable = given_box(annotation), None
+        except ValueError as error:
+            bbox, unreadable = None, error
+        if bbox and min(bbox[2:]) > 0 and (degrees := getattr(annotation, "rotation", None)):
+            bbox = around_turned(bbox, degrees)
+            repairs.append("box-rotated")
+        box, area = self._clipped(bbox, repairs), number(annotation.area)
+        area = area if area is not None and abs(area) <= _FLOAT32_MAX else None
+        mask = self._mask(annotation) if self._masks or box is None or area is None else None
+        if self._masks and mask and mask.repair:
+            repairs.insert(0, mask.repair)
+        keypoints = self._keypoints(annotation)
 
-    def _clipped(self, bbox: object, repairs: list[str]) -> tuple[float, float, float, float] | None:
-        values = bbox if type(bbox) is tuple else numbers(bbox)
-        if values is None or len(values) != 4:
-            raise ValueError(f"bbox {bbox!r} is not four numbers")
-        x, y, w, h = values
-        box = (max(0.0, x), max(0.0, y), min(x + w, self._width), min(y + h, self._height))
-        if box[2] <= box[0] or box[3] <= box[1]:
+        if box is None and mask:
+            has_shape = mask.repair != "no-segmentation" or any(keypoints[2::3])
+            box = self._clipped(mask.box(), repairs) or self._clipped(around_keypoints(keypoints), repairs)
+            if box is None and unreadable:
+                raise unreadable
+            if box is None:
+                self._note([_DROPPED if bbox or has_shape else _PLACEHOLDER], annotation)
+                return None
+            repairs.append("box-rebuilt" if bbox or unreadable or not mask.area() else "box-computed")
+            area = area or None  # A tool that writes a box of zeros writes an area of zero too.
+        assert box
+        if area is None:
+            if number(annotation.area) != 0 and not is_absent(annotation.area):
+                self._fault(annotation, f"area {annotation.area!r:.80} is not a usable number", "the given area")
+            area = (mask.area() if mask else 0) or (box[2] - box[0]) * (box[3] - box[1])
+            repairs.append("area-computed")
+        if crowd is None:
+            repairs.append("iscrowd-defaulted")
+        self._note(repairs, annotation)
+        return CleanObject(meaning(annotation.category_id), box, area, crowd or 0, mask, keypoints)
+
+    def _clipped(self, bbox: Box | None, repairs: list[str]) -> Box | None:
+        if bbox is None:
             return None
-        if max(-x, -y, x + w - self._width, y + h - self._height) > _ROUNDING:
+        x, y, w, h = bbox
+        box, outside = clipped(bbox, self._width, self._height), max(-x, -y, x + w - self._width, y + h - self._height)
+        if outside > _FAR_OUTSIDE:
+            self.observed[OUTSIDE] += 1
+        if box and outside > _ROUNDING:
             repairs.append("box-clipped")
         return box
+
+    def _mask(self, annotation: Annotation) -> Mask:
+        try:
+            return rasterise(annotation.segmentation, self._height, self._width)
+        except (BadSegmentationError, ValueError) as error:
+            self._fault(annotation, f"its segmentation {error}", "its mask")
+            return Mask(empty_rle(self._height, self._width))
 
     def _keypoints(self, annotation: Annotation) -> list[float]:
         if not annotation.has_keypoints:
             return []
-        values = numbers(msgspec.json.decode(annotation.keypoints))
-        if values is None or len(values) % 3 or len(values) > 3 * self._keypoint_count or max(map(abs, values)) > 1e9:
-            raise ValueError(f"keypoints are not up to {self._keypoint_count} triples of x, y and visibility")
-        if not set(values[2::3]) <= {0, 1, 2, 3}:
-            raise ValueError("every third number of its keypoints must be a visibility, 0 to 3")
-        return values
+        try:
+            values = numbers(msgspec.json.decode(annotation.keypoints))
+        except msgspec.ValidationError:
+            values = None
+        if not values or len(values) % 3 or len(values) > 3 * self._keypoint_count or max(map(abs, values)) > 1e9:
+            problem = f"its keypoints are not up to {MAX_KEYPOINTS:,} triples of x, y and visibility"
+        elif not set(values[2::3]) <= {0, 1, 2, 3}:
+            problem = "every third number of its keypoints must be a visibility, 0 to 3"
+        else:
+            return values
+        self._fault(annotation, problem, "its keypoints")
+        return []
+
+    def _fault(self, annotation: Annotation, problem: object, cost: str) -> None:
+        self._faults.append(Note("bad-annotation", f"annotation {annotation.id}: {problem}; a skip costs {cost}"))
 
     def _note(self, reasons: list[str], annotation: Annotation) -> None:
         for reason in reasons:
             self._touched.setdefault(reason, []).append(meaning(annotation.id))
-
-
-def _decode_box(raw: msgspec.Raw) -> Any:
-    """A tuple if it is four plain numbers, which need no further check."""
-    try:
-        return _PLAIN_BOX.decode(raw)
-    except msgspec.ValidationError:
-        return msgspec.json.decode(raw)
-
-
-def _from_detectron(bbox: object, mode: object) -> object:
-    """Detectron2 says how a box is written: 0 is two corners, and 1 is as COCO has it."""
-    if meaning(mode) == 0 and (values := numbers(bbox)) and len(values) == 4:
-        return [values[0], values[1], values[2] - values[0], values[3] - values[1]]
-    if meaning(mode) not in (0, 1):
-        raise ValueError(f"bbox_mode {mode!r} is neither 0 (corners) nor 1 (corner and size)")
-    return bbox

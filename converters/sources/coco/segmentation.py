@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, NamedTuple, cast
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
+import numpy as np
 from pycocotools import mask as coco_mask
 
 from dataprep.converters.sources.coco.runs import decode_counts
 from dataprep.converters.sources.coco.values import is_absent, meaning, numbers
+from dataprep.core.limits import MAX_OUTLINE_PIXELS
 
-_FARTHEST = 1e6  # pycocotools allocates for every step along an outline.
-_Polygon = Annotated[list[Annotated[float, msgspec.Meta(ge=-_FARTHEST, le=_FARTHEST)]], msgspec.Meta(min_length=6)]
-_PLAIN_POLYGONS = msgspec.json.Decoder(list[_Polygon])
+_FARTHEST = 1e6  # pycocotools counts in 32 bits.
+_PLAIN_POLYGONS = msgspec.json.Decoder(list[Annotated[list[float], msgspec.Meta(min_length=6)]])
 _COUNTS_TEXT = re.compile(r"([P-o]{0,6}[0-O])+")
 
 
@@ -29,20 +30,21 @@ class Mask(NamedTuple):
     def area(self) -> float:
         return float(coco_mask.area(self.rle))
 
-    def box(self) -> list[float]:
-        return [float(value) for value in coco_mask.toBbox(self.rle)]
+    def box(self) -> tuple[float, float, float, float]:
+        x, y, width, height = coco_mask.toBbox(self.rle).tolist()
+        return x, y, width, height
 
 
 def rasterise(raw: msgspec.Raw, height: int, width: int) -> Mask:
     try:
         polygons = _PLAIN_POLYGONS.decode(raw)
         if polygons and not any(len(polygon) % 2 for polygon in polygons):
-            return Mask(_unite(coco_mask.frPyObjects(cast(Any, polygons), height, width)))
+            return Mask(_unite(_fill(polygons, height, width)))
     except msgspec.ValidationError:
         pass
     segmentation = msgspec.json.decode(raw)
     if is_absent(segmentation.get("counts", segmentation) if isinstance(segmentation, dict) else segmentation):
-        return Mask(_empty(height, width), "no-segmentation")
+        return Mask(empty_rle(height, width), "no-segmentation")
     if isinstance(segmentation, dict):
         return Mask(_from_runs(segmentation, height, width))
     if not isinstance(segmentation, list):
@@ -53,7 +55,7 @@ def rasterise(raw: msgspec.Raw, height: int, width: int) -> Mask:
     polygons = list(_polygons_in(segmentation))
     usable = [polygon[: len(polygon) & ~1] for polygon in polygons if len(polygon) >= 6]
     if not usable:
-        return Mask(_empty(height, width), "polygon-unusable")
+        return Mask(empty_rle(height, width), "polygon-unusable")
     as_given = [numbers(part) for part in segmentation] == usable
     return Mask(_unite(_fill(usable, height, width)), None if as_given else "polygon-mended")
 
@@ -72,16 +74,26 @@ def _polygons_in(nested: list[Any]) -> Iterator[list[float]]:
 
 
 def _fill(polygons: list[list[Any]], height: int, width: int) -> list[Any]:
-    if any(max(polygon) > _FARTHEST or min(polygon) < -_FARTHEST for polygon in polygons):
+    low, high = min(map(min, polygons)), max(map(max, polygons))
+    if max(-low, high) > _FARTHEST:
         raise BadSegmentationError(f"has a point more than {_FARTHEST:,.0f} pixels away")
+    could_be_long = sum(map(len, polygons)) * (high - low + 1) > MAX_OUTLINE_PIXELS
+    if could_be_long and sum(map(_outline, polygons)) > MAX_OUTLINE_PIXELS:
+        raise BadSegmentationError(f"has an outline over the limit of {MAX_OUTLINE_PIXELS:,} pixels")
     return list(coco_mask.frPyObjects(polygons, height, width))
+
+
+def _outline(polygon: list[float]) -> float:
+    """The steps that pycocotools takes along it."""
+    points = np.reshape(polygon, (-1, 2))
+    return float(np.abs(points - np.roll(points, 1, 0)).max(1).clip(1).sum())
 
 
 def _unite(rles: list[Any]) -> Any:
     return rles[0] if len(rles) == 1 else coco_mask.merge(rles)
 
 
-def _empty(height: int, width: int) -> Any:
+def empty_rle(height: int, width: int) -> Any:
     return _from_runs({"counts": [height * width]}, height, width)
 
 

@@ -1,10 +1,9 @@
 """COCO as a Source."""
 
-import logging
 import posixpath
 import re
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, cast
 
 from dataprep.converters.pipeline.source import (
     Encoding,
@@ -32,16 +31,17 @@ from dataprep.converters.sources.coco.layout import (
     refuse_clashes,
 )
 from dataprep.converters.sources.coco.locate import FileIndex, Locator
-from dataprep.core.errors import DataError, UsageError
+from dataprep.converters.sources.exif import labels_are_upright
+from dataprep.core.errors import DataError, UnknownLayoutError, UsageError
 from dataprep.core.imaging.images import ImagePolicy
 from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.raw.accounting import NOT_CHOSEN, Accountant, accounting, assume, leave
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.given import Paths, annotation_file, image_files, with_splits
 from dataprep.core.raw.tree import Tree
 from dataprep.core.text import abridged, counted, storable
 from dataprep.kinds import detection
 
-_log = logging.getLogger("dataprep")
 _TEST_FOLDER = re.compile(r"(images/)?test(\d{4})?", re.IGNORECASE)
 
 _Documents = dict[str, Document]  # One split's, by kind. The main one comes first.
@@ -85,8 +85,9 @@ class CocoSource(Source):
             splits.append(SplitListing(name, schema, builder, items, dict(+joiner.found), joiner.rejected, details))
         if not self.images:
             _check_borrowed_images(splits, all_splits)
-        if not request.splits and not self.annotations:
-            _warn_of_unlisted(tree, splits)
+        _leave_unlisted(tree, splits, chosen=bool(request.splits or self.annotations or self.images))
+        if self.exif == "auto":
+            _settle_exif(splits, request)
         return Listing(classes.classes, splits)
 
     def _load(self, request: Request, tree: Tree) -> tuple[dict[str, _Documents], dict[str, Document], list[str]]:
@@ -94,10 +95,16 @@ class CocoSource(Source):
         given = [(split, annotation_file(path, request.raw, tree)) for split, path in with_splits(self.annotations)]
         files, clashes = group_by_split(given or [(None, blob) for blob in find_annotation_files(tree)])
         if not files:
-            raise DataError(f"Found no COCO annotation file in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS)
+            raise UnknownLayoutError(
+                f"Found no COCO annotation file in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS
+            )
         bare_test = None if given or any(name.startswith("test") for name in files) else _bare_test_set(tree)
         chosen = request.choose([*files, *(["test"] if bare_test else [])])
         refuse_clashes(clashes, chosen)
+        others = (blob.name for name in files.keys() - chosen for blob in files[name].by_kind.values())
+        leave(others, NOT_CHOSEN, asked=True)
+        if given:
+            leave((name for name in tree if name.lower().endswith(".json")), "--annotations names others.", asked=True)
 
         wanted = [blob for name in chosen if name in files for blob in files[name].by_kind.values()]
         request.progress.start("Reading annotations", sum(blob.size for blob in wanted), "bytes")
@@ -111,7 +118,8 @@ class CocoSource(Source):
         if self.renumber or not ids_can_be_labels(mains.values(), _label_bits(request)):
             # The numbers must not depend on which splits are converted this time.
             for name in sorted(files.keys() - mains.keys()):
-                mains[name] = load_document(files[name].by_kind[files[name].main_kind], self.encoding)
+                with accounting(Accountant()):  # Only its categories are used.
+                    mains[name] = load_document(files[name].by_kind[files[name].main_kind], self.encoding)
         return documents, mains, list(files)
 
     def _file_indexes(self, request: Request, tree: Tree, splits: list[str]) -> dict[str, FileIndex]:
@@ -162,7 +170,7 @@ def _join(documents: _Documents, classes: ClassTable, split: str, masks: bool) -
         elif any(annotation.has_shape for annotation in document.annotations):
             raise DataError(f"{main.name} and {document.name} both hold objects.", remedy="Choose with --annotations.")
         elif document.annotations:
-            _log.warning("The whole-image labels of %s are not converted.", document.name)
+            leave([document.name], "Whole-image labels are not converted.", "label sets")
     return joiner
 
 
@@ -195,17 +203,27 @@ def _check_borrowed_images(splits: list[SplitListing], all_splits: list[str]) ->
                 f"{name} has no image folder of its own, and its file names fit images of {owner}: {abridged(shared)}.",
                 remedy=f"Add the images of {name}. If these really are they, say so with --images.",
             )
-        _log.warning("The images of %s are taken from %s. If that is wrong, give --images.", name, min(folders))
+        assume("images", f"The images of {name} are those in {min(folders)}/", "--images")
 
 
-def _warn_of_unlisted(tree: Tree, splits: list[SplitListing]) -> None:
+def _leave_unlisted(tree: Tree, splits: list[SplitListing], chosen: bool) -> None:
+    """Where options have `chosen` what to convert, a folder with no listed image is likely to be another split's."""
     used = {item.source for split in splits for item in split.items}
-    if unlisted := sorted(name for name in tree if name not in used and is_image_name(name)):
-        _log.warning(
-            "Not converted, since no annotation file lists them: %s (%s).",
-            counted(len(unlisted), "images"),
-            abridged(unlisted, 3),
-        )
+    unlisted = [name for name in tree if name not in used and is_image_name(name)]
+    if chosen:
+        folders = set(map(posixpath.dirname, used))
+        elsewhere = (name for name in unlisted if posixpath.dirname(name) not in folders)
+        leave(elsewhere, "The chosen annotation files list no image there.", asked=True)
+    leave(unlisted, "No annotation file lists these images.")
+
+
+def _settle_exif(splits: list[SplitListing], request: Request) -> None:
+    items = [item for split in splits for item in cast(list[CocoItem], split.items)]
+    if labels_are_upright(request, [item.blob for item in items], lambda position: items[position].declared_size):
+        for split in splits:
+            builder = cast(CocoBuilder, split.builder)
+            split.builder = replace(builder, policy=replace(builder.policy, apply_exif=True))
+            split.details["exif"] = "apply"
 
 
 SOURCE = CocoSource

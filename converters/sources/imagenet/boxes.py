@@ -6,6 +6,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from dataprep.converters.sources.imagenet.layout import split_of_path
+from dataprep.converters.sources.imagenet.tables import WNID
 from dataprep.core.errors import BadItemError
 from dataprep.core.model.ledger import Note
 from dataprep.core.raw.blobs import Blob
@@ -40,25 +41,26 @@ class BoxFiles:
 
 
 class Annotation(NamedTuple):
-    """`size` is the XML's own width and height, which can differ from the image's."""
+    """`size` is the XML's own width and height, which can differ from the image's.
+
+    Each object has its name, and its box or what is wrong with it.
+    """
 
     size: tuple[int, int]
-    objects: list[tuple[str, Box]]
+    objects: list[tuple[str, Box | str]]
 
 
 def parse_annotation(data: bytes, name: str) -> Annotation:
     try:
         root = ElementTree.fromstring(data.lstrip(b" \t\r\n"))
         width, height = (round(_number(root, f".//{side}")) for side in ("width", "height"))
-        objects = []
-        for element in root.iter("object"):
-            holder = box if (box := element.find("bndbox")) is not None else element
-            xmin, ymin, xmax, ymax = (_number(holder, tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
-            objects.append((element.findtext("name", "").strip(), (xmin, ymin, xmax, ymax)))
+        objects = [(element.findtext("name", "").strip(), _box(element)) for element in root.iter("object")]
         if objects and min(width, height) <= 0:
             raise ValueError(f"its size is {width} x {height}")
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise BadItemError("bad-annotation", f"its boxes in {name} cannot be read: {error}") from None
+        raise BadItemError(
+            "bad-annotation", f"its boxes in {name} cannot be read: {error}; a skip costs only them"
+        ) from None
     return Annotation((width, height), objects)
 
 
@@ -68,10 +70,15 @@ def clean_boxes(
     """The boxes of the image's class as fractions, then the repairs, then the skips."""
     boxes, repairs, skips = [], [], []
     width, height = annotation.size
-    for number, (name, (x0, y0, x1, y1)) in enumerate(annotation.objects):
+    own_is_named = any(is_named(name, synset) for name, _ in annotation.objects)
+    for number, (name, box) in enumerate(annotation.objects):
+        if isinstance(box, str):
+            skips.append(Note("bad-annotation", f"object {number} of its XML: {box}; a skip costs that box"))
+            continue
+        x0, y0, x1, y1 = box
         left, right = (min(max(0.0, x / width), 1.0) for x in sorted((x0, x1)))
         top, bottom = (min(max(0.0, y / height), 1.0) for y in sorted((y0, y1)))
-        if name != synset and name in classes:
+        if name != synset and (name in classes or (own_is_named and not is_named(name, synset))):
             skips.append(Note("box-of-other-class", f"object {number} is a {name}"))
         elif left == right or top == bottom:
             skips.append(Note("box-dropped", f"object {number} has no area inside the image"))
@@ -84,6 +91,11 @@ def clean_boxes(
     return boxes, repairs, skips
 
 
+def is_named(name: str, synset: str) -> bool:
+    """Whether an object's name can stand for its image's class. The official files also spell a synset in words."""
+    return name.casefold() in ("", synset.casefold()) or bool(WNID.fullmatch(synset))
+
+
 def turn_box(box: Box, orientation: int) -> Box:
     """Follow the pixels through an EXIF orientation."""
     left, top, right, bottom = box
@@ -94,6 +106,15 @@ def turn_box(box: Box, orientation: int) -> Box:
     if orientation in (3, 4, 7, 8):
         top, bottom = 1 - bottom, 1 - top
     return left, top, right, bottom
+
+
+def _box(element: ElementTree.Element) -> Box | str:
+    holder = box if (box := element.find("bndbox")) is not None else element
+    try:
+        xmin, ymin, xmax, ymax = (_number(holder, tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
+    except ValueError as error:
+        return str(error)
+    return xmin, ymin, xmax, ymax
 
 
 def _number(element: ElementTree.Element, path: str) -> float:

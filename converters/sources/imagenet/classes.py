@@ -1,7 +1,7 @@
 """The class table: which classes there are, their names, and the devkit's own ids."""
 
 import io
-import logging
+import re
 from collections.abc import Collection
 from functools import cached_property
 
@@ -9,14 +9,15 @@ from dataprep.converters.sources.imagenet.tables import WNID, files_named, read_
 from dataprep.core.errors import DataError
 from dataprep.core.extras import import_extra
 from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.raw.accounting import leave, warn
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.textfiles import PADDING, read_whole, split_cells
 from dataprep.core.raw.tree import Tree
 from dataprep.core.text import abridged
 
 OFFICIAL_CLASSES = 1000
-_log = logging.getLogger("dataprep")
 _CLASS_LISTS = r"LOC_synset_mapping|synset_words|imagenet_lsvrc_2015_synsets|synsets|wnids"
+_HEADING = re.compile(r"(?i)^(ids?|names?|labels?|folders?)$|\b(class(es)?|categor(y|ies)|synsets?|wnids?)\b|^sep=")
 _NAMES_ONLY = r"imagenet_metadata|words"  # These name far more synsets than any one dataset has.
 
 
@@ -59,14 +60,15 @@ class ClassTables:
                 remedy="Correct the list or the data. Without a list, classes are numbered in sorted order.",
             )
         if not listed and 1 < len(found) != OFFICIAL_CLASSES and all(map(WNID.fullmatch, found)):
-            _log.warning(
-                "With no class list, these %d synsets are numbered among themselves, and not as in ILSVRC2012. "
-                "For the official labels, give a RAW that holds LOC_synset_mapping.txt or the devkit too.",
-                len(found),
+            warn(
+                f"With no class list, these {len(found)} synsets are numbered among themselves, and not as in "
+                "ILSVRC2012. "
+                "For the official labels, give a RAW that holds LOC_synset_mapping.txt or the devkit too."
             )
-        if {"images", "gt"} <= set(found) or {"images", "labels"} <= set(found):
-            _log.warning(
-                "The folders %s are taken as classes. Is this another kind of dataset?", abridged(sorted(found))
+        if self._lists and list(listed) != sorted(listed) and not all(map(WNID.fullmatch, listed)):
+            warn(
+                f"The classes are numbered in sorted order, and {source} has another. "
+                "Take the labels from the manifest."
             )
         unnamed = not any(listed.values()) and any(map(WNID.fullmatch, found))
         names = _read_names(self._names[0], self.encoding, found) if unnamed and self._names else listed
@@ -77,18 +79,37 @@ class ClassTables:
 
 
 def _read_names(blob: Blob, encoding: str | None, found: Collection[str]) -> dict[str, str]:
+    """Any synset is a class. Among other names, so is a word with no folder, unless it reads like a heading."""
+    own_words, absent = not any(map(WNID.fullmatch, found)), list[str]()
+    has_spaces = any(" " in name for name in found)
+
     def parse(cells: list[str]) -> tuple[str, str] | None:
         if cells[0] not in found:  # A spreadsheet quotes a whole line, or a list of names.
             cells = [*split_cells(cells[0]), *cells[1:]] or cells
         first, *rest = [cells[0]] if cells[0] in found else cells[0].split(maxsplit=1)
         if not (WNID.fullmatch(first := first.strip('"')) or first in found):
-            return None
+            if not own_words or _HEADING.search(cells[0]):
+                return None
+            absent.append(cells[0])
+            if rest and not has_spaces:
+                return first, ", ".join([*rest, *cells[1:]])
+            return cells[0], ", ".join(cells[1:])
         names = ", ".join(
             name for cell in (*rest, *cells[1:]) for part in cell.split(",") if (name := part.strip(PADDING))
         )
         return first if first in found else first.lower(), names
 
-    return dict(read_rows(blob, encoding, parse, "a synset such as n01440764, then its names,"))
+    rows = read_rows(blob, encoding, parse, "a synset such as n01440764, then its names,")
+    if not any(names for name, names in rows if name in found):  # So a line of several words is no class with names.
+        while rows and rows[0][0] not in found and rows[0][1] and absent:
+            leave([f"{blob.name}: {absent.pop(0)!r}"], "Taken for a title.", "lines")
+            del rows[0]
+    if absent:
+        warn(
+            f"{blob.name} lists classes that have no images, and they get labels too: "
+            f"{abridged(map(repr, absent), 3)}. Remove any line that is no class."
+        )
+    return dict(rows)
 
 
 def _devkit_row(cells: list[str]) -> tuple[int, tuple[str, str]] | None:

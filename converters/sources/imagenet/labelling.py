@@ -9,6 +9,7 @@ from dataprep.converters.sources.imagenet.layout import Folder
 from dataprep.converters.sources.imagenet.validation import read_labels, stem_of
 from dataprep.core.errors import DataError
 from dataprep.core.model.ledger import LedgerEntry, Note, skipped_entry
+from dataprep.core.raw.accounting import use
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.textfiles import read_whole
 from dataprep.core.raw.tree import Tree
@@ -30,6 +31,7 @@ class Labelled:
         known = self.images.setdefault(synset, {}).setdefault(file_name, blob)
         if known is not blob:  # In an archive, and unpacked too.
             self.found -= 1
+            use((known.name, blob.name))
             two_archives = Blob not in (type(known), type(blob))  # Neither was unpacked from the other.
             if known.size != blob.size or (two_archives and read_whole(known) != read_whole(blob)):
                 self.clashes.append(f"{known.name} and {blob.name}")

@@ -1,6 +1,5 @@
 """Which split and class each image belongs to, judged by the folders and archives around it."""
 
-import logging
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -8,9 +7,10 @@ from typing import NamedTuple
 from dataprep.core.errors import DataError
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split, split_in_name
+from dataprep.core.raw.accounting import accountant, assume, leave
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.tree import Tree
-from dataprep.core.text import abridged, counted
+from dataprep.core.text import abridged
 
 KNOWN_LAYOUTS = (
     "Give the dataset's top folder. "
@@ -19,7 +19,6 @@ KNOWN_LAYOUTS = (
     "Compressed tars of images must be unpacked first."
 )
 
-_log = logging.getLogger("dataprep")
 _SPLIT_FOLDER = re.compile(r"(?:ilsvrc\d+_img_)?([a-z]+)(?:_v\d+|_t3|[-_ ]?(?:images|set|data|blurred)|\d+)?")
 _NOT_A_CLASS = ("images", "data", "all", "unknown", "unlabeled")
 _NOT_DATA = (".xml", ".txt", ".csv", ".json", ".md", ".tar", ".mat")
@@ -65,25 +64,18 @@ def find_folders(tree: Tree) -> dict[str, list[Folder]]:
             by_path[name] = []
         elif not name.lower().endswith(_NOT_DATA):
             others.append(name)
-    if unknown := sorted(name for name in others if "/" in name and name.rpartition("/")[0] in by_path):
-        _log.warning(
-            "Not converted, as their names are not images': %s (%s).",
-            counted(len(unknown), "files"),
-            abridged(unknown, 3),
-        )
-
+    leave((name for name in others if "/" in name and name.rpartition("/")[0] in by_path), "Not named as images are.")
     paths = {path: path.split("/") if path else [] for path in sorted(by_path)}
     placed = {path: place for path, folders in paths.items() if (place := split_of_path(folders))}
     if _are_class_folders_only(paths, placed):
+        if placed:
+            assume(
+                "classes", "Beside other class folders, these are classes and no splits", "folders SPLIT/CLASS", placed
+            )
         depth = _shared_depth(paths.values())
         return {"train": [_folder(paths[path][depth:], by_path[path]) for path in paths]} if paths else {}
 
-    if outside := [blob.name for path in paths if path not in placed for blob in by_path[path]]:
-        _log.warning(
-            "Not converted, as they are in no split's folder: %s (%s).",
-            counted(len(outside), "images"),
-            abridged(sorted(outside), 3),
-        )
+    leave((blob.name for path in paths if path not in placed for blob in by_path[path]), "In no split's folder.")
     splits = {}
     for split in {split for split, _ in placed.values()}:
         roots: dict[str, dict[str, list[str]]] = {}
@@ -98,6 +90,23 @@ def find_folders(tree: Tree) -> dict[str, list[Folder]]:
             for path, folders in below.items()
         ]
     return splits
+
+
+def folders_without_images(folders: Iterable[Folder]) -> list[str]:
+    """Those that lie beside class folders."""
+    homes = {
+        folder.blobs[0].name.rpartition("/")[0].removesuffix(f"/{folder.inside[:-1]}" if folder.inside else "")
+        for folder in folders
+        if folder.group and folder.blobs
+    }
+    parents = {home.rpartition("/")[0] for home in homes}
+    taken = {
+        "/".join(parts[:depth]) for parts in (home.split("/") for home in homes) for depth in range(len(parts) + 1)
+    }
+    beside = {name for name in accountant().folders - taken if name.rpartition("/")[0] in parents}
+    return sorted(
+        beside - {name.rpartition("/")[0] for name in accountant().files if beside and name.endswith(_NOT_DATA)}
+    )
 
 
 def _are_class_folders_only(paths: dict[str, list[str]], placed: dict[str, tuple[str, int]]) -> bool:

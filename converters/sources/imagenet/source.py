@@ -1,12 +1,12 @@
 """ImageNet as a Source."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
+from dataprep.converters.pipeline.hints import other_command
 from dataprep.converters.pipeline.source import (
     Encoding,
     Exif,
@@ -17,24 +17,45 @@ from dataprep.converters.pipeline.source import (
     SplitListing,
     encoding_option,
 )
+from dataprep.converters.sources.exif import labels_are_upright
 from dataprep.converters.sources.imagenet.boxes import BoxFiles
-from dataprep.converters.sources.imagenet.builder import UNLABELLED, ArrayBuilder, EncodedBuilder, ImageNetItem
+from dataprep.converters.sources.imagenet.builder import (
+    UNLABELLED,
+    ArrayBuilder,
+    EncodedBuilder,
+    ImageNetItem,
+    declared_size,
+)
 from dataprep.converters.sources.imagenet.classes import OFFICIAL_CLASSES, ClassTables
 from dataprep.converters.sources.imagenet.labelling import Labelled, label_split
-from dataprep.converters.sources.imagenet.layout import KNOWN_LAYOUTS, Folder, find_folders, split_of_path
+from dataprep.converters.sources.imagenet.layout import (
+    KNOWN_LAYOUTS,
+    Folder,
+    find_folders,
+    folders_without_images,
+    split_of_path,
+)
 from dataprep.converters.sources.imagenet.tables import WNID
 from dataprep.converters.sources.imagenet.validation import OFFICIAL_COUNT, stem_of
-from dataprep.core.errors import DataError, UsageError, require_whole
+from dataprep.core.errors import DataError, UnknownLayoutError, UsageError, require_whole
 from dataprep.core.imaging.images import ImagePolicy
+from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.splits import match_split, split_order
+from dataprep.core.raw.accounting import leave, use, warn
 from dataprep.core.raw.tars import mount_tars, unpack_small_files
 from dataprep.core.raw.tree import Tree
-from dataprep.core.text import abridged
+from dataprep.core.text import abridged, counted
 
-_log = logging.getLogger("dataprep")
 _OFFICIAL_RECORDS = {"train": 1_281_167, "validation": OFFICIAL_COUNT}
 _LABEL_ARCHIVE = re.compile(r"(?i).*(devkit|bbox|annotation)[^/]*\.(tar\.gz|tgz)")
+# The official downloads' tables, which are read only where nothing else says the same, and the devkit's own tools.
+_OFFICIAL_EXTRAS = re.compile(
+    r"(?i)devkit|(^|/)(ImageSets/CLS-LOC/\w+\.txt|meta\.mat|(LOC_\w+|map_clsloc|imagenet_metadata|words)\.(txt|csv))$"
+)
+_NO_CLASS_NAME = re.compile(
+    r"(?i)(jpeg|train|val|test)?_?(images?|imgs?|photos|pictures|data)?|gt|masks|labels|segmentation\w*"
+)
 _DEFAULT_QUALITY = 90
 _BYTES_PER_RECORD = 450
 _SHRUNK_BYTES_PER_SIDE_SQUARED = 0.3
@@ -77,11 +98,12 @@ class ImageNetSource(Source):
         tree = _list_with_archives(request)
         folders = find_folders(tree)
         if not folders:
-            raise DataError(f"Found no images in {request.raw} or its archives.", remedy=KNOWN_LAYOUTS)
+            raise UnknownLayoutError(f"Found no images in {request.raw} or its archives.", remedy=KNOWN_LAYOUTS)
         chosen = request.choose(folders)
         tables = ClassTables(tree, self.encoding)
         labelled = _label_all(folders, chosen, tree, tables)
         found = {synset for split in labelled.values() for synset in split.images if synset}
+        _check_class_folders(found, [folder for name in folders for folder in folders[name]], tree)
         classes = tables.classes(found, conventions.first_label)
 
         policy = ImagePolicy(
@@ -93,15 +115,38 @@ class ImageNetSource(Source):
             else EncodedBuilder(conventions, policy, tuple(classes))
         )
         box_files = BoxFiles(tree, classes)
+        items = {name: self._items(name, labelled[name], classes, box_files) for name in chosen}
+        boxed = [item for name in chosen for item in items[name] if item.boxes]
+        self._account_for_labels(boxed, tree)
+        # ImageNet's own boxes were drawn on the pixels as they lie.
+        may_be_upright = self.exif == "auto" and not self.size and not all(map(WNID.fullmatch, classes))
+        upright = may_be_upright and labels_are_upright(
+            request, [item.blob for item in boxed], lambda at: declared_size(boxed[at])
+        )
+        if upright:
+            builder = EncodedBuilder(conventions, replace(policy, apply_exif=True), tuple(classes), drawn_upright=True)
         splits = []
         for name in chosen:
-            split = labelled[name]
-            items = self._items(name, split, classes, box_files)
-            details = _official_counts(name, split, found)
+            split, details = (
+                labelled[name],
+                _official_counts(name, labelled[name], found) | ({"exif": "apply"} if upright else {}),
+            )
             splits.append(
-                SplitListing(name, builder.schema(), builder, items, {"images": split.found}, split.rejected, details)
+                SplitListing(
+                    name, builder.schema(), builder, items[name], {"images": split.found}, split.rejected, details
+                )
             )
         return Listing(tuple(classes.values()), splits)
+
+    def _account_for_labels(self, boxed: list[ImageNetItem], tree: Tree) -> None:
+        xmls = (item.boxes.name for item in boxed if item.boxes)
+        if self.size:
+            leave(xmls, "npy records have no boxes.", asked=True)
+        else:
+            use(xmls)
+        others = [name for name in tree if not is_image_name(name)]
+        use(filter(_OFFICIAL_EXTRAS.search, others))
+        leave((name for name in others if name.lower().endswith(".xml")), "These boxes belong to no converted image.")
 
     def _items(
         self, name: str, split: Labelled, classes: dict[str, ClassEntry], box_files: BoxFiles
@@ -135,8 +180,7 @@ def _list_with_archives(request: Request) -> Tree:
     compressed = sorted(name for name in tree if name.lower().endswith((".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")))
     for name in filter(_LABEL_ARCHIVE.fullmatch, compressed):
         tree |= {blob.name: blob for blob in unpack_small_files(tree.pop(name), (".xml", ".txt", ".mat"))}
-    if unread := [name for name in compressed if name in tree]:
-        _log.warning("Not read, as a compressed tar cannot be read in place: %s.", abridged(unread))
+    leave(compressed, "A compressed tar cannot be read in place. Unpack it.")
     return tree
 
 
@@ -152,19 +196,35 @@ def _label_all(
         except DataError as error:
             if name in chosen:
                 raise
-            _log.warning("The classes of %s are not counted. %s", name, error.message)
+            warn(f"The classes of {name} are not counted. {error.message}")
             continue
         if trained:
             _check_classes_are_trained(name, labelled[name].images.keys() - {"", *trained}, trained)
     for name in chosen:
         nested = Counter(folder.group for folder in folders[name] if folder.inside)
         if merged := sorted(str(group) for group, count in nested.items() if count > 1):
-            _log.warning(
-                "The subfolders of %s in %s are taken as one class each. Check that RAW is the right folder.",
-                abridged(merged),
-                name,
+            warn(
+                f"The subfolders of {abridged(merged)} in {name} are taken as one class each. "
+                "Check that RAW is the right folder."
             )
     return labelled
+
+
+def _check_class_folders(found: set[str], folders: list[Folder], tree: Tree) -> None:
+    if found and all(map(_NO_CLASS_NAME.fullmatch, found)):
+        problem = f"The folders {abridged(sorted(found))} would be the classes."
+        if advice := other_command("imagenet", tree, labels_only=True):
+            raise DataError(
+                f"{problem} But {advice}", remedy="For this command, sort the images into a folder per class."
+            )
+        if len(found) > 1:
+            warn(f"{problem} {other_command('imagenet', tree) or 'Is this another kind of dataset?'}")
+    if empty := folders_without_images(folders):
+        warn(
+            f"{counted(len(empty), 'class folders')} with no image: {abridged(empty, 3)}. "
+            "A class that has no image in any "
+            "split gets no label, so later labels shift. Add the images, or a synsets.txt that lists every class."
+        )
 
 
 def _check_classes_are_trained(split: str, others: set[str], trained: Collection[str]) -> None:
@@ -175,7 +235,7 @@ def _check_classes_are_trained(split: str, others: set[str], trained: Collection
             f"{split} and train spell classes differently: {abridged(misspelt)}.", remedy="Rename one of each."
         )
     if not all(map(WNID.fullmatch, others)):
-        _log.warning("%s has classes that train lacks, and they get labels too: %s.", split, abridged(sorted(others)))
+        warn(f"{split} has classes that train lacks, and they get labels too: {abridged(sorted(others))}.")
 
 
 def _official_counts(name: str, split: Labelled, found: Collection[str]) -> dict[str, object]:

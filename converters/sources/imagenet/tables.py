@@ -29,7 +29,7 @@ def read_rows(blob: Blob, encoding: str | None, parse: Callable[[list[str]], Row
     for position, (number, cells) in enumerate(lines):
         if (row := parse(cells)) is not None:
             rows.append(row)
-        elif rows or position >= _MOST_HEADER_LINES or re.match(r"(?i)n?\d+\b", cells[0]):
+        elif rows or position >= _MOST_HEADER_LINES or re.match(r"(?i)n?\d+\b", cells[0]) or WNID.search(cells[0]):
             problems.append(f"line {number:,} is {', '.join(cells)[:60]!r}")
     if problems or not rows:
         raise DataError(

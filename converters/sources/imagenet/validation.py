@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from dataprep.converters.sources.imagenet.classes import ClassTables
 from dataprep.converters.sources.imagenet.tables import WNID, files_named, read_rows, whole_number, words_of
-from dataprep.core.errors import DataError
+from dataprep.core.errors import DataError, UnknownLayoutError
 from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.raw.accounting import assume
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.tree import Tree
 from dataprep.core.text import abridged, counted, natural_key
@@ -51,7 +52,7 @@ def read_labels(tree: Tree, tables: ClassTables, stems: Sequence[str], known: Co
         if tables.has_devkit_ids or not sources:
             sources.append(_by_line(blob, _devkit_synsets(blob, tables), stems))
     if not sources:
-        raise DataError(
+        raise UnknownLayoutError(
             f"The validation images ({abridged(stems, 2)}) are not in class folders, and nothing labels them.",
             remedy="Put ILSVRC2012_devkit_t12.tar.gz, LOC_val_solution.csv or synset_labels.txt beside them, "
             "or leave them out with --split train.",
@@ -96,6 +97,9 @@ def _by_line(blob: Blob, rows: list[str], stems: Sequence[str]) -> Labels:
             f"The images are not numbered 1 to {len(rows):,}, so it is unclear which line of {blob.name} is whose.",
             remedy="Sort them into class folders, or give a LOC_val_solution.csv that names each image.",
         )
+    assume(
+        "labels", f"The lines of {blob.name} follow the images' sorted names, from {natural[0]}", "LOC_val_solution.csv"
+    )
     return Labels(blob.name, dict(zip(natural, rows, strict=True)))
 
 

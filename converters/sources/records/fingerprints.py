@@ -4,13 +4,14 @@ A pickle would name a module's function and leave out its code. Here the user's 
 global, default and closed-over value that it names. An installed package counts by the file that it was loaded from.
 """
 
+import dis
 import functools
 import os
 import pickle
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 
@@ -19,6 +20,7 @@ import cloudpickle
 from dataprep.converters.sources.records.reads import stamp_of
 from dataprep.core.hashing import Hasher
 
+Place = tuple[str, str, str]  # A module, a class in it or nothing, and a name in that.
 CACHED_FUNCTION = type(functools.cache(len))
 
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
@@ -38,9 +40,13 @@ def is_users(file: object, module: object) -> bool:
 
 
 class Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
+    """On its way it collects the `caches` of functions, and the `settings`: what it read of modules and classes."""
+
     def __init__(self) -> None:
         self._hasher = Hasher()
         super().__init__(SimpleNamespace(write=self._hasher.update), pickle.HIGHEST_PROTOCOL)
+        self.caches: list[Callable[[], None]] = []
+        self.settings: dict[Place, object] = {}
         self._seen: dict[int, tuple[int, object]] = {}
 
     def of(self, value: object) -> str:
@@ -62,17 +68,18 @@ class Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
             if id(value) in self._seen:
                 return self._seen[id(value)][0]
             self._seen[id(value)] = len(self._seen), value
-            return _definition(value)
+            return _definition(value, self.settings)
         if isinstance(value, CodeType):  # Without its line numbers, which a new comment would change.
             return value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable
         if isinstance(value, CACHED_FUNCTION):
+            self.caches.append(value.cache_clear)
             return (value.__wrapped__,)
         if hasattr(type(value), "__torch_function__") and hasattr(value, "detach"):  # Its pickle holds an address.
             return (value.detach().cpu().numpy(),)
         return b"lock" if isinstance(value, _LOCKS) else None
 
 
-def _definition(value: FunctionType | type | ModuleType) -> tuple[object, ...]:
+def _definition(value: FunctionType | type | ModuleType, settings: dict[Place, object]) -> tuple[object, ...]:
     if isinstance(value, ModuleType):  # What is used of the user's own comes with the function that uses it.
         file = vars(value).get("__file__")
         return value.__name__, None if is_users(file, value.__name__) or not file else stamp_of(file)
@@ -81,8 +88,9 @@ def _definition(value: FunctionType | type | ModuleType) -> tuple[object, ...]:
         module = sys.modules.get(value.__module__)
         if value.__module__ != "__main__" and not is_users(getattr(module, "__file__", None), value.__module__):
             return value.__module__, value.__qualname__, package
-        members = sorted(vars(value).items())
-        return value.__qualname__, value.__bases__, [each for each in members if _is_own_member(*each)]
+        members = [each for each in sorted(vars(value).items()) if _is_own_member(*each)]
+        settings |= {(value.__module__, value.__qualname__, name): member for name, member in members}
+        return value.__qualname__, value.__bases__, members
     cells = []
     for cell in value.__closure__ or ():
         with suppress(ValueError):  # It has no value yet.
@@ -93,7 +101,9 @@ def _definition(value: FunctionType | type | ModuleType) -> tuple[object, ...]:
     used = {name: value.__globals__[name] for name in names if name in value.__globals__}
     defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
     modules = [*used.values(), *cells, *defaults, *(sys.modules.get(name) for name in names)]
-    return value.__code__, defaults, cells, vars(value), used, list(_attributes(modules, names, set()))
+    attributes = dict(_attributes(modules, names, set()))
+    settings |= attributes | {(str(value.__globals__.get("__name__")), "", name): used[name] for name in used}
+    return value.__code__, defaults, cells, vars(value), used, list(attributes.items())
 
 
 def _is_own_member(name: str, member: object) -> bool:
@@ -101,17 +111,22 @@ def _is_own_member(name: str, member: object) -> bool:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        if step.opname == "LOAD_GLOBAL" and step.argval in ("eval", "exec", "globals"):
+            raise NoFingerprintError(f"{code.co_name} calls {step.argval}")
     yield from code.co_names
     for constant in code.co_consts:
         yield from _names_in(constant) if isinstance(constant, CodeType) else ()
 
 
-def _attributes(values: list[object], names: list[str], seen: set[str]) -> Iterator[tuple[str, object]]:
+def _attributes(values: list[object], names: list[str], seen: set[str]) -> Iterator[tuple[Place, object]]:
     """What the user's modules among `values` have under these names, and so on down through packages."""
     for module in values:
         if isinstance(module, ModuleType) and module.__name__ not in seen:
             members = vars(module)
             if is_users(members.get("__file__") or ("" if "__path__" in members else None), module.__name__):
                 seen.add(module.__name__)
-                yield from (found := [(name, members[name]) for name in names if name in members])
+                yield from (
+                    found := [((module.__name__, "", name), members[name]) for name in names if name in members]
+                )
                 yield from _attributes([value for _, value in found], names, seen)

@@ -14,8 +14,8 @@ from dataprep.converters.pipeline.receipts import Receipt, load_receipt
 from dataprep.converters.pipeline.source import Built, Item
 from dataprep.converters.sources.records.builder import UserBuilder, UserItem
 from dataprep.converters.sources.records.fingerprints import Fingerprinter, NoFingerprintError, is_users
+from dataprep.converters.sources.records.pickling import packed, unpacked
 from dataprep.converters.sources.records.reads import Stamps, absolute, stamp_of
-from dataprep.converters.sources.records.shipping import packed, unpacked
 from dataprep.core.errors import BadItemError
 from dataprep.core.execution.crashes import rehearse
 

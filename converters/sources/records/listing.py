@@ -1,5 +1,6 @@
 """A user's items as the listing of a conversion. A few are built here, for the schema and the size of a record."""
 
+import copy
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -60,7 +61,7 @@ def take_samples(splits: Mapping[str, list[UserItem]], build: Build, infers: boo
             failures.append((item, error))
             continue
         if count < first or not samples or any((each := values.get(key)) and each.dtype for key in untyped):
-            samples.append(Sample(item, values))
+            samples.append(Sample(item, copy.deepcopy(values)))  # build may fill one buffer again.
             untyped = untyped_keys([sample.values for sample in samples]) if infers else []
     if not samples:
         problems = [f"{item.source}: {with_item(error, item)}" for item, error in failures]

@@ -9,12 +9,11 @@ import numpy as np
 
 from dataprep.converters.sources.records.values import TEXT_TYPES, Plain
 from dataprep.core.errors import UsageError, require_whole
-from dataprep.core.model.arrays import DType
 from dataprep.core.model.schema import Field, Schema
 from dataprep.formats.base import Format
 from dataprep.formats.values import EXACT, SHAPE
 
-GivenSchema = Schema | Iterable[Field] | Mapping[str, DType | tuple[DType, Sequence[int | None]] | Field]
+GivenSchema = Schema | Iterable[Field] | Mapping[str, object]
 
 _FILE_NAME = re.compile(r"\w[\w.-]*")
 _FORMS = 'a type such as "str" or "int64", a pair such as ("float32", (None, 4)), or a Field'
@@ -60,6 +59,10 @@ def require_storable(schema: Schema, container: Format) -> None:
                     f"{container.name} cannot hold {field.name}, which is {as_code(Schema((field,)))}.",
                     remedy="It takes numbers of one shape, under keys that can be file names. Choose another format.",
                 )
+        elif field.name in ("index", "valid") and f"record/{field.name}" in schema.names:
+            raise UsageError(
+                f"Readers give {field.name} as record/{field.name}, which is a key too.", remedy="Rename one."
+            )
         elif taken := [field.name + end for end in (SHAPE, EXACT) if field.name + end in schema.names]:
             raise UsageError(f"The key {taken[0]} is needed to store {field.name}.", remedy="Rename one of them.")
 

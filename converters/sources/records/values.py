@@ -88,7 +88,11 @@ def _plain(key: str, value: Value) -> Plain:
     if array.dtype.kind == "U" and not is_list and array.ndim == 1:
         return _plain(key, array.tolist())
     if array.dtype.kind not in "biufc" or array.dtype in (np.longdouble, np.clongdouble):
-        raise _unstorable(key, f"holds {array.dtype} values; give numbers of up to 64 bits, or a flat list of text")
+        raise _unstorable(
+            key,
+            f"holds {'text among other' if array.dtype.kind in 'US' else array.dtype} values; "
+            "give numbers of up to 64 bits, or a flat list of text",
+        )
     if is_list and array.dtype.kind == "f" and (np.abs(array) >= _EXACT_IN_FLOAT64).any():
         array = _exactly(key, value, array)
     return Plain(array, array.dtype.name, array.shape, not is_list and array.ndim > 0)
