@@ -84,6 +84,11 @@ def _misfit(audit: Audit, error: DataprepError) -> Finding:
 
 def _compare_with_rerun(audit: Audit, engine: Engine, report: Report) -> None:
     with reproduction(audit.manifest, audit.raw, audit.paths, engine, audit.scanner.progress) as again:
+        now = again.plan.account  # An earlier release stated none of this.
+        report.assumed += [guess for guess in now.assumed if guess.topic not in {each.topic for each in report.assumed}]
+        report.unused += [
+            each for each in now.unused if each.unit not in {"files", *(old.unit for old in report.unused)}
+        ]
         changes = list(_changes(audit, again))
         if "resharded" in audit.manifest.options:
             report.add(changes, "Each item's own file in RAW has not changed since it was converted.")

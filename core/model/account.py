@@ -21,7 +21,7 @@ class Guess(msgspec.Struct, frozen=True):
 class Unused(msgspec.Struct, frozen=True, omit_defaults=True):
     """So many files, folders, label keys or arrays that were left out for one `reason`. `names` has the first few.
 
-    It was `asked` for if an option such as `--split` left them out.
+    It was `asked` for if an option such as `--split` left them out. `suffixes` counts files by `suffix_of`.
     """
 
     unit: str
@@ -29,6 +29,7 @@ class Unused(msgspec.Struct, frozen=True, omit_defaults=True):
     names: tuple[str, ...]
     reason: str
     asked: bool = False
+    suffixes: dict[str, int] = {}
 
     def __str__(self) -> str:
         rest = f" and {self.count - len(self.names):,} more" if self.count > len(self.names) else ""
@@ -52,6 +53,12 @@ class Account(msgspec.Struct, frozen=True):
 
     def __add__(self, other: "Account") -> "Account":
         return Account(self.assumed + other.assumed, self.unused + other.unused, self.warnings + other.warnings)
+
+
+def suffix_of(name: str) -> str:
+    """In lower case, and empty for what is only a number or a part of the name."""
+    suffix = name.rpartition(".")[2].lower()
+    return suffix if len(suffix) <= 5 and suffix.isalnum() and suffix[0].isalpha() and "." in name else ""
 
 
 def account_lines(assumed: Sequence[Guess], unused: Sequence[Unused], warnings: Sequence[str] = ()) -> Iterator[str]:

@@ -7,12 +7,13 @@ effect. What nobody reports as used, and is no known clutter, ends up as not use
 import heapq
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from dataprep.core.model.account import Account, Guess, Unused
+from dataprep.core.model.account import Account, Guess, Unused, suffix_of
 from dataprep.core.model.splits import canonical_split, split_in_name
 from dataprep.core.text import abridged, storable
 
@@ -134,7 +135,8 @@ def is_paperwork(name: str) -> bool:
 
 
 def _unused(unit: str, names: Collection[str], reason: str, asked: bool = False) -> Unused:
-    return Unused(unit, len(names), tuple(heapq.nsmallest(NAMES_SHOWN, names)), storable(reason), asked)
+    suffixes = dict(sorted(Counter(map(suffix_of, names)).items())) if unit == "files" else {}
+    return Unused(unit, len(names), tuple(heapq.nsmallest(NAMES_SHOWN, names)), storable(reason), asked, suffixes)
 
 
 def _with_parents(folders: set[str]) -> set[str]:

@@ -33,8 +33,7 @@ class FolderGuard:
                 remedy="Move it out of the raw data.",
             )
         if self._routes and not self._follow(name):
-            self._accountant.leave([f"{name}/"], "Links back to a folder above.", "folders")
-            return False
+            return False  # It leads back to a folder above, whose files are listed anyway.
         self._accountant.folders.add(name)
         return True
 

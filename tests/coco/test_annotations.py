@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
-from dataprep.converters import convert
+from dataprep.converters import convert, reshard
 from dataprep.core import DataError
 from dataprep.verifiers import verify
 from tests.support.coco import HEIGHT, PICTURES, TRIANGLE, WIDTH, Converted, document, records, write_raw
@@ -154,9 +154,54 @@ def test_boxes_are_clipped(tmp_path):
     assert (corners, result.tally.repairs) == ([[0], [0.5], [1], [1]], {"box-clipped": 1})
 
 
-@pytest.mark.parametrize("box", [[48, 0, 5, 5], [-9, -9, 9, 20], [4, 4, 0, 9], [9, 9, -3, 4]])
-def test_boxes_of_no_area_are_dropped_with_their_masks(box, clean, tmp_path):
-    result = Converted(tmp_path, changed("annotations", 0, bbox=box))
+INFINITY = float("inf")
+NO_AREA = [[48, 0, 5, 5], [-9, -9, 9, 20], [4, 4, 0, 9], [9, 9, -3, 4], [0, 0, 0, 0]]
+PLACEHOLDERS = [..., None, [], [INFINITY, INFINITY, -INFINITY, -INFINITY]]
+
+
+def boxes_of(record):
+    corners = [record[f"image/object/bbox/{key}"] for key in ("xmin", "ymin", "xmax", "ymax")]
+    return (np.transpose(corners) * [WIDTH, HEIGHT, WIDTH, HEIGHT]).round(3).tolist()
+
+
+def audited(folder):
+    return verify(folder / "out", against=folder / "raw", workers=1).findings == []
+
+
+@pytest.mark.parametrize("box", [*NO_AREA, *PLACEHOLDERS, [1, 2, 3], [1, 2, 3, float("nan")], "box"], ids=str)
+@pytest.mark.parametrize("rest", ["segmentation", "keypoints"])
+def test_the_rest_of_an_object_rebuilds_its_box(box, rest, tmp_path):
+    shape = {"segmentation": [[4, 6, 12, 6, 12, 16, 4, 16]], "keypoints": [4, 16, 2, 0, 0, 0, 12, 6, 1]}[rest]
+    content = changed("annotations", 0, bbox=box, **{"segmentation": [], rest: shape})
+    assert boxes_of(Converted(tmp_path, content, masks=rest == "keypoints").records[0])[0] == [4, 6, 12, 16]
+    assert audited(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("degrees", "box"), [(90, [14, 4, 18, 20]), (180, [8, 10, 24, 14]), (-30, [8.072, 6.268, 23.928, 17.732])]
+)
+def test_a_rotated_box_gives_the_upright_one_around_it(degrees, box, tmp_path):
+    content = changed(
+        "annotations", 0, bbox=[8, 10, 16, 4], segmentation=[], attributes={"occluded": False, "rotation": degrees}
+    )
+    result = Converted(tmp_path, content)
+    assert (boxes_of(result.records[0])[0], result.manifest.unused, audited(tmp_path)) == (box, (), True)
+
+
+def test_more_keypoints_than_names_are_all_kept(tmp_path):
+    content = changed("annotations", 2, keypoints=[24, 16, 2, 36, 16, 1, 36, 24, 2])
+    content["categories"][1]["keypoints"] = ["nose", "tail"]
+    record = Converted(tmp_path, content).records[1]
+    assert (record["image/object/keypoint/y"], record["image/object/keypoint/text"]) == (
+        [0.5, 0.5, 0.75],
+        [b"nose", b"tail", b""],
+    )
+
+
+@pytest.mark.parametrize("box", NO_AREA + PLACEHOLDERS, ids=str)
+def test_an_object_with_no_box_and_no_shape_is_dropped_alone(box, clean, tmp_path):
+    result = Converted(tmp_path, changed("annotations", 0, bbox=box, segmentation=[]))
+    assert audited(tmp_path)
     assert result.records[0]["image/object/mask"] == clean[0]["image/object/mask"][1:]
     assert result.records[0]["image/object/class/label"] == [3]
     assert (result.tally.written["annotations"], result.tally.skipped) == (2, {"annotations": 1})
@@ -257,24 +302,49 @@ def test_unclear_files_stop_even_with_skip(content, message, tmp_path):
     [
         (changed("images", 0, width=96, height=64), "say 96 x 64, but the image is 48 x 32"),
         (changed("images", 0, width=32, height=48), "say 32 x 48"),
-        (changed("annotations", 0, bbox=[1, 2, 3]), "annotation 10: bbox"),
-        (changed("annotations", 0, bbox=[1, 2, 3, float("nan")]), "annotation 10: bbox"),
-        (changed("annotations", 0, bbox=..., segmentation=...), "neither a bbox nor"),
-        (changed("annotations", 0, iscrowd="maybe"), "iscrowd"),
-        (changed("annotations", 0, area=1e300), "area"),
-        (changed("annotations", 0, segmentation=[[1, 1, 1e12, 1, 5, 5]]), "pixels away"),
-        (changed("annotations", 0, segmentation=[[1, 1, None, 1, 5, 5]]), "other than numbers"),
-        (changed("annotations", 0, segmentation={"size": [4, 4], "counts": [16]}), r"size \[4, 4\]"),
-        (changed("annotations", 0, segmentation={"size": [32, 48], "counts": [5, 9999]}), "do not add up"),
-        (changed("annotations", 0, segmentation={"size": [32, 48], "counts": "5oo"}), "do not add up"),
     ],
-    ids=range(12),
+    ids=range(2),
 )
 def test_a_bad_image_fails_by_name_or_is_skipped(content, message, clean, tmp_path):
     with pytest.raises(DataError, match=rf"val2017/a\.jpg: .*{message}"):
         Converted(tmp_path, content)
     result = Converted(tmp_path, on_error="skip")
     assert (result.records, result.tally.skipped) == (clean[1:], {"images": 1, "annotations": 2})
+
+
+ZIGZAG = [value for step in range(50) for value in (999_999, step, -999_999, step)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message", "changed_key"),
+    [
+        ({"bbox": [1, 2, 3], "segmentation": []}, "bbox", None),
+        ({"iscrowd": "maybe"}, "iscrowd", None),
+        ({"area": 1e300}, "area", "area"),
+        ({"keypoints": [1, 2, 3, 4]}, "triples", ""),
+        ({"segmentation": [[1, 1, 1e12, 1, 5, 5]]}, "pixels away", "mask"),
+        ({"segmentation": [ZIGZAG]}, "outline over the limit", "mask"),
+        ({"segmentation": [[0, 0, 47, 31] * 30_000]}, "outline over the limit", "mask"),
+        ({"segmentation": [[1, 1, None, 1, 5, 5]]}, "other than numbers", "mask"),
+        ({"segmentation": {"size": [4, 4], "counts": [16]}}, r"size \[4, 4\]", "mask"),
+        ({"segmentation": {"size": [32, 48], "counts": [5, 9999]}}, "do not add up", "mask"),
+        ({"segmentation": {"size": [32, 48], "counts": "5oo"}}, "do not add up", "mask"),
+    ],
+    ids=range(11),
+)
+def test_a_bad_part_fails_by_name_or_costs_only_itself(change, message, changed_key, clean, tmp_path):
+    with pytest.raises(DataError, match=rf"val2017/a\.jpg: annotation 10: .*{message}"):
+        Converted(tmp_path, changed("annotations", 0, **change))
+    result = Converted(tmp_path, on_error="skip")
+    differing = [key.removeprefix("image/object/") for key in clean[0] if result.records[0][key] != clean[0][key]]
+    if changed_key is None:
+        assert (result.records[0]["image/object/class/label"], result.tally.skipped) == ([3], {"annotations": 1})
+    else:
+        assert ("".join(differing), result.tally.skipped) == (changed_key, {})
+    assert (result.tally.skips, audited(tmp_path)) == ({"bad-annotation": 1}, True)
+    with pytest.raises(DataError, match="is finished, but was written without"):
+        Converted(tmp_path)
+    assert reshard(tmp_path / "out", tmp_path / "new", workers=1).splits["val"].tally == result.tally
 
 
 def test_everything_unlisted_or_missing_is_reported_before_writing(tmp_path):

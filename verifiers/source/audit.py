@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from dataprep.core.errors import BadItemError, UsageError
+from dataprep.core.model.account import suffix_of
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.model.schema import Record
@@ -72,17 +73,17 @@ class Audit:
         self._used.update(names)
 
     def stray_files(self) -> Iterator[Finding]:
-        """A warning if RAW has more files that nothing read than the manifest admits to. `verify` calls this."""
+        """A warning if RAW has more unread files of some suffix than the manifest admits to. `verify` calls this."""
         rest, listed = self._never_read(), [each for each in self.manifest.unused if each.unit == "files"]
-        if len(rest) > sum(each.count for each in listed):
-            rest -= {name for each in listed for name in each.names} | self._reported
-            converted = {None, *map(canonical_split, self.splits)}
-            if others := {name for name in rest if _split_named(name) not in converted}:
-                self.leave_unchecked(f"{counted(len(others), 'files')} of other splits: {abridged(sorted(others), 3)}.")
-            if rest - others:
-                names = abridged(sorted(rest - others))
-                problem = f"neither a ledger nor the manifest accounts for all of these files of RAW: {names}"
-                yield Finding("source", ".", problem, "See what convert --dry-run says of them.", severity="warning")
+        excess = Counter(map(suffix_of, rest)) - sum((Counter(each.suffixes) for each in listed), Counter[str]())
+        rest -= {name for each in listed for name in each.names} | self._reported
+        strays = sorted(name for name in rest if suffix_of(name) in excess)
+        wanted = {None, *map(canonical_split, self.splits)}
+        if others := [name for name in strays if _split_named(name) not in wanted]:
+            self.leave_unchecked(f"{counted(len(others), 'files')} of other splits: {abridged(others, 3)}.")
+        if names := abridged(name for name in strays if _split_named(name) in wanted):
+            problem = f"neither a ledger nor the manifest accounts for all of these files of RAW: {names}"
+            yield Finding("source", ".", problem, "See what convert --dry-run says of them.", severity="warning")
 
     def _never_read(self) -> set[str]:
         rest = set(self.files() if self.inventory is None else self.inventory) - self._used

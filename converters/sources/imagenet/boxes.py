@@ -48,6 +48,7 @@ class Annotation(NamedTuple):
 
     size: tuple[int, int]
     objects: list[tuple[str, Box | str]]
+    file: str
 
 
 def parse_annotation(data: bytes, name: str) -> Annotation:
@@ -61,7 +62,7 @@ def parse_annotation(data: bytes, name: str) -> Annotation:
         raise BadItemError(
             "bad-annotation", f"its boxes in {name} cannot be read: {error}; a skip costs only them"
         ) from None
-    return Annotation((width, height), objects)
+    return Annotation((width, height), objects, name)
 
 
 def clean_boxes(
@@ -73,7 +74,9 @@ def clean_boxes(
     own_is_named = any(is_named(name, synset) for name, _ in annotation.objects)
     for number, (name, box) in enumerate(annotation.objects):
         if isinstance(box, str):
-            skips.append(Note("bad-annotation", f"object {number} of its XML: {box}; a skip costs that box"))
+            skips.append(
+                Note("bad-annotation", f"its boxes in {annotation.file}: object {number}: {box}; a skip costs that box")
+            )
             continue
         x0, y0, x1, y1 = box
         left, right = (min(max(0.0, x / width), 1.0) for x in sorted((x0, x1)))

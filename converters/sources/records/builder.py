@@ -93,6 +93,6 @@ class UserBuilder:
         if item.expected and self.function.is_copy:
             raise UsageError(
                 f"build does not give in a worker what it gives here. For {item.source}, the worker got: {result}.",
-                remedy="Workers import your modules anew, so they miss what was set in installed packages, and see edits "
+                remedy="Workers import modules anew, so they miss what was set in installed packages, and see edits "
                 "that were not reloaded here. Pass such values to build as arguments, or give workers=1.",
             )
