@@ -5,6 +5,11 @@ PIP := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/python -m pip instal
 LAYERS := cli verifiers reports converters readers kinds indexers formats core
 EXTRAS := tensorflow,dali,torch,ray,s3,hdf5,nifti,devkit
 ONEFLOW := build/oneflow
+LOWEST := build/lowest
+LIGHT_EXTRAS := s3,hdf5,nifti,devkit
+LOWEST_TESTS := tests/core tests/formats tests/coco tests/imagenet tests/inria tests/volumes tests/records \
+	tests/commands/test_cli.py tests/readers/test_replaced.py tests/test_compatibility.py \
+	tests/storage/test_requests.py
 find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versions/$(1).*/bin/python; do \
 	$$python -c "" 2>/dev/null && echo $$python && break; done)
 # OneFlow has no build for a later Python than 3.10.
@@ -13,7 +18,7 @@ PYTHON311 ?= $(call find_python,3.11)
 PYTHON313 ?= $(call find_python,3.13)
 INPUTS := pyproject.toml setup.py constraints.txt $(wildcard core/imaging/*.[ch])
 
-.PHONY: demo install test test-accuracy test-fuzz test-gpu test-oneflow test-slow test-storage test-ray test-wheel check format generate view bench bytecode
+.PHONY: demo install test test-accuracy test-fuzz test-gpu test-lowest test-oneflow test-slow test-storage test-ray test-wheel check format generate view bench bytecode
 
 demo: $(VENV)/.core
 	$(BIN)/dataprep demo
@@ -40,6 +45,11 @@ test-accuracy: $(VENV)/.all
 
 test-fuzz: $(VENV)/.all
 	$(BIN)/pytest tests/fuzz
+
+# Tests that need a framework skip here. Old libraries may warn of each other, so deprecations do not fail.
+test-lowest: $(LOWEST)/.done
+	DATAPREP_NO_SKIPS= DATAPREP_SAMPLES= $(LOWEST)/bin/pytest --numprocesses 2 -m "not slow" \
+		-W ignore::DeprecationWarning $(LOWEST_TESTS)
 
 test-gpu: $(VENV)/.all
 	$(BIN)/pytest -m gpu -rs
@@ -87,6 +97,15 @@ $(VENV)/.all: $(VENV)/.pip $(INPUTS)
 
 build/peers/.done: $(VENV)/.pip $(INPUTS)
 	$(PIP) --no-deps --upgrade --target build/peers --group peers
+	@touch $@
+
+# Made afresh, since uv keeps an installed version that is allowed. The lowest versions have wheels for the lowest Python.
+$(LOWEST)/.done: $(INPUTS)
+	@test -n "$(PYTHON311)" || { echo "The lowest versions need Python 3.11. Install it, or set PYTHON311."; exit 1; }
+	$(PYTHON311) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints.txt uv pytest pytest-xdist
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --compile-bytecode \
+		--editable ".[$(LIGHT_EXTRAS)]"
 	@touch $@
 
 $(ONEFLOW)/.done:

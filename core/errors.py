@@ -61,7 +61,10 @@ class OutputError(DataprepError):
 
 
 class StorageError(DataprepError):
-    """An object store does not answer, or refuses. That says nothing of the data, so it never makes an item bad."""
+    """An object store does not answer or refuses, or the machine has run out of something, such as open files.
+
+    That says nothing of the data, so it never makes an item bad.
+    """
 
 
 class UsageError(DataprepError, ValueError):

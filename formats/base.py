@@ -13,11 +13,12 @@ from dataprep.core.model.manifest import ShardEntry
 from dataprep.core.model.schema import Record, Schema
 from dataprep.core.storage.files import FileSum
 from dataprep.core.storage.paths import AnyPath
+from dataprep.core.storage.pinned import PinnedFile
 from dataprep.formats.spelling import Conventions
 from dataprep.formats.stock import StockReader
 
-Span = tuple[AnyPath, int, int]  # A file, an offset and a size.
-Fetch = Callable[[AnyPath, int, int], bytes]
+Span = tuple[PinnedFile, int, int]  # A file, an offset and a size.
+Fetch = Callable[[PinnedFile, int, int], bytes]
 
 BAD_PAYLOAD = "payload checksum is wrong"
 REFETCH = "Restore the file from a copy, or write it again."
@@ -140,7 +141,7 @@ class Format(Protocol):
         """Check and hash a whole file. Trusted unit `sizes` let the scan go on past a damaged length."""
 
     def reader(
-        self, paths: Sequence[AnyPath], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
+        self, files: Sequence[PinnedFile], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
     ) -> ShardReader:
         """Random access to one shard, given its sidecars' content in the order of their names."""
 

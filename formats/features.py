@@ -6,6 +6,8 @@ differently from release to release, and clash with the versions that the framew
     map      = entry*               entry   = field 1 (key), field 2 (feature)
     feature  = one list, whose field number gives its type
     list     = field 1, once per bytes value, or one packed run of numbers
+
+An Example has its map in field 1. A SequenceExample has a second map in field 2, whose entries hold a feature per step.
 """
 
 import re
@@ -27,6 +29,7 @@ _LONG_RUN_BYTES = 256
 _WRAPPER = re.compile(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]")
 _SHORT_ENTRY = re.compile(rb"\n([\x00-\x7f])\n([\x00-\x7f])")
 _MASK64 = (1 << 64) - 1
+_FEATURE_LISTS, _LIST_PREFIX = 2, "feature_lists/"
 
 
 class Feature(NamedTuple):
@@ -38,6 +41,10 @@ class Feature(NamedTuple):
 
 class Run(bytes):
     """A list of numbers as it lies in the payload. NumPy makes and reads a long one far faster than a loop does."""
+
+
+class Steps(list[Any]):
+    """One feature list of a SequenceExample: the values of each step."""
 
 
 class FeatureCodec:
@@ -102,6 +109,18 @@ class FeatureCodec:
         """Whether there is anything beside the feature map, as in a SequenceExample."""
         return any(number != 1 for number, *_ in _fields(payload, 0, len(payload)))
 
+    def feature_lists(self, payload: bytes | memoryview) -> dict[str, list[Feature]]:
+        """A SequenceExample's lists, with a feature per step. One that has a feature's name gets a prefix."""
+        if not self._wrapped or (payload[:1] == b"\n" and sum(_read_varint(payload, 1, len(payload))) == len(payload)):
+            return {}
+        taken = {key for key, _, _ in self._entries(payload)}
+        return {
+            (_LIST_PREFIX + key if key in taken else key): [
+                self._decode_feature(payload, *step) for step in _submessages(payload, start, end)
+            ]
+            for key, start, end in self._entries(payload, _FEATURE_LISTS)
+        }
+
     def first_values(self, payload: bytes | memoryview, keys: Sequence[str]) -> list[Any]:
         """The first value of each key, or None. Stops reading once it has seen them all."""
         found = self._leading_texts(payload, keys)
@@ -126,9 +145,9 @@ class FeatureCodec:
             found[key] = head[at - size : at]
         return found
 
-    def _entries(self, data: bytes | memoryview) -> Iterator[tuple[str, int, int]]:
+    def _entries(self, data: bytes | memoryview, field: int = 1) -> Iterator[tuple[str, int, int]]:
         whole = (0, len(data))
-        for span in _submessages(data, *whole) if self._wrapped else [whole]:
+        for span in _submessages(data, *whole, field) if self._wrapped else [whole]:
             for entry in _submessages(data, *span):
                 key, start, end = _plain_entry(data, *entry) or _any_entry(data, *entry)
                 try:
@@ -239,9 +258,9 @@ def _any_entry(data: bytes | memoryview, at: int, end: int) -> tuple[bytes | mem
     return data[slice(*spans.get(1, (0, 0)))], *spans.get(2, (0, 0))
 
 
-def _submessages(data: bytes | memoryview, start: int, end: int) -> Iterator[tuple[int, int]]:
+def _submessages(data: bytes | memoryview, start: int, end: int, field: int = 1) -> Iterator[tuple[int, int]]:
     for number, wire, at, stop in _fields(data, start, end):
-        if number == 1 and wire == _DELIMITED:
+        if number == field and wire == _DELIMITED:
             yield at, stop
 
 

@@ -16,6 +16,7 @@ from dataprep.core.model.manifest import ShardEntry
 from dataprep.core.model.schema import Record, Schema
 from dataprep.core.storage.files import FileSum, SyncedFile
 from dataprep.core.storage.paths import AnyPath, read_fully
+from dataprep.core.storage.pinned import PinnedFile
 from dataprep.formats.base import (
     BAD_PAYLOAD,
     REFETCH,
@@ -112,10 +113,10 @@ class FramedFormat(ABC):
         return None
 
     def reader(
-        self, paths: Sequence[AnyPath], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
+        self, files: Sequence[PinnedFile], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
     ) -> "_Reader":
         crcs = decode_checksums(sidecars[1]) if len(sidecars) > 1 else None
-        return _Reader(self, paths[0], schema, decode_index(sidecars[0]), crcs, fetch)
+        return _Reader(self, files[0], schema, decode_index(sidecars[0]), crcs, fetch)
 
     def scan(self, path: AnyPath, schema: Schema, sizes: Sequence[int] | None = None, hashed: bool = True) -> Scan:
         """Unless `hashed`, every checksum is still tested, but the scan has no `sum` and its digests are empty."""
@@ -245,30 +246,30 @@ class _Reader:
     def __init__(
         self,
         container: FramedFormat,
-        path: AnyPath,
+        file: PinnedFile,
         schema: Schema | None,
         sizes: list[int],
         crcs: Sequence[int] | None,
         fetch: Fetch,
     ) -> None:
-        self._container, self._path, self._fetch = container, path, fetch
+        self._container, self._file, self._fetch = container, file, fetch
         self._offsets = array("q", accumulate(sizes, initial=0))
         self._crcs = None if crcs is None else array("L", crcs)
         self._decode = container.decoder(schema)
 
     def spans(self, number: int) -> list[Span]:
-        return [(self._path, self._offsets[number], self._offsets[number + 1] - self._offsets[number])]
+        return [(self._file, self._offsets[number], self._offsets[number + 1] - self._offsets[number])]
 
     def read(self, number: int, keys: Collection[str] | None) -> Record:
         try:
             return self._read(number, keys)
         except DamagedRecordError as error:
-            raise error.at(self._path, self._offsets[number]) from None
+            raise error.at(self._file.path, self._offsets[number]) from None
 
     def _read(self, number: int, keys: Collection[str] | None) -> Record:
         container = self._container
-        [(path, offset, size)] = self.spans(number)
-        frame = self._fetch(path, offset, size)
+        [(file, offset, size)] = self.spans(number)
+        frame = self._fetch(file, offset, size)
         length = size - container.header_size - container.footer_size
         if len(frame) < size or length < 0:
             raise DamagedRecordError("the file is cut short, or the index is not this file's")

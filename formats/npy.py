@@ -12,6 +12,7 @@ from dataprep.core.model.manifest import ShardEntry
 from dataprep.core.model.schema import Schema
 from dataprep.core.storage.files import FileSum, SyncedFile
 from dataprep.core.storage.paths import AnyPath
+from dataprep.core.storage.pinned import PinnedFile
 from dataprep.formats.base import (
     Fault,
     Fetch,
@@ -65,12 +66,12 @@ class Npy:
         return f"DALI: give this folder as file_root, and a list from {INDEX_FOLDER}/{split}/ as file_list"
 
     def reader(
-        self, paths: Sequence[AnyPath], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
+        self, files: Sequence[PinnedFile], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
     ) -> ShardReader:
         from dataprep.formats.npy_arrays import ArrayReader
 
         assert schema is not None  # Only our own npy files are ever opened.
-        return ArrayReader(paths, schema, sidecars, fetch)
+        return ArrayReader(files, schema, sidecars, fetch)
 
     def scan(self, path: AnyPath, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
         scan = Scan(start=HEADER_BYTES, one_record=schema.record_per_file)

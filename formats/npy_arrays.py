@@ -1,15 +1,16 @@
 """Writing and reading the arrays of an npy shard."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from io import BufferedReader
+from typing import IO, Any, cast
 
 import numpy as np
 
 from dataprep.core.hashing import crc32c, digest
-from dataprep.core.model.arrays import bytes_of
+from dataprep.core.model.arrays import Array, bytes_of
 from dataprep.core.model.schema import Field, Record, Schema
 from dataprep.core.storage.files import SyncedFile
-from dataprep.core.storage.paths import AnyPath, on_disk, read_range
+from dataprep.core.storage.pinned import PinnedFile
 from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.base import (
     BAD_PAYLOAD,
@@ -64,40 +65,55 @@ class ArrayWriter:
         return [stack.finish() for stack in self._stacks]
 
 
+def read_header(file: PinnedFile, dtype: str, rows: int | None = None) -> NpyHeader:
+    """Never through `np.load`: it parses a header with `ast`, which some releases of Python cannot run on threads."""
+    header = decode_header(file.read_range(0, HEADER_BYTES))
+    if header is None or not header.fits(np.dtype(dtype).str, header.shape[0] if rows is None else rows, file.size):
+        raise DamagedRecordError(f"{BAD_HEADER}, or the file is cut short").at(file.path, 0)
+    return header
+
+
+def whole_array(file: PinnedFile, header: NpyHeader, mapped: bool) -> Array:
+    with file.opened() as local:  # A map outlives the removal of its file.
+        if mapped:
+            return np.memmap(local, header.descr, "r", HEADER_BYTES, header.shape)
+        return _read_array(local, HEADER_BYTES, header.shape, header.descr)
+
+
+def _read_array(file: IO[bytes], offset: int, shape: tuple[int, ...], descr: str) -> Array:
+    """Straight into the array. The read is short only if the file has changed, which its PinnedFile reports."""
+    array = np.empty(shape, descr)
+    file.seek(offset)
+    cast(BufferedReader, file).readinto(bytes_of(array))
+    return array
+
+
 class _Column:
     """Reads one field's file."""
 
-    def __init__(self, path: AnyPath, field: Field, checksums: bytes, fetch: Fetch) -> None:
-        self._path, self._fetch = path, fetch
+    def __init__(self, file: PinnedFile, field: Field, checksums: bytes, fetch: Fetch) -> None:
+        self._file, self._path, self._fetch = file, file.path, fetch
         self._crcs = np.array(decode_checksums(checksums), np.uint32)
-        header = decode_header(read_range(path, 0, HEADER_BYTES))
-        if header is None or not header.fits(np.dtype(field.dtype).str, len(self._crcs), path.stat().st_size):
-            raise DamagedRecordError(f"{BAD_HEADER}, or the file is cut short").at(self._path, 0)
-        self._header = header
+        self._header = read_header(file, field.dtype, len(self._crcs))
 
     def span(self, number: int) -> Span:
-        return self._path, HEADER_BYTES + number * self._header.row_bytes, self._header.row_bytes
+        return self._file, HEADER_BYTES + number * self._header.row_bytes, self._header.row_bytes
 
     def row(self, number: int) -> Any:
-        array = np.empty(self._header.shape[1:], self._header.descr)
+        shape, descr, complete = self._header.shape[1:], self._header.descr, True
         if isinstance(self._path, RemotePath):
-            data = self._fetch(*self.span(number))
+            array, data = np.empty(shape, descr), self._fetch(*self.span(number))
             bytes_of(array)[: len(data)], complete = data, len(data) == array.nbytes
         else:
-            with open(self._path, "rb") as file:  # Straight into the array.
-                file.seek(HEADER_BYTES + number * array.nbytes)
-                complete = file.readinto(bytes_of(array)) == array.nbytes
+            with self._file.opened() as file:
+                array = _read_array(file, self.span(number)[1], shape, descr)
         if not complete or crc32c(bytes_of(array)) != self._crcs[number]:
             raise DamagedRecordError(BAD_PAYLOAD).at(self._path, HEADER_BYTES + number * array.nbytes)
         return array if array.ndim else array.item()
 
     def whole(self) -> Any:
         """Mapped, since it may be larger than memory."""
-        try:
-            with on_disk(self._path) as path:  # A map outlives the removal of its file.
-                array = np.memmap(path, self._header.descr, "r", HEADER_BYTES, self._header.shape)
-        except ValueError:
-            raise DamagedRecordError("the file is cut short").at(self._path, 0) from None
+        array = whole_array(self._file, self._header, mapped=True)
         for number, plane in enumerate(array if array.nbytes <= CHECKED_MAP_BYTES else ()):
             if crc32c(bytes_of(plane)) != self._crcs[number]:
                 error = DamagedRecordError(f"plane {number:,}: {BAD_PAYLOAD}")
@@ -106,11 +122,11 @@ class _Column:
 
 
 class ArrayReader:
-    def __init__(self, paths: Sequence[AnyPath], schema: Schema, sidecars: Sequence[bytes], fetch: Fetch) -> None:
+    def __init__(self, files: Sequence[PinnedFile], schema: Schema, sidecars: Sequence[bytes], fetch: Fetch) -> None:
         self._whole = schema.record_per_file
         self._columns = {
-            field.name: _Column(path, field, checksums, fetch)
-            for field, path, checksums in zip(schema.fields, paths, sidecars, strict=True)
+            field.name: _Column(file, field, checksums, fetch)
+            for field, file, checksums in zip(schema.fields, files, sidecars, strict=True)
         }
 
     def spans(self, number: int) -> list[Span]:

@@ -11,7 +11,7 @@ import numpy as np
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.schema import Field, Record, Schema, Value
 from dataprep.formats.base import DamagedRecordError
-from dataprep.formats.features import Feature, FeatureCodec, Run
+from dataprep.formats.features import Feature, FeatureCodec, Run, Steps
 from dataprep.formats.spelling import CUSTOMARY_SCALARS
 
 SHAPE, EXACT = "/shape", "/float64"
@@ -55,7 +55,11 @@ class RecordDecoder:
             elif key in self._scalars and len(feature.values) == 1:
                 record[key] = feature.values[0]
             else:
-                record[key] = feature.values if feature.dtype in ("bytes", None) else np.array(*feature[::-1])
+                record[key] = _values(feature)
+        if keys is None or len(record) < len(keys):
+            for key, steps in self._codec.feature_lists(payload).items():
+                if keys is None or key in keys:
+                    record[key] = Steps(map(_values, steps))
         for field in self._typed:
             try:
                 if field.name in record:
@@ -77,6 +81,10 @@ class RecordDecoder:
         if len(field.shape) > 1:
             return array.reshape(record.pop(field.name + SHAPE))
         return array if field.shape else array.item()
+
+
+def _values(feature: Feature) -> Value:
+    return feature.values if feature.dtype in ("bytes", None) else np.array(*feature[::-1])
 
 
 def _as_run(array: Array, dtype: str) -> Run:

@@ -1,12 +1,15 @@
 """Opening a split: everything cheap to check is checked before the first record is read."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from dataprep.core.errors import DataError
 from dataprep.core.model.manifest import MANIFEST_NAME, Manifest, ShardEntry, find_manifest, has_ledger
 from dataprep.core.model.splits import match_split
-from dataprep.core.storage.paths import AnyPath, StrPath, as_path, for_each, local_path, relative_name, size_or_zero
+from dataprep.core.storage.failures import raise_if_machine_failed
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path, for_each, local_path, relative_name
+from dataprep.core.storage.pinned import PinnedFile, Version
 from dataprep.formats.base import REFETCH
 from dataprep.formats.dali_index import decode_index, encode_index, index_path
 from dataprep.formats.registry import get_format
@@ -44,29 +47,43 @@ def _openers(path: StrPath) -> dict[str, Callable[[], Split]]:
         return {name: partial(_open_foreign, root.parent, name, [root], whole=False)}
     if not root.is_dir():
         raise DataError(f"{path} is not a folder.", remedy="Give the folder that holds the shards.")
+    commit = _commit_of(root)
     if manifest := find_manifest(root):
-        return {name: partial(_open_own, root, manifest, name) for name in manifest.splits}
+        return {name: partial(_open_own, root, manifest, commit, name) for name in manifest.splits}
     if has_ledger(root):
         raise DataError(f"{path} has lost its {MANIFEST_NAME}.", remedy="Restore it, or convert again.")
     groups = group_by_split(find_shards(root), root)
     return {name: partial(_open_foreign, root, name, paths) for name, paths in groups.items()}
 
 
-def _open_own(root: AnyPath, manifest: Manifest, name: str) -> Split:
+def _commit_of(root: AnyPath) -> Version | None:
+    """A commit removes the manifest first and writes it last. While this stays the same, so do the files."""
+    with suppress(OSError):
+        return PinnedFile(root / MANIFEST_NAME).version
+    return None
+
+
+def _open_own(root: AnyPath, manifest: Manifest, commit: Version | None, name: str) -> Split:
     opened = for_each(root, partial(_open_own_shard, root, manifest), manifest.splits[name].shards)
+    if _commit_of(root) != commit and find_manifest(root) != manifest:
+        raise DataError(f"{root} was converted again while it was being opened.", remedy="Open it again.")
     if problems := [problem for _, problems in opened for problem in problems]:
         raise DataError(f"The split {name} of {root} cannot be opened:", problems)
     return Split(name, [shard for shard, _ in opened], manifest, REBUILD)
 
 
 def _open_own_shard(root: AnyPath, manifest: Manifest, shard: ShardEntry) -> tuple[OpenShard, list[str]]:
-    sidecars, problems = [], []
-    paths = tuple(root / file for file in shard.files)
-    for file, path in zip(shard.files, paths, strict=True):
-        size, expected = size_or_zero(path), manifest.files[file].size
-        if size != expected:
-            state = f"has {size:,} bytes, not {expected:,}" if path.exists() else "is missing"
-            problems.append(f"{file} {state}. {REBUILD}")
+    files, sidecars, problems = [], [], []
+    for file in shard.files:
+        try:
+            files.append(PinnedFile(root / file, expected := manifest.files[file]))
+            if files[-1].size != expected.size:
+                problems.append(f"{file} has {files[-1].size:,} bytes, not {expected.size:,}. {REBUILD}")
+        except PermissionError as error:
+            problems.append(f"{file} cannot be read ({error.strerror}). Check its permissions.")
+        except OSError as error:
+            raise_if_machine_failed(error, root / file)
+            problems.append(f"{file} is missing. {REBUILD}")
         for sidecar in get_format(manifest.format).sidecar_names(file):
             sidecars.append(read_if_intact(root, sidecar, manifest.files) or b"")
             if not sidecars[-1]:
@@ -74,7 +91,7 @@ def _open_own_shard(root: AnyPath, manifest: Manifest, shard: ShardEntry) -> tup
     name, total = shard.files[0], sum(manifest.files[file].size for file in shard.files)
     index = root / index_path(name) if index_path(name) in manifest.files else None
     return OpenShard(
-        name, manifest.format, paths, shard.records, tuple(sidecars), index, total, shard.details
+        name, manifest.format, tuple(files), shard.records, tuple(sidecars), index, total, shard.details
     ), problems
 
 
@@ -87,6 +104,7 @@ def _open_foreign(root: AnyPath, name: str, paths: list[AnyPath], whole: bool = 
         except DataError as error:
             return f"{error.message} {error.remedy or REFETCH}"
         except OSError as error:
+            raise_if_machine_failed(error, path)
             return f"{path} cannot be read ({error.strerror})."
 
     opened = for_each(root, shard_or_problem, paths)
@@ -98,17 +116,17 @@ def _open_foreign(root: AnyPath, name: str, paths: list[AnyPath], whole: bool = 
 
 
 def _open_foreign_shard(root: AnyPath, path: AnyPath) -> OpenShard:
-    container = sniff(path)
+    file, container = PinnedFile(path), sniff(path)
     if (index := find_index(path, root)) is None:
         sizes = container.record_sizes(path)
     else:
         try:
             sizes = decode_index(index.read_bytes())
-            if sum(sizes) != (size := path.stat().st_size):
-                raise DataError(f"it covers {sum(sizes):,} bytes, and the shard has {size:,}")
+            if sum(sizes) != file.size:
+                raise DataError(f"it covers {sum(sizes):,} bytes, and the shard has {file.size:,}")
         except DataError as error:
             raise DataError(
                 f"{index} does not fit {path.name}: {error.message}.", remedy="Run dataprep index."
             ) from None
     name = relative_name(path, root)
-    return OpenShard(name, container.name, (path,), len(sizes), (encode_index(sizes),), index, sum(sizes))
+    return OpenShard(name, container.name, (file,), len(sizes), (encode_index(sizes),), index, sum(sizes))

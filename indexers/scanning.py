@@ -8,6 +8,7 @@ from dataprep.core.execution.local import LocalEngine
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.model.schema import Schema
 from dataprep.core.progress import Progress
+from dataprep.core.storage.failures import raise_if_machine_failed
 from dataprep.core.storage.files import FileSum
 from dataprep.core.storage.paths import AnyPath, read_range
 from dataprep.formats.base import BAD_PAYLOAD, REFETCH, Fault, Scan, locate
@@ -60,14 +61,15 @@ def scan_foreign(path: AnyPath, for_index: bool = False) -> ForeignScan:
     except NotARecordFileError as error:
         return ForeignScan(None, Scan(faults=[Fault(error.message)]), error.remedy)
     except OSError as error:
-        return ForeignScan(None, _unreadable(error))
+        return ForeignScan(None, _unreadable(error, path))
 
 
 def read_if_intact(out: AnyPath, name: str, sums: dict[str, FileSum]) -> bytes | None:
     """A small file's content, if it is what the manifest says."""
     try:
         data = read_range(out / name, 0, max(0, sums[name].size) + 1) if name in sums else None
-    except OSError:
+    except OSError as error:
+        raise_if_machine_failed(error, out / name)
         return None
     return data if data is not None and FileSum.of(data) == sums[name] else None
 
@@ -81,7 +83,7 @@ def scan_own(out: AnyPath, name: str, format_name: str, sums: dict[str, FileSum]
         if scan.faults and size == expected.size and (index := read_if_intact(out, index_path(name), sums)):
             scan = container.scan(out / name, schema, decode_index(index))
     except OSError as error:
-        return _unreadable(error)
+        return _unreadable(error, out / name)
     if scan.complete and scan.sum != expected:
         _locate_changes(scan, read_if_intact(out, checksums_path(name), sums), size == expected.size)
         if not scan.faults:
@@ -119,6 +121,7 @@ def _whole_file_fault(scan: Scan, size: int, expected: FileSum) -> Fault:
     return Fault("the file's hash differs from the manifest's")
 
 
-def _unreadable(error: OSError) -> Scan:
+def _unreadable(error: OSError, path: AnyPath) -> Scan:
+    raise_if_machine_failed(error, path)
     missing = isinstance(error, FileNotFoundError)
     return Scan(faults=[Fault("the file is missing" if missing else f"it cannot be read ({error.strerror})")])

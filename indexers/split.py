@@ -14,7 +14,9 @@ from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence
 from dataprep.core.model.manifest import Manifest, SplitEntry
 from dataprep.core.model.schema import Record, Schema
-from dataprep.core.storage.paths import AnyPath, for_each, version_of
+from dataprep.core.storage.failures import raise_if_machine_failed
+from dataprep.core.storage.paths import AnyPath
+from dataprep.core.storage.pinned import ChangedFileError, PinnedFile
 from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.base import DamagedRecordError, Format, ShardReader, Span, locate
 from dataprep.formats.registry import get_format
@@ -38,19 +40,24 @@ class OpenShard(NamedTuple):
 
     name: str
     format: str
-    paths: tuple[AnyPath, ...]
+    files: tuple[PinnedFile, ...]
     records: int
     sidecars: tuple[bytes, ...]
     index_file: AnyPath | None
     size: int
     details: dict[str, Any] | None = None
 
+    @property
+    def paths(self) -> tuple[AnyPath, ...]:
+        return tuple(file.path for file in self.files)
+
 
 class Split(Sequence[Record]):
     """`len(split)` and `split[i]`, a dict of the record's stored keys. Made by `open_split`.
 
-    Every read checks the record's checksum. No file stays open, so a Split can be shared between
-    threads, forked and pickled. `manifest` and `schema` are None for other writers' shards.
+    Every read checks the record's checksum, and that its file is still the one that was opened. No file stays
+    open, so a Split can be shared between threads, forked and pickled. `manifest` and `schema` are None for other
+    writers' shards.
     """
 
     def __init__(self, name: str, shards: Sequence[OpenShard], manifest: Manifest | None, remedy: str) -> None:
@@ -58,10 +65,10 @@ class Split(Sequence[Record]):
         self.manifest = manifest
         self.schema: Schema | None = manifest.splits[name].schema if manifest else None
         self.shards = shards
-        self._remedy = remedy
+        self.remedy = remedy
         self._starts = list(accumulate((shard.records for shard in shards), initial=0))
         self._cache: Path | None = None
-        self._copies: dict[int, Sequence[AnyPath]] = {}
+        self._copies: dict[int, Sequence[PinnedFile]] = {}
         self._readers: dict[int, ShardReader] = {}
         self._fetcher = Fetcher()
 
@@ -94,11 +101,19 @@ class Split(Sequence[Record]):
             record = self._reader(shard_number).read(number, keys)
         except DamagedRecordError as error:
             where = locate(error.path or shard.paths[0], number, error.offset)
-            raise UnreadableRecordError(where, str(error), self._remedy) from None
+            raise UnreadableRecordError(where, str(error), self.remedy) from None
+        except ChangedFileError as error:
+            raise UnreadableRecordError(locate(error.path, number, None), error.problem, error.remedy) from None
         except OSError as error:
-            where = locate(error.filename or shard.paths[0], number, None)
-            raise UnreadableRecordError(where, f"it cannot be read ({error.strerror})", self._remedy) from None
+            raise self.unreadable(error, shard.paths[0], number) from None
         return record | shard.details if shard.details and keys is None else record
+
+    def unreadable(self, error: OSError, path: AnyPath, number: int | None = None) -> DataError:
+        """The error for a read that failed. Raises StorageError instead if the machine is at fault."""
+        raise_if_machine_failed(error, path)
+        remedy = "Check its permissions." if isinstance(error, PermissionError) else self.remedy
+        where = locate(error.filename or path, number, None)
+        return UnreadableRecordError(where, f"it cannot be read ({error.strerror})", remedy)
 
     @property
     def entry(self) -> SplitEntry:
@@ -114,7 +129,7 @@ class Split(Sequence[Record]):
     @property
     def is_remote(self) -> bool:
         """Whether each read is a request."""
-        return self._cache is None and isinstance(self.shards[0].paths[0], RemotePath)
+        return self._cache is None and isinstance(self.shards[0].files[0].path, RemotePath)
 
     @contextmanager
     def announcing(self) -> Iterator[Callable[[Iterable[int]], None]]:
@@ -122,7 +137,7 @@ class Split(Sequence[Record]):
 
         def spans(position: int) -> list[Span]:
             shard_number, number = self.find(position)
-            with suppress(DamagedRecordError, OSError):  # The read reports it, at its turn.
+            with suppress(DamagedRecordError, ChangedFileError, OSError):  # The read reports it, at its turn.
                 return self._reader(shard_number).spans(number)
             return []
 
@@ -134,15 +149,15 @@ class Split(Sequence[Record]):
 
     def _reader(self, shard_number: int) -> ShardReader:
         if shard_number not in self._readers:
-            shard, paths = self.shards[shard_number], self.local_paths(shard_number)
+            shard, files = self.shards[shard_number], self.files(shard_number)
             self._readers[shard_number] = get_format(shard.format).reader(
-                paths, self.schema, shard.sidecars, self._fetcher
+                files, self.schema, shard.sidecars, self._fetcher
             )
         return self._readers[shard_number]
 
     def parts(self) -> list["Split"]:
         """Each shard as a split of its own, with no manifest: small enough to send to a worker."""
-        parts = [Split(self.name, [shard], None, self._remedy) for shard in self.shards]
+        parts = [Split(self.name, [shard], None, self.remedy) for shard in self.shards]
         for part in parts:
             part.schema = self.schema
         return parts
@@ -162,12 +177,12 @@ class Split(Sequence[Record]):
 
     def cache_in(self, folder: Path) -> None:
         """From now on copy each shard to `folder` when it is first needed, and read it there."""
-        key, paths = self.fingerprint, [shard.paths[0] for shard in self.shards]
-        if self.manifest is None and paths:  # Names and sizes alone would take one dataset for another.
-            versions = for_each(paths[0], lambda path: f"{path} {version_of(path)}", paths)
+        key = self.fingerprint
+        if self.manifest is None:  # Names and sizes alone would take one dataset for another.
+            versions = [f"{file.path} at {file.version}" for shard in self.shards for file in shard.files]
             key = hash_sequence(map(os.fsencode, [key, *versions]))
         self._cache, self._copies, self._readers = folder.absolute() / key, {}, {}
-        self._remedy = f"Remove the cached copies in {self._cache}. If that does not help: {self._remedy}"
+        self.remedy = f"Remove the cached copies in {self._cache}. If that does not help: {self.remedy}"
 
     def find(self, position: SupportsIndex) -> tuple[int, int]:
         """The number of a position's shard, and of the record within that."""
@@ -178,9 +193,15 @@ class Split(Sequence[Record]):
         shard = bisect_right(self._starts, number) - 1
         return shard, number - self._starts[shard]
 
-    def local_paths(self, shard_number: int) -> Sequence[AnyPath]:
+    def files(self, shard_number: int) -> Sequence[PinnedFile]:
         """A shard's files or, with a cache, their copies."""
-        paths, cache = self.shards[shard_number].paths, self._cache
+        files, cache = self.shards[shard_number].files, self._cache
         if cache is not None and shard_number not in self._copies:
-            self._copies[shard_number] = [cached_copy(path, cache / f"{shard_number}-{path.name}") for path in paths]
-        return self._copies.get(shard_number, paths)
+            self._copies[shard_number] = [
+                cached_copy(file, cache / f"{shard_number}-{file.path.name}") for file in files
+            ]
+        return self._copies.get(shard_number, files)
+
+    def local_paths(self, shard_number: int) -> Sequence[AnyPath]:
+        """The paths of a shard's files or, with a cache, of their copies."""
+        return [file.path for file in self.files(shard_number)]

@@ -31,9 +31,11 @@ class RecordFile:
         with self.path.open("rb") as file:
             yield from self.container.stream(inflated(file) if self.compressed else file, self.path)
 
-    def features(self) -> Iterator[dict[str, Feature]]:
+    def features(self) -> Iterator[tuple[dict[str, Feature], dict[str, list[Feature]]]]:
+        """Each record's features, and its feature lists if it is a SequenceExample."""
+        codec = self.container.codec
         for number, payload in enumerate(self.payloads()):
             try:
-                yield self.container.codec.decode(payload)
+                yield codec.decode(payload), codec.feature_lists(payload)
             except DamagedRecordError as error:
                 raise DataError(f"{locate(self.path, number, None)}: {error}.", remedy=REFETCH) from None

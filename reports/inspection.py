@@ -1,10 +1,21 @@
 """The inspect operation: what a folder of shards holds, from its manifest or from its records."""
 
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from dataprep.core.errors import DataError, UsageError
-from dataprep.core.model.manifest import ClassEntry, Fingerprints, Manifest, Tally, find_manifest, has_ledger
+from dataprep.core.model.manifest import (
+    ClassEntry,
+    Fingerprints,
+    Manifest,
+    SplitEntry,
+    Tally,
+    find_manifest,
+    has_ledger,
+)
 from dataprep.core.model.schema import Field, Record
 from dataprep.core.model.splits import match_split
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path, for_each, relative_name
@@ -48,18 +59,16 @@ def inspect(path: StrPath) -> Inspection:
     """Describe our output, or any writer's TFRecord or OFRecord files, compressed or not. It verifies nothing."""
     root = as_path(path)
     if manifest := _manifest_of(root):
-        return _from_manifest(manifest)
+        return _from_manifest(root, manifest)
     splits, whole, formats = {}, Survey(), set[str]()
     for name, files in _record_files(root).items():
         numbers = for_each(root, RecordFile.count, files)
         counts = {_name(file.path, root): number for file, number in zip(files, numbers, strict=True)}
         formats |= {file.container.name + (" (compressed)" if file.compressed else "") for file in files}
-        survey = Survey()
-        for features in islice(chain.from_iterable(file.features() for file in files), SAMPLED_RECORDS):
-            survey.add(features)
+        survey, lists = _surveyed(files)
         whole.merge(survey)
         size = sum(file.path.stat().st_size for file in files)
-        splits[name] = SplitFacts(sum(counts.values()), size, counts, survey.fields())
+        splits[name] = SplitFacts(sum(counts.values()), size, counts, survey.fields() + lists)
     dataset, _ = recognised(each.name for split in splits.values() for each in split.schema)
     return Inspection(dataset, " and ".join(sorted(formats)), splits, whole.classes())
 
@@ -98,13 +107,41 @@ def _manifest_of(root: AnyPath) -> Manifest | None:
     return manifest
 
 
-def _from_manifest(manifest: Manifest) -> Inspection:
+def _surveyed(files: Iterable[RecordFile]) -> tuple[Survey, tuple[Field, ...]]:
+    """The features of the first records, and their feature lists."""
+    survey, uses, types = Survey(), Counter[str](), dict[str, set[str]]()
+    for features, lists in islice(chain.from_iterable(file.features() for file in files), SAMPLED_RECORDS):
+        survey.add(features)
+        uses.update(lists.keys())
+        for key, steps in lists.items():
+            types.setdefault(key, set()).update(step.dtype for step in steps if step.dtype)
+    return survey, tuple(
+        Field(
+            key,
+            " or ".join(sorted(types[key])) or "untyped",
+            (None, None),
+            "a feature list" + (f", in {count:,} of {survey.records:,} records" if count < survey.records else ""),
+            optional=count < survey.records,
+        )
+        for key, count in sorted(uses.items())
+    )
+
+
+def _adopted_lists(root: AnyPath, manifest: Manifest, split: SplitEntry) -> tuple[Field, ...]:
+    """A manifest's schema has only the features. Damaged shards are for verify to report."""
+    if manifest.is_adopted:
+        with suppress(DataError, OSError):
+            return _surveyed(RecordFile(root / shard.files[0]) for shard in split.shards)[1]
+    return ()
+
+
+def _from_manifest(root: AnyPath, manifest: Manifest) -> Inspection:
     splits = {
         name: SplitFacts(
             split.records,
             sum(manifest.files[file].size for shard in split.shards for file in shard.files),
             {shard.files[0]: shard.records for shard in split.shards},
-            split.schema.fields,
+            split.schema.fields + _adopted_lists(root, manifest, split),
             split.found,
             split.tally,
         )

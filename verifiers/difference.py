@@ -15,6 +15,7 @@ from dataprep.core.model.splits import match_split
 from dataprep.core.progress import Progress
 from dataprep.core.storage.files import hash_file
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
+from dataprep.formats.features import Steps
 from dataprep.formats.spelling import plain_key, plain_record
 from dataprep.indexers.opening import open_splits
 from dataprep.indexers.scanning import Scanner
@@ -154,6 +155,8 @@ def _fields(split: Split, position: int, kind: Kind, typed: bool) -> tuple[str |
     types = {each.name: f"{each.dtype} {len(each.shape)}" for each in split.schema.fields} if split.schema else {}
     for key, value in record.items():
         parts: list[Value] = value if isinstance(value, list) else [value]
+        if isinstance(value, Steps):  # With each step's length, so that it shows where steps end.
+            parts = [part for step in value for part in (len(step), *(step if isinstance(step, list) else [step]))]
         is_empty = not typed and not any(isinstance(part, bytes | str) or np.size(part) for part in parts)
         if is_empty or (kind.has_positions and key == conventions.position_key):
             continue

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from dataprep.core.errors import OutputError, StorageError
 from dataprep.core.storage.paths import AnyPath
@@ -49,8 +50,17 @@ def _locked(work: Path) -> Iterator[Callable[[], None]]:
             work.rmdir()
 
 
+class _Seen(NamedTuple):
+    content: bytes
+    version: str | None
+
+
 class _Lease:
-    """An object that its holder keeps rewriting. One that stands still is a dead run's; no clocks are compared."""
+    """An object that its holder keeps rewriting. One that stands still is a dead run's; no clocks are compared.
+
+    Each write is conditional on what was last read, so of two rivals one wins. Where a store has no such writes
+    the last writer wins, and the other run learns of it before it commits.
+    """
 
     def __init__(self, path: RemotePath) -> None:
         self._path, self._token = path, secrets.token_hex(16).encode()
@@ -58,13 +68,7 @@ class _Lease:
 
     @contextmanager
     def held(self) -> Iterator[Callable[[], None]]:
-        seen = self._read()
-        for _ in range(_BEATS_MISSED if seen else 0):
-            time.sleep(BEAT_SECONDS)
-            if self._read() not in (seen, b""):
-                raise _taken(self._path.parent)
-        self._path.parent.mkdir()
-        self._path.write_bytes(self._token)
+        self._claim()
         heart = threading.Thread(target=self._beat, name="dataprep-lease", daemon=True)
         heart.start()
         reachable = True
@@ -79,27 +83,47 @@ class _Lease:
                 if reachable:
                     self._release(heart)
 
+    def _claim(self) -> None:
+        first = seen = self._read()
+        for _ in range(_BEATS_MISSED if first.content else 0):
+            time.sleep(BEAT_SECONDS)
+            if (seen := self._read()).content not in (first.content, b""):
+                raise _taken(self._path.parent)
+        self._path.parent.mkdir()
+        self._change(seen, self._token)
+        self._confirm()  # The answer alone would mislead: a write that is retried is refused by its own first try.
+
     def _release(self, heart: threading.Thread) -> None:
         heart.join()
-        if self._is_ours():
-            self._path.unlink(missing_ok=True)
+        if self._is_ours(seen := self._read()):
+            self._change(seen, None)
             self._path.parent.rmdir()
 
     def _beat(self) -> None:
         while not self._done.wait(BEAT_SECONDS):
             with suppress(StorageError, OSError):  # The work itself reports an outage.
-                if self._is_ours() and not self._done.is_set():
-                    self._path.write_bytes(self._token + secrets.token_hex(4).encode())
+                if self._is_ours(seen := self._read()) and not self._done.is_set():
+                    self._change(seen, self._token + secrets.token_hex(4).encode())
+
+    def _change(self, seen: _Seen, content: bytes | None) -> None:
+        """Write or remove the lease, unless someone else has changed it since it was `seen`."""
+        done = self._path.change_if(content, seen.version)
+        # A store that refuses a condition that holds is as good as one that has none.
+        if done is None or (not done and seen.version and self._read() == seen):
+            if content is None:
+                self._path.unlink(missing_ok=True)
+            else:
+                self._path.write_bytes(content)
 
     def _confirm(self) -> None:
-        if not self._is_ours():
+        if not self._is_ours(self._read()):
             raise _taken(self._path.parent)
 
-    def _is_ours(self) -> bool:
-        return self._read().startswith(self._token)
+    def _is_ours(self, seen: _Seen) -> bool:
+        return seen.content.startswith(self._token)
 
-    def _read(self) -> bytes:
+    def _read(self) -> _Seen:
         try:
-            return self._path.read_range(0, 64)
+            return _Seen(*self._path.read_versioned(0, 64))
         except FileNotFoundError:
-            return b""
+            return _Seen(b"", None)

@@ -14,6 +14,7 @@ from dataprep.core.model.account import Account, Guess, Unused
 from dataprep.core.model.schema import Schema
 from dataprep.core.model.splits import match_split
 from dataprep.core.model.statistics import Statistics
+from dataprep.core.storage.failures import raise_if_machine_failed
 from dataprep.core.storage.files import FileSum
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path, walk_files
 
@@ -214,6 +215,7 @@ def find_manifest(out: AnyPath) -> Manifest | None:
             ) from None
         return None
     except OSError as error:
+        raise_if_machine_failed(error, path)
         raise DataError(f"{path} cannot be read: {error.strerror}.", (), LOST_REMEDY) from None
     if b'"manifest_hash"' not in text and b'"format_version"' not in text and not has_ledger(out):
         return None  # Another tool's file of the same name.

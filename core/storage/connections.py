@@ -41,7 +41,7 @@ def file_system(root: str, process: int) -> Any:
     if protocol == "s3":
         import_extra("s3fs", "s3", "An s3:// URL")
         given = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        options["config_kwargs"] = {"max_pool_connections": REQUESTS_AT_ONCE} | given
+        options["config_kwargs"] = {"max_pool_connections": 2 * REQUESTS_AT_ONCE} | given  # With room for parts.
     try:
         # A cached listing would hide what other processes write.
         system = fsspec.core.url_to_fs(root, use_listings_cache=False, **options)[0]

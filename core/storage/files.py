@@ -2,10 +2,9 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, Self
@@ -14,8 +13,9 @@ import msgspec
 
 from dataprep.core.errors import OutputError
 from dataprep.core.hashing import Buffer, Hasher, digest, hexdigest
+from dataprep.core.storage.failures import raise_if_machine_failed
 from dataprep.core.storage.paths import AnyPath
-from dataprep.core.storage.remote import RemotePath
+from dataprep.core.storage.remote import RemotePath, spool_path
 
 _BLOCK = 1 << 20
 _EARLY_SYNC_BYTES = 4 << 20
@@ -51,7 +51,8 @@ class FileSum(msgspec.Struct, frozen=True, omit_defaults=True):
             with path.open("rb") as file:
                 header, planes = file.read(self.pieces[0]), iter(partial(file.read, self.pieces[1]), b"")
                 return self == self.of_pieces(header, self.pieces[1], list(map(digest, planes)))
-        except OSError:
+        except OSError as error:
+            raise_if_machine_failed(error, path)
             return False
 
 
@@ -89,8 +90,10 @@ class NewFile:
         self._path = path
         self._syncer, self._unsynced = ThreadPoolExecutor(1, "dataprep"), 0
         self._early_sync: Future[None] | None = None
+        self._cleanup = ExitStack()
         if isinstance(path, RemotePath):
-            self.file: IO[bytes] = tempfile.NamedTemporaryFile(prefix="dataprep-")  # noqa: SIM115
+            self._spool = self._cleanup.enter_context(spool_path())
+            self.file: IO[bytes] = self._spool.open("w+b")
         elif shared:
             self.file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666), "r+b")
         else:
@@ -101,8 +104,9 @@ class NewFile:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._syncer.shutdown()
-        self.file.close()
+        with self._cleanup:
+            self._syncer.shutdown()
+            self.file.close()
 
     def sync_early(self, written: int) -> None:
         """Call after writes, to let the disk work while the CPU does. `store` then has little left to wait for."""
@@ -121,7 +125,7 @@ class NewFile:
     def store(self) -> None:
         self.file.flush()
         if isinstance(self._path, RemotePath):
-            self._path.upload(Path(self.file.name))
+            self._path.upload(self._spool)
         else:
             os.fsync(self.file.fileno())
             self._await_early_sync()

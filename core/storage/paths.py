@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import IO, cast
 
 from dataprep.core.errors import UsageError
 from dataprep.core.execution.threads import Given, Made, overlapped
@@ -65,11 +65,6 @@ def size_or_zero(path: AnyPath) -> int:
         return path.stat().st_size
     except OSError:
         return 0
-
-
-def version_of(path: AnyPath) -> str:
-    """Text that changes when the file is replaced or edited."""
-    return path.stat().version if isinstance(path, RemotePath) else str(path.stat().st_mtime_ns)
 
 
 def is_clutter(name: str) -> bool:
@@ -135,11 +130,15 @@ def read_range(path: AnyPath | str, offset: int, size: int) -> bytes:
     if isinstance(path, RemotePath):
         return path.read_range(offset, size)
     with open(path, "rb", buffering=0) as file:
-        file.seek(offset)
-        return read_fully(file, size if size < _TRUSTED_SIZE else min(size, os.fstat(file.fileno()).st_size))
+        return read_open_range(file, offset, size)
 
 
-def read_fully(file: BinaryIO, size: int) -> bytes:
+def read_open_range(file: IO[bytes], offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return read_fully(file, size if size < _TRUSTED_SIZE else min(size, os.fstat(file.fileno()).st_size))
+
+
+def read_fully(file: IO[bytes], size: int) -> bytes:
     """An unbuffered read may stop early, on network file systems and near 2 GiB."""
     data = file.read(size)
     while len(data) < size and (more := file.read(size - len(data))):

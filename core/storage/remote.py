@@ -5,12 +5,14 @@ import os
 import posixpath
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self
 
 from dataprep.core.errors import StorageError, UsageError
+from dataprep.core.storage import s3
 from dataprep.core.storage.connections import Answer, RefusedError, file_system, request
 from dataprep.core.storage.read_ahead import RangeFile
 from dataprep.core.text import redacted
@@ -19,8 +21,6 @@ _OBJECT_STORES = ("s3", "gs", "abfs", "abfss", "oss")
 _ALIASES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "ssh": "sftp"}
 _VERSION_KEYS = ("ETag", "etag", "mtime", "Last-Modified", "modify", "created")
 _PART_BYTES = 16 << 20
-_S3_PARTS = range(5 << 20, 5 << 30)
-_MOST_PARTS = 10_000
 
 
 class Entry(NamedTuple):
@@ -129,15 +129,28 @@ class RemotePath:
 
     def read_range(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes, in one request."""
+        return self._read(offset, size)[0]
+
+    def read_versioned(self, offset: int, size: int) -> tuple[bytes, str]:
+        """A range, and the file's version. S3 sends both at once. Any other store is asked again afterwards."""
+        data, version = self._read(offset, size)
+        return data, version or self.stat().version
+
+    def _read(self, offset: int, size: int) -> tuple[bytes, str]:
+        if not size:
+            return b"", ""
         try:
-            data = bytes(self._ask("cat_file", start=offset, end=offset + size)) if size else b""
+            if self.protocol == "s3":
+                data, tag = self._call(partial(s3.read_tagged, span=range(offset, offset + size)))
+            else:
+                data, tag = bytes(self._ask("cat_file", start=offset, end=offset + size)), ""
         except RefusedError:
             if offset >= self.stat().st_size:  # Servers refuse an empty range.
-                return b""
+                return b"", ""
             raise
         if len(data) > size:
             raise StorageError(f"The server of {self} ignores ranges.", remedy="Download the data first.")
-        return data
+        return data, tag.strip('"')
 
     def open(self, mode: str = "rb", buffering: int = -1) -> io.BufferedReader:
         """For reading only."""
@@ -147,29 +160,41 @@ class RemotePath:
     def write_bytes(self, data: bytes) -> None:
         self._ask("pipe_file", data)
 
+    def change_if(self, data: bytes | None, version: str | None) -> bool | None:
+        """Write the file, or with no `data` remove it, if it has this `version` or, with none, is absent.
+
+        Whether it was done. A store that has no conditional requests gives None, and nothing is done.
+        """
+        return self._call(partial(s3.change_if, data=data, tag=version)) if self.protocol == "s3" else None
+
     def upload(self, file: Path) -> None:
         """In parts if it is large. On an object store it appears whole or not at all."""
-        part = max(_PART_BYTES, -(-file.stat().st_size // _MOST_PARTS))
+        part = max(_PART_BYTES, -(-file.stat().st_size // s3.MOST_PARTS))
         options = {"chunksize": part, "max_concurrency": 4} if self.protocol == "s3" else {}
         self._call(lambda system, path: system.put_file(str(file), path, **options))
 
     def join(self, parts: Sequence["RemotePath"]) -> None:
         """Become the parts, one after another: on the server where S3 allows that, else through a temporary file."""
         sizes = [part.stat().st_size for part in parts]
-        fits = all(size in _S3_PARTS for size in sizes[:-1]) and sizes[-1] < _S3_PARTS.stop
-        if self.protocol == "s3" and fits and len(parts) <= _MOST_PARTS:
-            self._ask("merge", [part._inner() for part in parts])
+        fits = all(size in s3.PART_SIZES for size in sizes[:-1]) and sizes[-1] < s3.PART_SIZES.stop
+        if self.protocol == "s3" and fits and len(parts) <= s3.MOST_PARTS:
+            s3.assemble(self._call, [s3.Part(part._inner()) for part in parts])
             return
-        with tempfile.NamedTemporaryFile(prefix="dataprep-") as whole:
-            for part in parts:
-                with part.open() as file:
-                    whole.writelines(iter(partial(file.read, _PART_BYTES), b""))
-            whole.flush()
-            self.upload(Path(whole.name))
+        with spool_path() as spool:
+            with spool.open("wb") as whole:
+                for part in parts:
+                    with part.open() as file:
+                        whole.writelines(iter(partial(file.read, _PART_BYTES), b""))
+            self.upload(spool)
 
     def replace(self, target: "RemotePath") -> None:
         """A copy on the server, then a removal. After a crash both may be there."""
-        self._ask("cp_file" if self.protocol in _OBJECT_STORES else "mv", target._inner())
+        if self.protocol == "s3" and len(spans := s3.copy_spans(self.stat().st_size)) > 1:
+            s3.assemble(target._call, [s3.Part(self._inner(), span) for span in spans])
+        elif self.protocol == "s3":
+            self._call(partial(s3.copy, target=target._inner()))
+        else:
+            self._ask("cp_file" if self.protocol in _OBJECT_STORES else "mv", target._inner())
         self.unlink(missing_ok=True)
 
     def unlink(self, missing_ok: bool = False) -> None:
@@ -212,9 +237,20 @@ class RemotePath:
         return request(attempt, self)
 
 
+@contextmanager
+def spool_path() -> Iterator[Path]:
+    """A temporary file that may be opened many times. Windows does not allow that with a NamedTemporaryFile."""
+    descriptor, name = tempfile.mkstemp(prefix="dataprep-")
+    os.close(descriptor)
+    try:
+        yield Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
 def _entry(info: dict[str, Any]) -> Entry:
     name = info["name"].partition("?")[0] if "://" in info["name"] else info["name"]
     # Consoles mark a folder with an empty object whose key ends in a slash.
     is_dir = info["type"] == "directory" or name.endswith("/")
     version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
-    return Entry(name.rstrip("/").rpartition("/")[2], info.get("size") or 0, is_dir, version)
+    return Entry(name.rstrip("/").rpartition("/")[2], info.get("size") or 0, is_dir, version.strip('"'))

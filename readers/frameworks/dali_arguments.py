@@ -5,9 +5,9 @@ from typing import Any
 
 from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.model.splits import canonical_split
-from dataprep.core.storage.paths import StrPath
+from dataprep.core.storage.files import write_atomically, writing_to
+from dataprep.core.storage.paths import AnyPath, StrPath
 from dataprep.formats import tfrecord
-from dataprep.indexers.cache import cached_copy
 from dataprep.indexers.opening import open_split
 from dataprep.readers.frameworks.launcher import find_place
 
@@ -40,7 +40,7 @@ def dali_reader_arguments(
     paths = [opened.local_paths(number)[0] for number in range(len(opened.shards))]
     indexes = [shard.index_file for shard in opened.shards]
     if cache is not None:
-        indexes = [cached_copy(index, Path(f"{path}.idx")) for index, path in zip(indexes, paths, strict=True) if index]
+        indexes = [_cached_index(path, shard.sidecars[0]) for path, shard in zip(paths, opened.shards, strict=True)]
     training = canonical_split(split) == "train" if training is None else training
     return {
         "path": list(map(str, paths)),
@@ -51,3 +51,12 @@ def dali_reader_arguments(
         "random_shuffle": training,
         "stick_to_shard": not training,
     }
+
+
+def _cached_index(copy: AnyPath, checked: bytes) -> Path:
+    """From the content that was checked when the split was opened, since the file may have been replaced since."""
+    path = Path(f"{copy}.idx")
+    with writing_to(path.parent):
+        if not path.exists() or path.read_bytes() != checked:
+            write_atomically(path, checked)
+    return path

@@ -6,6 +6,7 @@ import numpy as np
 
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.schema import Field, Record, Value
+from dataprep.formats.features import Steps
 from dataprep.indexers.split import Split
 from dataprep.kinds.cards import spread
 from dataprep.readers.frameworks.outputs import aligned_zeros
@@ -17,16 +18,20 @@ def surveyed_fields(split: Split) -> dict[str, Field]:
     """For records with no schema of their writer's: a key whose length never varies in a sample is taken as fixed."""
     positions = spread(len(split), _SURVEYED)
     forms: dict[str, list[tuple[str, int]]] = {}
+    sequences = set[str]()
     with split.announcing() as announce:
         announce(positions)
         for position in positions:
             for key, value in split[position].items():
                 forms.setdefault(key, []).append((dtype_of(value), len(value) if _is_list(value) else 1))
+                if isinstance(value, Steps):
+                    sequences.add(key)
     fields = {}
     for key, seen in forms.items():
         (dtype, length), varies = max(seen, key=lambda form: form[1]), len(set(seen)) > 1 or "object/" in key
         shape = (None,) if varies or not length else () if length == 1 else (length,)
-        fields[key] = Field(key, dtype, shape, optional=len(seen) < len(positions))
+        is_optional = len(seen) < len(positions)
+        fields[key] = Field(key, dtype, (None, None) if key in sequences else shape, optional=is_optional)
     return fields
 
 
@@ -43,6 +48,8 @@ def with_typed_numbers(record: Record, fields: Mapping[str, Field]) -> Record:
 
 
 def dtype_of(value: Value) -> str:
+    if isinstance(value, Steps):
+        return dtype_of(next((step for step in value if len(step)), []))
     first = next(iter(value), b"") if isinstance(value, list) else value
     return "str" if isinstance(first, str) else "bytes" if isinstance(first, bytes) else np.asarray(value).dtype.name
 
@@ -60,6 +67,8 @@ def column(values: Sequence[Value], field: Field | None, float_type: str | None)
 
 def _as_array(value: Value, float_type: str | None) -> Value:
     """What is not numbers comes back as it is."""
+    if isinstance(value, Steps):
+        return [_as_array(step.copy(), float_type) for step in value]
     if isinstance(value, list | tuple) and not (
         value and all(isinstance(each, int | float | np.number) for each in value)
     ):

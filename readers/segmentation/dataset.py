@@ -85,6 +85,11 @@ class InriaDataset:
             announce(index for index in indexes if index not in self._kept and not self._maps)
             return [self[key] for key in keys]
 
+    def close(self) -> None:
+        """Release the files that crops were mapped from. They are opened again if needed."""
+        if self._maps:
+            self._maps.close()
+
     def keep_in_memory(self, indexes: list[int]) -> None:
         """Read these now, so that forked workers share them."""
         self._maps = None

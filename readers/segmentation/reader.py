@@ -86,6 +86,7 @@ class InriaReader(Reader):
 
     def close(self) -> None:
         super().close()
+        self.dataset.close()
         if self._idle_loader is not None:
             _end_workers(self._idle_loader._iterator)
             self._idle_loader = None

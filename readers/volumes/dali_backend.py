@@ -1,5 +1,6 @@
 """Crops by DALI's numpy reader with a region of interest, turned on the GPU if there is one."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -7,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from dataprep.core.storage.pinned import Version
 from dataprep.readers.frameworks.dali import import_dali, output_of, running
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batches
 from dataprep.readers.volumes.crops import PERMUTATIONS, Crop, CropPlan
 from dataprep.readers.volumes.fields import VolumeField
+
+_STEPS_HELD = 6  # The next one, and those in the queues of the pipeline and of its readers.
+_versions_named: dict[str, dict[Version, int]] = {}
 
 
 @dataclass(frozen=True)
@@ -29,10 +34,9 @@ class DaliBackend:
             own = list(group)
             crops = [[self.plan.crop(epoch, index) for index in step.index.tolist()] for step in own]
             with running(self.pipeline(crops, gpu)) as pipeline:
-                for step, batch in zip(own, crops, strict=True):
-                    arrays = {
-                        field.name: output_of(out, gpu) for field, out in zip(self.fields, pipeline.run(), strict=True)
-                    }
+                for number, (step, batch) in enumerate(zip(own, crops, strict=True)):
+                    outputs = self._run(pipeline, crops[number : number + _STEPS_HELD])
+                    arrays = {field.name: output_of(out, gpu) for field, out in zip(self.fields, outputs, strict=True)}
                     yield (
                         step,
                         arrays
@@ -42,12 +46,34 @@ class DaliBackend:
                         },
                     )
 
+    def _run(self, pipeline: Any, coming: list[list[Crop]]) -> Any:
+        """DALI opens the files by name, and ahead of time. A batch counts only if they are the same afterwards."""
+        self._confirm(coming)  # It would not survive a file that was cut after it had mapped it.
+        try:
+            outputs = pipeline.run()
+        except Exception:
+            self._confirm(coming)
+            raise
+        self._confirm(coming[:1])
+        return outputs
+
+    def _confirm(self, crops: list[list[Crop]]) -> None:
+        for shard in {crop.shard for batch in crops for crop in batch}:
+            for field in self.fields:
+                self.maps.confirm(shard, field.name)
+
+    def _name(self, shard: int, field: str) -> str:
+        """DALI shares a map among all pipelines that give the same name, so each version of a file gets its own."""
+        versions = _versions_named.setdefault(path := self.maps.path(shard, field), {})
+        folder, name = os.path.split(path)
+        return f"{folder}/{'./' * versions.setdefault(self.maps.confirm(shard, field), len(versions))}{name}"
+
     def pipeline(self, crops: list[list[Crop]], gpu: int | None) -> Any:
         """Defined, not built. `crops` has a list per step."""
         dali = import_dali()
         fn, edge, fields = dali.fn, self.edge, self.fields
         shards = [crop.shard for batch in crops for crop in batch]
-        paths = {field.name: {shard: self.maps.path(shard, field.name) for shard in set(shards)} for field in fields}
+        paths = {field.name: {shard: self._name(shard, field.name) for shard in set(shards)} for field in fields}
         files = {name: [by_shard[shard] for shard in shards] for name, by_shard in paths.items()}
         types = {
             field.name: getattr(

@@ -74,6 +74,11 @@ class VolumeReader(Reader):
     def volumes(self) -> list[str]:
         return self._crops.names
 
+    def close(self) -> None:
+        """End passes that are still under way, and release the mapped files."""
+        super().close()
+        self._maps.close()
+
     @classmethod
     def _fitting_crop(cls, split: Split) -> int:
         assert split.manifest

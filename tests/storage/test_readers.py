@@ -10,23 +10,32 @@ import pytest
 from dataprep.converters import convert
 from dataprep.core import UsageError
 from dataprep.core.storage.remote import RemotePath
-from dataprep.readers import CocoReader, ImageNetReader, InriaReader, VolumeReader, dali_reader_arguments, open_split
+from dataprep.readers import (
+    CocoReader,
+    ImageNetReader,
+    InriaReader,
+    RecordReader,
+    VolumeReader,
+    dali_reader_arguments,
+    open_split,
+)
 from tests.support.cases import CASES
 from tests.support.files import put, run_script, snapshot
 from tests.support.pictures import encoded, noise
+from tests.support.twins import IN_ORDER, NEW, OLD, assert_never_mixed, values_in, write_numbers, write_volumes
 
 
 @pytest.fixture
 def fetched(monkeypatch):
     """The size of each ranged read of a shard."""
-    sizes, read_range = [], RemotePath.read_range
+    sizes, read = [], RemotePath.read_versioned
 
     def counting(path, offset, size):
-        data = read_range(path, offset, size)
+        data, version = read(path, offset, size)
         sizes.extend([len(data)] * (path.suffix == ".tfrecord"))
-        return data
+        return data, version
 
-    monkeypatch.setattr(RemotePath, "read_range", counting)
+    monkeypatch.setattr(RemotePath, "read_versioned", counting)
     return sizes
 
 
@@ -106,3 +115,30 @@ def test_dalis_own_reader_gets_cached_copies(many, s3, tmp_path):
     local = dali_reader_arguments(many[0], "train")
     for key in ("path", "index_path"):
         assert [Path(path).read_bytes() for path in remote[key]] == [Path(path).read_bytes() for path in local[key]]
+
+
+@pytest.mark.parametrize("cache", [False, True])
+@pytest.mark.parametrize("shuffle", ["global", False])
+def test_an_overwrite_in_mid_epoch_is_refused(cache, shuffle, s3, tmp_path):
+    write_numbers(s3 / "out", OLD)
+    options = {"batch_size": 2, "output": "numpy", "cache": tmp_path if cache else None}
+    assert_never_mixed(RecordReader(s3 / "out", shuffle=shuffle, **options), lambda: write_numbers(s3 / "out", NEW))
+    write_numbers(s3 / "out", OLD)
+    assert values_in(RecordReader(s3 / "out", **options)) == {OLD}
+
+
+@pytest.mark.parametrize("cache", ["memory", "folder"])
+def test_replaced_volumes_are_refused(cache, s3, tmp_path):
+    write_volumes(s3 / "out", OLD, tmp_path)
+    reader = VolumeReader(s3 / "out", cache=cache if cache == "memory" else tmp_path / "cache", **IN_ORDER)
+    assert_never_mixed(reader, lambda: write_volumes(s3 / "out", NEW, tmp_path))
+
+
+def test_the_same_bytes_under_another_etag_are_read_on(s3):
+    write_numbers(s3 / "out", OLD)
+    split = open_split(s3 / "out")
+    [shard] = split.shards[0].paths
+    before = shard.stat().version
+    shard.join([shard])  # A multipart upload has another kind of ETag.
+    assert shard.stat().version != before
+    assert {record["data"] for record in split} == {OLD}

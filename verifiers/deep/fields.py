@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dataprep.core.model.schema import Field, Record, Schema
+from dataprep.formats.features import Steps
 
 
 def schema_problems(record: Record, schema: Schema) -> Iterator[str]:
@@ -15,7 +16,7 @@ def schema_problems(record: Record, schema: Schema) -> Iterator[str]:
             yield f"it has no {field.name}"
         elif not _fits(record[field.name], field):
             yield f"its {field.name} is {describe(record[field.name])}, and the schema says {field.dtype} {field.shape}"
-    if extra := sorted(record.keys() - set(schema.names)):
+    if extra := sorted(key for key in record.keys() - set(schema.names) if not isinstance(record[key], Steps)):
         yield f"it has keys that the schema lacks: {', '.join(extra)}"
 
 
