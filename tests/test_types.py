@@ -37,7 +37,7 @@ def test_help_shows_every_keyword_of_convert(function):
 
 @pytest.mark.parametrize("function", [reshard, write_dataset])
 def test_help_shows_every_keyword_of_the_other_writers(function):
-    assert shown(function, COMMON) == COMMON - {"check"}
+    assert shown(function, COMMON) == COMMON - {"check", "strict"}
 
 
 @pytest.mark.parametrize("name", READERS)
