@@ -59,4 +59,5 @@ def _describe(statistics: Statistics) -> str:
         abridged(("none" if value is None else f"{value:.4g}" for value in values), 6)
         for values in (statistics.mean, statistics.std)
     )
-    return f"mean {mean}; deviation {std}"
+    left_out = f"; without {statistics.non_finite:,} NaN or infinite" if statistics.non_finite else ""
+    return f"mean {mean}; deviation {std}{left_out}"
