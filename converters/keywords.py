@@ -33,3 +33,6 @@ class ConvertKeywords(WriteKeywords, total=False):
     label_key: str | None
     axes: str | None
     dtype: DType | Sequence[DType] | Mapping[str, DType] | None
+    data_files: str | None
+    label_files: str | None
+    label_grid: Literal["check", "ignore"]

@@ -11,6 +11,15 @@ MAX_KEYPOINTS = 2_000
 MAX_OUTLINE_PIXELS = 2_000_000  # pycocotools takes about 100 bytes for each.
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 256 << 20  # A blank mask packs a thousandfold, and is harmless.
+MAX_VOLUME_BYTES = 16 << 40
+MAX_VOLUME_SIDE = 1_000_000
+MAX_VOLUME_ROW_BYTES = 128 << 20  # A volume is streamed in whole rows.
+MAX_CHANNELS = 10_000
+MAX_CHUNK_BYTES = 4 << 30  # HDF5's own limit
+MAX_VOLUME_EXPANSION = 2_000  # Deflate reaches 1,032.
+FREE_VOLUME_BYTES = 4 << 30
+LEAST_CHUNK_COST = 32 << 10  # A smaller chunk takes as long to read, even if it is absent.
+MAX_BLOCKS = 1_000_000
 
 _CHUNK = 16 << 20
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)

@@ -95,6 +95,15 @@ def test_real_volumes(name, samples, out):
         ("imagesTr/a_0000", "labelsTr/a", "train"),
         ("case_00000/imaging", "case_00000/segmentation", "train"),
         ("test/case1/image", "test/case1/mask", "test"),
+        ("volumes/a", "segmentations/a", "train"),
+        ("train_images/a", "train_labels/a", "train"),
+        ("scans/a_1", "ground_truth/a_1", "train"),
+        ("img/img0001", "label/label0001", "train"),
+        ("imagesTr/a", "masksTr/a", "train"),
+        ("imagesTr/case_0000", "labelsTr/case_0000", "train"),
+        ("liver_segmentation/p1", "liver_segmentation/p1_lbl", "train"),
+        ("sub-1/p1", "sub-1/p1Mask", "train"),
+        ("case_3_x", "case_3_y", "train"),
     ],
 )
 def test_pairs_are_found(data, label, split, raw, out):
@@ -276,11 +285,12 @@ def test_a_folder_of_no_known_split_is_not_trained_on(raw, out):
         run(raw, out)
 
 
-def test_hdf5_links_and_flat_labels(raw, out, caplog):
+def test_hdf5_links_and_flat_labels(raw, out):
     import h5py
 
     path = save_hdf5(raw / "x.h5", {"data": DATA, "label": 3})
-    assert (run(raw, out).splits["train"].schema.names, "from x.h5: label" in caplog.text) == (("data",), True)
+    manifest = run(raw, out)
+    assert (manifest.splits["train"].schema.names, manifest.unused[0].names) == (("data",), ("x.h5 (label)",))
     with h5py.File(path, "a") as file:
         del file["label"]
         file["stored"], file["label"] = LABEL, h5py.SoftLink("/stored")

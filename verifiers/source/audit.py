@@ -1,5 +1,6 @@
 """What the layouts' audits share."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -160,7 +161,9 @@ def reasons(entry: LedgerEntry) -> dict[str, int]:
 
 
 def _split_named(path: str) -> str | None:
-    plain = path.lower().replace("imagestr/", "train/").replace("imagests/", "test/").replace("imagesva/", "val/")
+    plain = path.lower()
+    for ending, split in (("tr", "train"), ("ts", "test"), ("va", "val")):
+        plain = re.sub(f"(images|labels|masks){ending}/", f"{split}/", plain)
     return next(filter(None, map(split_in_name, plain.split("/"))), None)
 
 

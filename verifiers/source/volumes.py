@@ -1,32 +1,40 @@
 """Every voxel, as each container's own library gives it."""
 
 import itertools
+import json
+import math
 import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Literal
 
 import numpy as np
 
 from dataprep.core.errors import DataprepError
 from dataprep.core.extras import import_extra
-from dataprep.core.storage.paths import AnyPath, on_disk, walk_files
-from dataprep.core.text import storable
+from dataprep.core.raw.accounting import Accountant
+from dataprep.core.raw.tree import list_files
+from dataprep.core.storage.paths import AnyPath, on_disk
+from dataprep.core.text import abridged, counted, storable
 from dataprep.indexers.split import Split
-from dataprep.kinds.volumes import Origin, volumes_in
+from dataprep.kinds.volumes import Origin, VolumeDetails, volumes_in
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
 
-_CONTAINER = re.compile(r"(?i)(.*?\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr))(/.*)?")
+_CONTAINER = re.compile(r"(?i)\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$")
 _SLAB_BYTES = 64 << 20
+_MOST_ROUNDING = 0.26  # Of a label that was saved with a slope.
 
 
 def check(audit: Audit) -> Iterator[Finding]:
     tasks, used = [], set[str]()
-    single = audit.raw.is_file() or any((audit.raw / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
-    found = {} if single else _containers(audit.raw)
+    single = audit.raw.is_file() or _is_store(audit.raw)
+    audit.inventory = ()
+    found = {} if single else _take_inventory(audit)
     for name, split in audit.splits.items():
         skipped = {entry.source for entry in audit.ledgers[name] if entry.status == "skipped"}
         blocks: dict[str, list[Split]] = {}
@@ -38,45 +46,93 @@ def check(audit: Audit) -> Iterator[Finding]:
             paths = {field: audit.raw if single else audit.raw / found.get(file, file) for field, file in files.items()}
             if volume in blocks:
                 audit.compared[name] += len(blocks[volume])
-                tasks.append(_VolumeTask(paths, details["sources"], blocks[volume], files["data"] not in skipped))
-    audit.inventory = ()
-    # A skipped volume's ledger line names its data; its label is known by the volume's name.
-    partners = {entry.id.rpartition("/")[2] for ledger in audit.ledgers.values() for entry in ledger if entry.skips}
-    yield from audit.unaccounted(
-        (name for name in found.keys() - used if not any(each in name for each in partners)), "volumes"
-    )
+                tasks.append(_VolumeTask(paths, details, blocks[volume], files["data"] not in skipped))
+    unread = _chosen(audit, found.keys() - used)
+    partners = _labels_of_skipped(audit, unread, used)
+    audit.use(used | partners)
+    yield from audit.unaccounted(unread - partners, "volumes")
     sizes = [sum(part.shards[0].size for part in task.blocks) for task in tasks]
     for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True):
         yield from findings
     audit.claim("every voxel of each volume's data and label in RAW")
 
 
-def _containers(raw: AnyPath) -> dict[str, str]:
-    """Each file or store: its name as a ledger has it, and as it is."""
-    matches = (_CONTAINER.fullmatch(name) for name, _ in walk_files(raw))
-    return {storable(match[1]): match[1] for match in matches if match}
+def _is_store(folder: AnyPath) -> bool:
+    return any((folder / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def _take_inventory(audit: Audit) -> dict[str, str]:
+    """Each file or store of volumes: its name as a ledger has it, and as it is."""
+    stores = set[str]()
+
+    def is_one_file(folder: str) -> bool:
+        if folder.lower().endswith(".zarr") or _is_store(audit.raw / folder):
+            stores.add(folder)
+        return folder in stores
+
+    files = list_files(audit.raw, audit.scanner.progress, Accountant(), is_one_file)
+    audit.inventory = set(map(storable, files))
+    audit.use(name for name in audit.inventory if name.rpartition("/")[2] == "dataset.json")  # It holds no voxels.
+    return {storable(name): name for name in files if name in stores or _CONTAINER.search(name)}
+
+
+def _chosen(audit: Audit, files: set[str]) -> set[str]:
+    """Without those that the user's globs may have left out."""
+    globs = [
+        str(audit.manifest.options[name]) for name in ("data_files", "label_files") if name in audit.manifest.options
+    ]
+    others = {name for name in files if globs and not any(fnmatchcase(name, glob) for glob in globs)}
+    if others:
+        audit.leave_unchecked(
+            f"{counted(len(others), 'files')} that the globs leave out: {abridged(sorted(others), 3)}."
+        )
+    return files - others
+
+
+def _labels_of_skipped(audit: Audit, files: set[str], known: set[str]) -> set[str]:
+    """A skipped volume's ledger line names its data. Its label shares its name, its numbers or its folder.
+
+    `known` has the files of the volumes that the manifest describes.
+    """
+    entries = [entry for ledger in audit.ledgers.values() for entry in ledger]
+    skipped = [entry for entry in entries if entry.skips and entry.source not in known]
+    if not skipped:
+        return set()
+    names = "|".join(re.escape(entry.id.rpartition("/")[2]) for entry in skipped)
+    named = re.compile(rf"(?<![a-z\d])({names})(?![a-z\d])")
+    numbers = {_numbers(re.sub(r"_000\d\.", ".", entry.source)) for entry in skipped} - {()}
+    folders = {entry.source.rpartition("/")[0] + "/" for entry in skipped}
+    folders -= {entry.source.rpartition("/")[0] + "/" for entry in entries if not entry.skips}
+    return {
+        file for file in files if named.search(file) or _numbers(file) in numbers or file.startswith(tuple(folders))
+    }
+
+
+def _numbers(file: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\d+", _CONTAINER.sub("", file)))
 
 
 @dataclass(frozen=True)
 class _VolumeTask:
-    """`sources` has each field's file, key and axes. With `whole`, the blocks must cover the volume."""
+    """With `whole`, the blocks must cover the volume."""
 
     paths: dict[str, AnyPath]
-    sources: dict[str, Origin]
+    details: VolumeDetails
     blocks: list[Split]
     whole: bool
 
     def __str__(self) -> str:
-        return self.sources["data"]["file"]
+        return self.details["sources"]["data"]["file"]
 
     def __call__(self) -> list[Finding]:
         findings: list[Finding] = []
-        for field, source in self.sources.items():
+        for field, source in self.details["sources"].items():
             try:
                 with ExitStack() as stack:
-                    findings += self._compare(
-                        field, _open(stack.enter_context(on_disk(self.paths[field])), source["key"], stack), source
-                    )
+                    path = stack.enter_context(on_disk(self.paths[field]))
+                    findings += self._compare(field, _open(path, source["key"], stack), source)
+                    if field == "data" and "affine" in self.details:
+                        findings += _compare_affine(path, np.array(self.details["affine"]), source)
             except DataprepError:
                 raise
             except Exception as error:  # Each library has its own types.
@@ -97,6 +153,9 @@ class _VolumeTask:
                 values = np.asarray(array[tuple(box[axis] for axis in axes)])
                 values = values.transpose([axes.index(axis) for axis in "DHWC" if axis in axes])
                 with np.errstate(all="ignore"):
+                    if field == "label" and values.dtype.kind == "f" and stored.dtype.kind in "iu":
+                        whole = np.rint(values)
+                        values = np.where(abs(values - whole) <= _MOST_ROUNDING, whole, values)
                     expected = (values if "C" in axes else values[..., None]).real.astype(stored.dtype)
                 if not np.array_equal(slab, expected, equal_nan=stored.dtype.kind == "f"):
                     problem = (
@@ -106,6 +165,16 @@ class _VolumeTask:
                     break
         if self.whole and (gap := _first_gap(boxes, [array.shape[axes.index(axis)] for axis in "DHW"])):
             yield lost(source["file"], f"its voxel {gap} is in no block")
+
+
+def _compare_affine(path: Path, stored: Any, source: Origin) -> Iterator[Finding]:
+    """A step along each stored axis must lead where the same step in the file does."""
+    affine = np.nan_to_num(import_extra("nibabel", "nifti", f"Reading {path.name}").load(path).affine)
+    for step in ("", *"DHW"):
+        here, there = ([*(axis == step for axis in axes), 1] for axes in ("DHW", source["axes"][:3]))
+        if not np.allclose(stored @ here, affine @ there, rtol=1e-9, atol=1e-12):
+            yield lost(source["file"], "the manifest's affine does not put the stored voxels where this file has them")
+            return
 
 
 def _first_gap(boxes: list[list[tuple[int, int]]], shape: list[int]) -> tuple[int, ...] | None:
@@ -125,9 +194,17 @@ def _open(path: Path, key: str, stack: ExitStack) -> Any:
 
         return zarr.open_array(path, path=key, mode="r")
     if name.endswith(".npy"):
-        return np.load(path, "r", allow_pickle=False)
+        with path.open("rb") as file:
+            dtype, shape, order = _npy_header(file)
+            return np.memmap(path, dtype, "r", file.tell(), shape, order)
     if name.endswith(".npz"):
-        return stack.enter_context(np.load(path, allow_pickle=False))[key]
+        with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as member:
+            dtype, shape, order = _npy_header(member)
+            values = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+            for start in range(0, len(values), _SLAB_BYTES):
+                part = values[start : start + _SLAB_BYTES]
+                part[:] = np.frombuffer(member.read(len(part)), np.uint8)
+            return values.view(dtype).reshape(shape, order=order)
     if name.endswith((".nii", ".nii.gz")):
         values = np.asanyarray(import_extra("nibabel", "nifti", f"Reading {path.name}").load(path).dataobj)
         return (
@@ -135,4 +212,17 @@ def _open(path: Path, key: str, stack: ExitStack) -> Any:
             if values.ndim > 4
             else values
         )
-    return stack.enter_context(import_extra("h5py", "hdf5", f"Reading {path.name}").File(path, "r", locking=False))[key]
+    h5py = import_extra("h5py", "hdf5", f"Reading {path.name}")
+    array = stack.enter_context(h5py.File(path, "r", locking=False))[key]
+    settings = array.id.get_create_plist()
+    if not all(h5py.h5z.filter_avail(settings.get_filter(number)[0]) for number in range(settings.get_nfilters())):
+        import_extra("hdf5plugin", "hdf5", f"Reading {path.name} with hdf5plugin")
+    return array
+
+
+def _npy_header(file: IO[bytes]) -> tuple[np.dtype[np.generic], tuple[int, ...], Literal["C", "F"]]:
+    """Respelled as JSON, since `np.load` parses it with `ast`, which is not safe on threads."""
+    length = int.from_bytes(file.read(2 if file.read(8)[6] == 1 else 4), "little")
+    text = file.read(length).decode().translate(str.maketrans("'()", '"[]', "L"))
+    header = json.loads(re.sub(r",\s*(?=[]}])", "", text).replace("True", "true").replace("False", "false"))
+    return np.dtype(header["descr"]), tuple(header["shape"]), "F" if header["fortran_order"] else "C"

@@ -6,14 +6,17 @@ import os
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep.converters.sources.volumes.grids import Grid
 from dataprep.converters.sources.volumes.raw_array import read_box
 from dataprep.core.errors import BadItemError, DataprepError
+from dataprep.core.execution.crashes import guarded
 from dataprep.core.execution.quiet import warnings_ignored
 from dataprep.core.extras import import_extra
 from dataprep.core.hashing import hexdigest
@@ -24,6 +27,7 @@ from dataprep.core.text import storable
 
 BoxReader = Callable[[Sequence[slice]], NDArray[np.generic]]
 
+MOST_ROUNDING = 0.25
 _ACROSS_ORDER_DEPTH = 256  # Values per read along a Fortran array's first axis, which is its fastest.
 
 
@@ -31,7 +35,8 @@ _ACROSS_ORDER_DEPTH = 256  # Values per read along a Fortran array's first axis,
 class StoredArray:
     """`name` is its file under RAW, and `key` its name in there. `dtype` is that of the values read.
 
-    `grain` is the extent per axis that it pays to read at once, such as a chunk's.
+    `grain` is the extent per axis that it pays to read at once, such as a chunk's. `stored_bytes` is the size
+    of its file, or of its own files if it `is_stored_apart`.
     """
 
     path: AnyPath = field(repr=False)
@@ -40,9 +45,14 @@ class StoredArray:
     shape: tuple[int, ...]
     dtype: np.dtype[np.generic]
     grain: tuple[int, ...]
+    _: KW_ONLY
+    stored_bytes: int = 0
+    chunks: int = 0
+    absent_chunks: int = 0
+    grid: Grid | None = None
+    affine: list[list[float]] | None = None
 
-    channels_last = False
-    absent_chunks = 0
+    is_stored_apart = False
 
     @property
     def title(self) -> str:
@@ -53,8 +63,17 @@ class StoredArray:
         """Whether it must be unpacked into the scratch folder before boxes can be read."""
         return False
 
-    def details(self) -> dict[str, list[list[float]]]:
-        return {}
+    @property
+    def channels_last(self) -> bool:
+        return self.affine is not None  # NIfTI's first three axes are always space.
+
+    @property
+    def scaling_error(self) -> float:
+        """How far from a whole number one may have come out, for having been saved with a slope."""
+        return 0
+
+    def require_codecs(self) -> None:
+        """Load what decoding needs, or raise."""
 
     def unpack(self, scratch: AnyPath) -> None:
         raise NotImplementedError
@@ -62,6 +81,13 @@ class StoredArray:
     @contextmanager
     def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
         raise NotImplementedError
+
+
+class Stray(StoredArray):
+    """An entry of a container that is no array, such as a dead link. It is listed only to be accounted for."""
+
+
+Arrays = dict[str, StoredArray]  # By field: data, and perhaps label.
 
 
 @contextmanager
@@ -87,28 +113,32 @@ class FlatArray(StoredArray):
     fortran: bool
     packing: str | None = None
     scale: tuple[float, float] | None = None
-    affine: list[list[float]] | None = None
 
     @property
     def is_packed(self) -> bool:
         return self.packing is not None
 
     @property
-    def channels_last(self) -> bool:  # type: ignore[override]
-        return self.affine is not None  # NIfTI's first three axes are always space.
-
-    def details(self) -> dict[str, list[list[float]]]:
-        return {"affine": self.affine} if self.affine else {}
+    def scaling_error(self) -> float:
+        if self.scale is None or all(number.is_integer() for number in self.scale):
+            return 0
+        slope, intercept = map(abs, self.scale)
+        # Writers round to the nearest step or cut off. Coarse steps are values in their own right.
+        step = slope if self.stored_dtype.kind in "iu" and slope < 0.5 else 0
+        return min(max(step / 2, min(step, 0.001)) + 1e-4 + 1e-6 * intercept, MOST_ROUNDING)
 
     def unpack(self, scratch: AnyPath) -> None:
         """A fault of the source is left beside the copy, for `reader` to raise. One of the disk is raised here."""
         target = self._unpacked(scratch)
+        try:
+            guarded(partial(self._copy_to, target))
+        except BadItemError as error:
+            target.with_suffix(".fault").write_bytes(error.detail.encode())
+
+    def _copy_to(self, target: AnyPath) -> None:
         with scratch_file(target) as copy:
-            try:
-                for block in self._blocks():
-                    copy.write(block)
-            except BadItemError as error:
-                target.with_suffix(".fault").write_bytes(error.detail.encode())
+            for block in self._blocks():
+                copy.write(block)
 
     def _blocks(self) -> Iterator[bytes]:
         remaining = self.offset + math.prod(self.shape) * self.stored_dtype.itemsize
@@ -147,8 +177,23 @@ class FlatArray(StoredArray):
 
 @dataclass(frozen=True)
 class Hdf5Array(StoredArray):
+    """`plugins` are the numbers of the filters it needs that h5py may lack."""
+
+    plugins: tuple[int, ...] = ()
+
+    def require_codecs(self) -> None:
+        for number in self.plugins:
+            is_available = import_extra("h5py", "hdf5", f"Reading {self.name}").h5z.filter_avail
+            if not is_available(number):  # Importing the package registers its filters.
+                purpose = f"{self.title} is compressed with HDF5's filter {number}. The package for that, hdf5plugin,"
+                import_extra("hdf5plugin", "hdf5", purpose)
+            if not is_available(number):
+                problem = f"{self.title} needs HDF5's filter {number}, which hdf5plugin does not have"
+                raise BadItemError("unknown-filter", f"{problem}; set HDF5_PLUGIN_PATH, or save it with gzip")
+
     @contextmanager
     def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
+        self.require_codecs()
         with open_hdf5(self.path, self.name) as file:
             dataset = file[self.key]
             yield lambda box: dataset[tuple(box)]
@@ -156,7 +201,7 @@ class Hdf5Array(StoredArray):
 
 @dataclass(frozen=True)
 class ZarrArray(StoredArray):
-    absent_chunks: int = 0
+    is_stored_apart = True
 
     @contextmanager
     def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:

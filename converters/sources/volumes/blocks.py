@@ -16,11 +16,15 @@ _LARGEST_SLAB_BYTES = 2 << 30  # Past this, deep chunks are read more than once 
 
 @dataclass(frozen=True)
 class Oriented:
-    """An array seen as D, H, W, C. `axes` is its own order, and `dtype` the type to store."""
+    """An array seen as D, H, W, C. `axes` is its own order, and `dtype` the type to store.
+
+    A value within `rounding` of a whole number is stored as that number.
+    """
 
     array: StoredArray
     axes: str
     dtype: str
+    rounding: float = 0
 
     def along(self, per_axis: Triple) -> Triple:
         return tuple(per_axis[self.axes.index(axis)] if axis in self.axes else 1 for axis in "DHWC")

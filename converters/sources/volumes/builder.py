@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep.converters.pipeline.source import Built, Sink
-from dataprep.converters.sources.volumes.arrays import StoredArray, reading
+from dataprep.converters.sources.volumes.arrays import MOST_ROUNDING, StoredArray, reading
 from dataprep.converters.sources.volumes.blocks import Block, Oriented, aligned_ranges
 from dataprep.core.errors import BadItemError
 from dataprep.core.hashing import Hasher, hash_sequence
@@ -23,6 +23,7 @@ Array = NDArray[Any]
 
 _STRIP_BYTES = 8 << 20
 _LARGEST_STRIP_BYTES = 96 << 20  # Past this, large chunks are read more than once to save memory.
+_SLOPE_ERROR = 1e-4  # A slope such as 0.99998 misses a label by more, the higher that is.
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,19 @@ class VolumeBuilder:
     def build_slab(self, item: Block, start: int, stop: int, sinks: dict[str, Sink]) -> Built:
         hasher, measurements, notes = Hasher(), Measurements(), list[Note]()
         for name, source in item.fields.items():
+            rounded = 0
             for plane, row, values in self._strips(item, source, start, stop):
                 hasher.update(bytes_of(values))
                 stored = _cast(values, source)
                 sinks[name](plane, stored)
-                owned = stored[: max(0, item.owned[0] - plane), : max(0, item.owned[1] - row), : item.owned[2]]
+                own = np.s_[: max(0, item.owned[0] - plane), : max(0, item.owned[1] - row), : item.owned[2]]
+                owned = stored[own]
+                rounded += int(np.count_nonzero(owned != values[own])) if source.rounding else 0
                 merge_into(measurements, {name: measure(owned, name == "label" and stored.dtype.kind != "f")})
             if start == 0 and not any(item.origin):
                 notes += _volume_notes(source)
+            if rounded:
+                notes.append(Note("rounded", f"voxels of {source.array.title}, saved with a slope", rounded))
             if count := measurements[name].non_finite:
                 notes.append(Note("non-finite-kept", f"NaN or infinity in {source.array.title}", count))
         return Built({}, hasher.hexdigest(), notes, measurements=measurements)
@@ -108,10 +114,14 @@ def _channels_last(values: Array, axes: str) -> Array:
 
 
 def _cast(values: Array, source: Oriented) -> Array:
-    """Floats may be rounded to fewer digits. Any other change of a value is an error."""
+    """Floats may be rounded to fewer digits, and scaled labels to whole numbers. Any other change is an error."""
     if values.dtype == source.dtype:
         return values
     with np.errstate(all="ignore"):
+        if source.rounding:
+            whole = np.rint(values)
+            allowed = np.minimum(source.rounding + _SLOPE_ERROR * abs(whole), MOST_ROUNDING)
+            values = np.where(abs(values - whole) <= allowed, whole, values)
         stored = values.real.astype(source.dtype)
         lost = np.isfinite(stored) != np.isfinite(values) if stored.dtype.kind == "f" else stored != values
         if values.dtype.kind in "iu" and stored.dtype.kind == "f":
@@ -129,6 +139,7 @@ def _volume_notes(source: Oriented) -> Iterator[Note]:
     if array.dtype.name != source.dtype:
         yield Note("cast", f"{array.title} from {array.dtype.name} to {source.dtype}")
     if array.absent_chunks:
+        lack = "with no file" if array.is_stored_apart else "that were never written"
         yield Note(
-            "absent-chunk-filled", f"{array.title} has chunks with no file, read as its fill value", array.absent_chunks
+            "absent-chunk-filled", f"{array.title} has chunks {lack}, read as its fill value", array.absent_chunks
         )

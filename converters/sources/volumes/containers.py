@@ -4,28 +4,39 @@ import gzip
 import math
 import re
 import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import IO
 
 import numpy as np
 
+from dataprep.converters.pipeline.jobs import blamed_on
 from dataprep.converters.sources.volumes.arrays import (
     FlatArray,
     Hdf5Array,
     StoredArray,
+    Stray,
     ZarrArray,
     flat_grain,
     open_hdf5,
     reading,
 )
+from dataprep.converters.sources.volumes.grids import declared_grid, nifti_grid
+from dataprep.converters.sources.volumes.npy_source import read_npy_header
 from dataprep.core.errors import BadItemError
+from dataprep.core.execution.crashes import guarded
 from dataprep.core.extras import import_extra
 from dataprep.core.model.ledger import Note
-from dataprep.core.storage.paths import AnyPath
+from dataprep.core.storage.paths import AnyPath, walk_files
 from dataprep.core.storage.remote import RemotePath
 from dataprep.core.text import storable
 
 SUFFIX = re.compile(r"\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$", re.IGNORECASE)
 _ZARR_MARKERS = (".zarray", ".zgroup", "zarr.json")
+_CHUNK_FILE = re.compile(r"(c[./])?\d+([./]\d+)*")
+_H5PY_FILTERS = (1, 2, 3, 5, 6, 32000)  # gzip, shuffle, Fletcher's checksum, n-bit, scale-offset and LZF
+_NIFTI_UNITS = {1: "meter", 2: "mm", 3: "micron"}  # By the low three bits of xyzt_units.
 
 
 def is_zarr(folder: AnyPath) -> bool:
@@ -34,20 +45,41 @@ def is_zarr(folder: AnyPath) -> bool:
 
 def list_arrays(path: AnyPath, name: str) -> list[StoredArray] | Note:
     """In order of their keys, or why the file is unusable."""
-    suffix = "zarr" if path.is_dir() else match[1].lower() if (match := SUFFIX.search(name)) else ""
-    lister = {"npy": _npy, "npz": _npz, "zarr": _zarr, "nii": _nifti, "nii.gz": _nifti}.get(suffix, _hdf5)
     try:
-        with reading(storable(name), path):
-            return sorted(lister(path, name), key=lambda array: array.key)
+        with blamed_on(storable(name)):
+            return guarded(partial(_list_arrays, path, name))
     except BadItemError as error:
         return Note(error.reason, error.detail)
 
 
+def _list_arrays(path: AnyPath, name: str) -> list[StoredArray]:
+    suffix = "zarr" if path.is_dir() else match[1].lower() if (match := SUFFIX.search(name)) else ""
+    lister = {"npy": _npy, "npz": _npz, "zarr": _zarr, "nii": _nifti, "nii.gz": _nifti}.get(suffix, _hdf5)
+    with reading(storable(name), path):
+        arrays = sorted(lister(path, name), key=lambda array: array.key)
+        if suffix == "zarr":
+            return arrays
+        size = path.stat().st_size
+        return [replace(array, stored_bytes=size) for array in arrays]
+
+
+def _no_volume(path: AnyPath, name: str, key: str, shape: tuple[int, ...]) -> StoredArray:
+    """An array of too few dimensions, which is listed only to be accounted for."""
+    return StoredArray(path, name, key, shape, np.dtype("V"), shape)
+
+
+def _stray(path: AnyPath, name: str, key: str) -> StoredArray:
+    return Stray(path, name, key, (), np.dtype("V"), ())
+
+
+def _levels(key: str) -> Iterator[tuple[str, str]]:
+    """An array's own key and that of each group above it, each with the way from there to the array."""
+    parts = key.split("/") if key else []
+    return (("/".join(parts[:depth]), "/".join(parts[depth:])) for depth in range(len(parts), -1, -1))
+
+
 def _flat_npy(file: IO[bytes], size: int, path: AnyPath, name: str, key: str) -> FlatArray:
-    major, _ = np.lib.format.read_magic(file)
-    # Version 3 differs from 2 only in the encoding of field names, which plain numbers do not have.
-    read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-    shape, fortran, dtype = read_header(file)
+    shape, fortran, dtype = read_npy_header(file)
     if not dtype.hasobject and size < file.tell() + math.prod(shape) * dtype.itemsize:
         raise EOFError("it ends before its values do")
     packing = "zip" if key else None
@@ -66,42 +98,73 @@ def _npz(path: AnyPath, name: str) -> list[StoredArray]:
             if member.filename.endswith(".npy"):
                 with archive.open(member) as file:
                     arrays.append(_flat_npy(file, member.file_size, path, name, member.filename.removesuffix(".npy")))
+            elif not member.is_dir():
+                arrays.append(_stray(path, name, member.filename))
     return arrays
 
 
 def _hdf5(path: AnyPath, name: str) -> list[StoredArray]:
     arrays: list[StoredArray] = []
-
     links: dict[str, object] = {}
     with open_hdf5(path, name) as file:
         file.visititems_links(links.__setitem__)
         external = [key for key, link in links.items() if hasattr(link, "filename")]
         for key in external or links:
             if not external and getattr(node := file.get(key), "shape", None) is None:
+                arrays += [] if hasattr(node, "keys") else [_stray(path, name, key)]  # Such as a dead link.
                 continue
             if external or node.external or node.is_virtual:
                 raise BadItemError("outside-data", f"its {key} is stored in other files; copy it into one")
-            arrays.append(Hdf5Array(path, name, key, node.shape, node.dtype, node.chunks or (1,) * node.ndim))
+            if node.ndim < 3:
+                arrays.append(_no_volume(path, name, key, node.shape))
+                continue
+            settings, grain = node.id.get_create_plist(), node.chunks or (1,) * node.ndim
+            filters = (settings.get_filter(number)[0] for number in range(settings.get_nfilters()))
+            plugins = tuple(number for number in filters if number not in _H5PY_FILTERS)
+            chunks = math.prod(_chunk_grid(node.shape, grain)) if node.chunks else 0
+            absent = chunks - node.id.get_num_chunks() if node.chunks else int(not node.id.get_storage_size())
+            grid = declared_grid((way, file[group or "/"].attrs) for group, way in _levels(key))
+            header = (path, name, key, node.shape, node.dtype, grain, plugins)
+            arrays.append(Hdf5Array(*header, chunks=chunks, absent_chunks=max(0, absent), grid=grid))
     return arrays
 
 
 def _zarr(path: AnyPath, name: str) -> list[StoredArray]:
     import zarr  # It takes longer to import than many volumes take to convert.
 
-    from dataprep.converters.sources.volumes.zarr_store import store_at
+    from dataprep.converters.sources.volumes.zarr_nodes import read_hierarchy
 
-    root = zarr.open(store_at(path), mode="r")
-    nodes = [("", root)] if isinstance(root, zarr.Array) else root.members(max_depth=None)
-    arrays: list[StoredArray] = []
-    for key, node in nodes:
-        if not isinstance(node, zarr.Array) or node.ndim < 3:
+    nodes, strays = read_hierarchy(path)
+    arrays = [_stray(path, name, key) for key in strays]
+    for key, node in nodes.items():
+        if not isinstance(node, zarr.Array):
+            continue
+        if node.ndim < 3:
+            arrays += [_no_volume(path, name, key, node.shape)] if key else []
             continue
         codecs = {setting: value for setting, value in node.metadata.to_dict().items() if setting != "attributes"}
         if "pickle" in repr(codecs).lower():
             raise BadItemError("pickled", "its chunks are pickled, and loading them could run code; save plain numbers")
-        absent = max(0, node.nchunks - node.nchunks_initialized)
-        arrays.append(ZarrArray(path, name, key, node.shape, np.dtype(node.dtype), node.chunks, absent))
+        # zarr's own count visits every chunk that the shape declares.
+        sizes = list(_chunk_sizes(path / key, _chunk_grid(node.shape, node.shards or node.chunks)))
+        chunks = math.prod(_chunk_grid(node.shape, node.chunks))
+        absent = max(0, chunks - len(sizes) * math.prod(_chunk_grid(node.shards or node.chunks, node.chunks)))
+        grid = declared_grid((way, nodes[group].attrs.asdict()) for group, way in _levels(key) if group in nodes)
+        header = (path, name, key, node.shape, np.dtype(node.dtype), node.chunks)
+        arrays.append(ZarrArray(*header, stored_bytes=sum(sizes), chunks=chunks, absent_chunks=absent, grid=grid))
     return arrays
+
+
+def _chunk_grid(shape: tuple[int, ...], chunk: tuple[int, ...]) -> list[int]:
+    return [-(-side // max(1, extent)) for side, extent in zip(shape, chunk, strict=True)]
+
+
+def _chunk_sizes(folder: AnyPath, counts: list[int]) -> Iterator[int]:
+    for file, size in walk_files(folder, enter=lambda name: name.count("/") < len(counts)):
+        place = [int(number) for number in re.findall(r"\d+", file)]
+        is_within = len(place) == len(counts) and all(at < count for at, count in zip(place, counts, strict=True))
+        if size is not None and is_within and _CHUNK_FILE.fullmatch(file) and (size or (folder / file).exists()):
+            yield size
 
 
 def _nifti(path: AnyPath, name: str) -> list[StoredArray]:
@@ -121,5 +184,8 @@ def _nifti(path: AnyPath, name: str) -> list[StoredArray]:
     dtype = np.dtype(np.float64) if scale else proxy.dtype
     if not packing and path.stat().st_size < proxy.offset + math.prod(shape) * proxy.dtype.itemsize:
         raise EOFError("it ends before its values do")
-    layout = (proxy.dtype, int(proxy.offset), True, packing, scale, np.nan_to_num(image.affine).tolist())
-    return [FlatArray(path, name, "", shape, dtype, flat_grain(shape, True), *layout)]
+    affine, header = np.nan_to_num(image.affine).tolist(), image.header
+    is_placed = bool(header["sform_code"] or header["qform_code"])
+    grid = nifti_grid(affine, is_placed, _NIFTI_UNITS.get(int(header["xyzt_units"]) % 8, ""))
+    layout = (proxy.dtype, int(proxy.offset), True, packing, scale)
+    return [FlatArray(path, name, "", shape, dtype, flat_grain(shape, True), *layout, grid=grid, affine=affine)]

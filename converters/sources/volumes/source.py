@@ -1,34 +1,29 @@
 """Volumes as a Source."""
 
-import logging
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 
 from dataprep.converters.pipeline.source import Flag, Listing, Request, Source, SplitListing
-from dataprep.converters.sources.volumes.arrays import StoredArray
+from dataprep.converters.sources.volumes.arrays import Arrays, StoredArray
+from dataprep.converters.sources.volumes.axes import axes_for, parse_axes
 from dataprep.converters.sources.volumes.blocks import Oriented, cut_blocks
 from dataprep.converters.sources.volumes.builder import UnpackStage, VolumeBuilder
-from dataprep.converters.sources.volumes.choosing import (
-    Arrays,
-    DtypeOption,
-    axes_for,
-    dtype_for,
-    parse_axes,
-    parse_dtypes,
-    pick_arrays,
-)
 from dataprep.converters.sources.volumes.containers import list_arrays
-from dataprep.converters.sources.volumes.layout import KNOWN_LAYOUTS, Entry, Pair, find_pairs
+from dataprep.converters.sources.volumes.dtypes import DtypeOption, dtype_for, parse_dtypes
+from dataprep.converters.sources.volumes.grids import difference, permuted_affine
+from dataprep.converters.sources.volumes.keys import Picked, account_for_arrays, pick_arrays
+from dataprep.converters.sources.volumes.layout import KNOWN_LAYOUTS, Entry, Globs, Pair, find_pairs
+from dataprep.converters.sources.volumes.sizes import check_block_count, check_size
 from dataprep.core.errors import BadItemError, DataError, UsageError, require_whole
 from dataprep.core.model.ledger import LedgerEntry, Note, describe_skip, skipped_entry
 from dataprep.core.model.schema import Field, Schema
+from dataprep.core.raw.accounting import assume, warn
 from dataprep.core.text import abridged, storable
 
-_log = logging.getLogger("dataprep")
 _Contents = dict[Entry, list[StoredArray] | Note]
 
 
@@ -42,6 +37,12 @@ class VolumeSource(Source):
     label_key: Annotated[str | None, Flag("The label's name there.", "KEY")] = None
     axes: Annotated[str | None, Flag("The source's axes, such as CDHW or DHWC.", "ORDER")] = None
     dtype: Annotated[DtypeOption, Flag("Cast to this type; FIELD is data or label.", "[FIELD=]TYPE", True)] = None
+    data_files: Annotated[str | None, Flag("These files are the scans, each a volume by itself.", "GLOB")] = None
+    label_files: Annotated[str | None, Flag("These files are the labels. It may be none.", "GLOB")] = None
+    label_grid: Annotated[
+        Literal["check", "ignore"],
+        Flag("'ignore' lays each label on its scan voxel by voxel, whatever its spacing, origin and orientation."),
+    ] = "check"
 
     def __post_init__(self) -> None:
         if self.block is not None:
@@ -52,31 +53,38 @@ class VolumeSource(Source):
         self.stored_options()
 
     def stored_options(self) -> dict[str, object]:
-        return vars(self) | {"axes": parse_axes(self.axes), "dtype": parse_dtypes(self.dtype)}
+        options = vars(self) | {"axes": parse_axes(self.axes), "dtype": parse_dtypes(self.dtype)}
+        # Left out unless given, as they are in outputs from before they existed.
+        later = {"data_files": None, "label_files": None, "label_grid": "check"}
+        return {name: value for name, value in options.items() if name not in later or value != later[name]}
 
     def list_items(self, request: Request) -> Listing:
-        pairs = find_pairs(request.raw)
-        if not pairs:
-            raise DataError(f"Found no volumes in {request.raw}.", remedy=KNOWN_LAYOUTS)
-        pairs = {name: pairs[name] for name in request.choose(pairs)}
+        pairs = find_pairs(request, Globs(self.data_files, self.label_files))
         entries = [entry for split in pairs.values() for pair in split for entry in (pair.data, pair.label) if entry]
         listed = request.in_parallel([partial(list_arrays, *entry) for entry in entries], "Reading headers")
         contents = dict(zip(entries, listed, strict=True))
 
         rejected: dict[str, list[LedgerEntry]] = {name: [] for name in pairs}
         usable = {
-            (split, name): arrays
+            (split, name): picked
             for split in pairs
-            for name, arrays in self._usable(pairs[split], contents, rejected[split]).items()
+            for name, picked in self._usable(pairs[split], contents, rejected[split]).items()
         }
-        oriented = dict(zip(usable, self._orient(list(usable.values())), strict=True))
-        splits = []
-        for split, members in pairs.items():
-            volumes = {name: fields for (owner, name), fields in oriented.items() if owner == split}
-            splits.append(self._list_split(split, volumes, len(members), rejected[split], request))
+        account_for_arrays(usable.values(), self.data_key is not None)
+        volumes: dict[str, dict[str, dict[str, Oriented]]] = {name: {} for name in pairs}
+        for (split, name), fields in zip(usable, self._orient(list(usable.values())), strict=True):
+            try:
+                _check_extent(fields)
+                volumes[split][name] = fields
+            except BadItemError as error:
+                rejected[split].append(_rejection(name, fields["data"].array.name, error))
+        if self.block:
+            spaces = (fields["data"].shape[:3] for split in volumes.values() for fields in split.values())
+            check_block_count(spaces, self.block, self.overlap)
+        splits = [self._list_split(name, volumes[name], len(pairs[name]), rejected[name], request) for name in pairs]
         return Listing((), splits)
 
-    def _usable(self, pairs: list[Pair], contents: _Contents, rejected: list[LedgerEntry]) -> dict[str, Arrays]:
+    def _usable(self, pairs: list[Pair], contents: _Contents, rejected: list[LedgerEntry]) -> dict[str, Picked]:
         found = {}
         for pair in pairs:
             try:
@@ -86,44 +94,46 @@ class VolumeSource(Source):
                     _rejection(pair.name, next(each.name for each in (pair.data, pair.label) if each), error)
                 )
         labels = [pair.label.name for pair in pairs if pair.label]
-        labels += [arrays["label"].title for arrays in found.values() if "label" in arrays]
-        for name in [name for name, arrays in found.items() if labels and "label" not in arrays]:
+        labels += [each.arrays["label"].title for each in found.values() if "label" in each.arrays]
+        for name in [name for name, each in found.items() if labels and "label" not in each.arrays]:
             lack = BadItemError(
                 "missing-partner", f"there is no label named {name}, and there is {storable(labels[0])}"
             )
-            rejected.append(_rejection(name, found.pop(name)["data"].name, lack))
+            rejected.append(_rejection(name, found.pop(name).arrays["data"].name, lack))
         return found
 
-    def _arrays_of(self, pair: Pair, contents: _Contents) -> Arrays:
+    def _arrays_of(self, pair: Pair, contents: _Contents) -> Picked:
         if pair.data is None:
             raise BadItemError("missing-partner", f"this label has no data named {pair.name}")
         wanted: dict[Entry, dict[str, str | None]] = {pair.data: {"data": self.data_key}}
         wanted.setdefault(pair.label or pair.data, {})["label"] = self.label_key
-        arrays: Arrays = {}
+        picked = Picked({}, frozenset(), [])
         for entry, keys in wanted.items():
             if isinstance(content := contents[entry], Note):
                 raise BadItemError(content.reason, content.detail)
-            arrays |= pick_arrays(content, storable(entry.name), keys)
-        for array in arrays.values():
+            picked |= pick_arrays(content, storable(entry.name), keys)
+        for array in picked.arrays.values():
             if array.dtype.kind not in "buifc":
                 raise BadItemError("not-numbers", f"{array.title} holds {array.dtype} values; save it as plain numbers")
-            if len(array.shape) not in (3, 4) or 0 in array.shape:
+            if len(array.shape) not in (3, 4) or min(array.shape) < 1:
                 raise BadItemError("not-a-volume", f"{array.title} has the shape {array.shape}, not 3 or 4 dimensions")
-        if "label" in arrays and _turned_apart(arrays["data"], arrays["label"]):
-            problem = (
-                f"its label {arrays['label'].title} has its axes in another orientation; resample one to the other"
-            )
-            raise BadItemError("orientation-mismatch", problem)
-        return arrays
+            array.require_codecs()
+        if self.label_grid == "check":
+            _check_grids(picked.arrays)
+        return picked
 
-    def _orient(self, volumes: list[Arrays]) -> list[dict[str, Oriented]]:
+    def _orient(self, volumes: list[Picked]) -> list[dict[str, Oriented]]:
         dtypes = {
             field: dtype_for(field, arrays, parse_dtypes(self.dtype))
             for field in ("data", "label")
-            if (arrays := [volume[field] for volume in volumes if field in volume])
+            if (arrays := [volume.arrays[field] for volume in volumes if field in volume.arrays])
         }
+        whole = {field for field, dtype in dtypes.items() if field == "label" and "int" in dtype}
         return [
-            {field: Oriented(array, axes[field], dtypes[field]) for field, array in volume.items()}
+            {
+                field: Oriented(array, axes[field], dtypes[field], array.scaling_error if field in whole else 0)
+                for field, array in volume.arrays.items()
+            }
             for volume, axes in zip(volumes, axes_for(volumes, parse_axes(self.axes)), strict=True)
         ]
 
@@ -135,12 +145,6 @@ class VolumeSource(Source):
         rejected: list[LedgerEntry],
         request: Request,
     ) -> SplitListing:
-        for name, fields in list(volumes.items()):
-            data, label = fields["data"], fields.get("label")
-            if label and label.shape[:3] != data.shape[:3]:
-                sizes = f"it covers {data.shape[:3]}, and its label {label.array.title} covers {label.shape[:3]}"
-                rejected.append(_rejection(name, data.array.name, BadItemError("size-mismatch", sizes)))
-                del volumes[name]
         if not volumes:
             raise DataError(f"No volume of {split} is usable:", map(describe_skip, rejected), KNOWN_LAYOUTS)
         items, stages, details = [], [], {}
@@ -151,11 +155,7 @@ class VolumeSource(Source):
             stages += [
                 UnpackStage(array, request.scratch, math.prod(array.shape) * array.dtype.itemsize) for array in packed
             ]
-            details[name] = {"shape": list(fields["data"].shape[:3]), **fields["data"].array.details()}
-            details[name]["sources"] = {
-                field: {"file": storable(each.array.name), "key": each.array.key, "axes": each.axes}
-                for field, each in fields.items()
-            }
+            details[name] = _details(fields)
         return SplitListing(
             split,
             _schema(split, list(volumes.values())),
@@ -169,13 +169,33 @@ class VolumeSource(Source):
         )
 
 
-def _turned_apart(data: StoredArray, label: StoredArray) -> bool:
-    """A label with the identity for its affine was saved with no thought of space, and says nothing."""
-    first, second = (np.array(array.details().get("affine", np.eye(4))) for array in (data, label))
-    if not data.details() or np.array_equal(second, np.eye(4)):
-        return False
-    lengths = np.linalg.norm(first[:3, :3], axis=0) * np.linalg.norm(second[:3, :3], axis=0)
-    return bool(((first[:3, :3] * second[:3, :3]).sum(0) < 0.99 * lengths).any())
+def _check_grids(arrays: Arrays) -> None:
+    scan, label = arrays["data"].grid, arrays.get("label")
+    if not (scan and label and label.grid and (problem := difference(scan, label.grid))):
+        return
+    if not label.grid.is_default:
+        raise BadItemError(problem.reason, f"its label {label.title} {problem.detail}")
+    assume("grid", "labels that were saved with no grid lie on their scan's", "--label-grid", [label.title])
+
+
+def _check_extent(fields: dict[str, Oriented]) -> None:
+    data, label = fields["data"], fields.get("label")
+    if label and label.shape[:3] != data.shape[:3]:
+        sizes = f"it covers {data.shape[:3]}, and its label {label.array.title} covers {label.shape[:3]}"
+        raise BadItemError("size-mismatch", sizes)
+    check_size(fields.values())
+
+
+def _details(fields: dict[str, Oriented]) -> dict[str, object]:
+    data = fields["data"]
+    details: dict[str, object] = {"shape": list(data.shape[:3])}
+    if data.array.affine and (affine := permuted_affine(data.array.affine, data.axes)):
+        details["affine"] = affine
+    details["sources"] = {
+        field: {"file": storable(each.array.name), "key": each.array.key, "axes": each.axes}
+        for field, each in fields.items()
+    }
+    return details
 
 
 def _schema(split: str, volumes: list[dict[str, Oriented]]) -> Schema:
@@ -187,9 +207,9 @@ def _schema(split: str, volumes: list[dict[str, Oriented]]) -> Schema:
                 f"{count} in {abridged(each[name].array.title for each in volumes if each[name].shape[3] == count)}"
                 for count in channels
             )
-            _log.warning(
-                "The channels of %s's %s differ (%s), so VolumeReader cannot batch them. Convert each kind on its own.",
-                *(split, name, "; ".join(groups)),
+            warn(
+                f"The channels of {split}'s {name} differ ({'; '.join(groups)}), so VolumeReader cannot batch them. "
+                "Convert each kind on its own."
             )
         fields.append(
             Field(name, first.dtype, (None, None, None, channels[0] if len(channels) == 1 else None), "D, H, W, C")

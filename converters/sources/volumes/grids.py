@@ -1,0 +1,125 @@
+"""Where an array's voxels lie in space, as its container says, and whether a label's lie where its scan's do."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dataprep.core.model.ledger import Note
+
+Vector = tuple[float, ...]
+
+_ROUNDING = 0.002
+_MICROMETRES = {
+    "angstrom": 1e-4, "nanometer": 1e-3, "micrometer": 1.0, "micron": 1.0,
+    "millimeter": 1e3, "mm": 1e3, "centimeter": 1e4, "meter": 1e6,
+}  # fmt: skip
+_REMEDY = "resample one to the other, or give --label-grid ignore if only the header is wrong"
+_SPACING_KEYS = ("element_size_um", "voxel_size", "resolution", "spacing")
+_ORIGIN_KEYS = ("offset", "origin")
+
+
+class Grid(NamedTuple):
+    """By the array's own three axes of space. `unit` is in micrometres, and None is what the file does not say.
+
+    Origins, and spacings of no known unit, can be compared only within one `convention`.
+    """
+
+    convention: str
+    spacing: Vector
+    origin: Vector | None = None
+    directions: tuple[Vector, ...] | None = None
+    unit: float | None = None
+
+    @property
+    def is_default(self) -> bool:
+        """Whether it is what a file gets when it is saved with no thought of space."""
+        is_upright = self.directions is None or np.array_equal(self.directions, np.eye(3))
+        return self.spacing == (1, 1, 1) and not any(self.origin or ()) and is_upright
+
+
+def nifti_grid(affine: list[list[float]], is_placed: bool, unit: str) -> Grid:
+    """Unless the header `is_placed`, only the spacing is the file's, and nibabel has made up the rest."""
+    steps = np.array(affine)[:3, :3].T
+    spacing = np.linalg.norm(steps, axis=1)
+    grid = Grid("NIfTI", tuple(spacing.tolist()), unit=_MICROMETRES.get(unit))
+    directions = tuple(map(tuple, (steps / np.where(spacing, spacing, 1)[:, None]).tolist()))
+    return grid._replace(origin=tuple(row[3] for row in affine[:3]), directions=directions) if is_placed else grid
+
+
+def declared_grid(levels: Iterable[tuple[str, Mapping[str, Any]]]) -> Grid | None:
+    """`levels` has the attributes of an array and of each group above it, with the array's key from there."""
+    for key, attributes in levels:
+        try:
+            if grid := _ome_grid(key, attributes) or _attribute_grid(attributes):
+                return grid
+        except (AttributeError, LookupError, OSError, TypeError, ValueError):
+            continue  # Attributes are free-form, and those of another meaning declare no grid.
+    return None
+
+
+def _attribute_grid(attributes: Mapping[str, Any]) -> Grid | None:
+    for name in filter(attributes.__contains__, _SPACING_KEYS):
+        origin = next((_vector(attributes[key]) for key in _ORIGIN_KEYS if key in attributes), None)
+        if spacing := _vector(attributes[name]):
+            return Grid(name, spacing, origin, unit=1.0 if name.endswith("_um") else None)
+    return None
+
+
+def _vector(value: object) -> Vector | None:
+    numbers = np.asarray(value, np.float64).ravel()
+    return tuple(numbers.tolist()) if len(numbers) == 3 and np.isfinite(numbers).all() else None
+
+
+def _ome_grid(key: str, attributes: Mapping[str, Any]) -> Grid | None:
+    for image in attributes.get("ome", attributes).get("multiscales", ()):
+        for level in (each for each in image["datasets"] if each["path"] == key):
+            steps = [*level["coordinateTransformations"], *image.get("coordinateTransformations", ())]
+            spacing, origin = np.ones(len(image["axes"])), np.zeros(len(image["axes"]))
+            for step in steps:
+                scale = np.array(step.get("scale", 1), np.float64)
+                spacing, origin = spacing * scale, origin * scale + step.get("translation", 0)
+            space = [at for at, axis in enumerate(image["axes"]) if axis.get("type", "space") == "space"][-3:]
+            units = [_MICROMETRES.get(image["axes"][at].get("unit")) for at in space]
+            unit = units[-1] if all(units) else None
+            factors = np.array(units) / unit if unit else 1
+            if sizes := _vector(spacing[space] * factors):
+                return Grid("OME-Zarr", sizes, _vector(origin[space] * factors), unit=unit)
+    return None
+
+
+def difference(scan: Grid, label: Grid) -> Note | None:
+    """How the label's grid differs by more than rounding. The detail ends a sentence about the label."""
+    is_alike = scan.convention == label.convention
+    if scan.unit and label.unit:
+        factor = label.unit / scan.unit
+    elif is_alike:
+        factor = 1.0
+    else:
+        return None
+    spacing, voxel = np.multiply(label.spacing, factor), min(map(abs, scan.spacing))
+    # In a unit that is large for the voxels, the usual rounding would be whole voxels.
+    slack = min(_ROUNDING, voxel / 50) + voxel / 1000
+
+    def differ(first: object, second: object, allowed: float = slack) -> bool:
+        return not np.allclose(np.asarray(first), np.asarray(second), rtol=1e-6, atol=allowed)
+
+    if scan.directions and label.directions and differ(scan.directions, label.directions, 2 * slack / (voxel or 1)):
+        return Note("orientation-mismatch", f"has its axes in another orientation; {_REMEDY}")
+    if differ(scan.spacing, spacing, slack * 3**0.5):  # A step's three components may each be rounded.
+        return _mismatch("spacing", spacing, scan.spacing)
+    if is_alike and scan.origin and label.origin and differ(scan.origin, origin := np.multiply(label.origin, factor)):
+        return _mismatch("origin", origin, scan.origin)
+    return None
+
+
+def permuted_affine(affine: list[list[float]], axes: str) -> list[list[float]] | None:
+    """For the array as D, H, W. There is none if `axes` makes channels of one of the file's axes of space."""
+    if "C" in axes[:3]:
+        return None
+    return [[*(row[axes.index(axis)] for axis in "DHW"), row[3]] for row in affine]
+
+
+def _mismatch(aspect: str, *vectors: Iterable[float]) -> Note:
+    label, scan = (", ".join(f"{number:.7g}" for number in vector) for vector in vectors)
+    return Note("grid-mismatch", f"has the {aspect} ({label}), and the scan ({scan}); {_REMEDY}")
