@@ -11,6 +11,7 @@ MAX_KEYPOINTS = 2_000
 MAX_OUTLINE_PIXELS = 2_000_000  # pycocotools takes about 100 bytes for each.
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 256 << 20  # A blank mask packs a thousandfold, and is harmless.
+MAX_RASTER_BYTES = 4 << 30
 
 _CHUNK = 16 << 20
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)

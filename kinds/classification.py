@@ -107,6 +107,7 @@ def _class_problems(record: Record, context: Context) -> Problems:
 
 
 def _judge(overview: Overview) -> None:
+    photos.judge_pixels(overview)
     if len(overview.classes) == 1:
         warn(f"There is only one class, {overview.classes[0].name!r}. Give the folder that holds a folder per class.")
     if strange := sum(seen[STRANGE_BOXES] for seen in overview.observed.values()):

@@ -10,6 +10,7 @@ from dataprep.core.raw.accounting import warn
 from dataprep.core.text import abridged, counted
 from dataprep.kinds.keys import CORNERS
 from dataprep.kinds.kind import Overview
+from dataprep.kinds.photos import judge_pixels
 
 OUTSIDE = "outside"  # A Source counts the boxes that reach well past the image, since it clips them.
 
@@ -40,6 +41,7 @@ def compare_with_masks(boxes: Sequence[Sequence[float]], extents: Sequence[Seque
 
 
 def judge(overview: Overview) -> None:
+    judge_pixels(overview)
     for split, seen in overview.observed.items():
         _judge_boxes(split, seen, seen[_OBJECTS] + overview.splits[split].tally.skips.get("box-dropped", 0))
     labelled = {split: seen for split, seen in overview.observed.items() if seen[_OBJECTS]}

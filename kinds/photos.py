@@ -8,15 +8,17 @@ import numpy as np
 
 from dataprep.core.hashing import digest
 from dataprep.core.imaging import jpeg
-from dataprep.core.imaging.decoding import check_jpeg
+from dataprep.core.imaging.decoding import check_jpeg, outline, unusual_samples
 from dataprep.core.imaging.pixels import check_pixel_count, opened_image
+from dataprep.core.imaging.samples import DARK
 from dataprep.core.model.schema import Record
-from dataprep.core.text import text_of
+from dataprep.core.raw.accounting import warn
+from dataprep.core.text import counted, text_of
 from dataprep.formats.spelling import any_spelling, plain_record
 from dataprep.indexers.split import Split
 from dataprep.kinds.cards import Bars, Box, Chart, Names, Sizes, spread
 from dataprep.kinds.keys import CORNERS
-from dataprep.kinds.kind import Caution, Check, Context, Problems
+from dataprep.kinds.kind import Caution, Check, Context, Overview, Problems
 
 _MOST_CHARTED = 5000
 _CHARTED_KEYS = frozenset(
@@ -32,8 +34,7 @@ def image_size(data: bytes) -> tuple[int, int]:
     """Width and height, from the header."""
     if header := jpeg.read_header(data) if jpeg.is_jpeg(data) else None:
         return header.width, header.height
-    with opened_image(data) as image:
-        return image.size
+    return outline(data).size
 
 
 def require_whole_image(data: bytes) -> jpeg.JpegHeader | None:
@@ -41,7 +42,7 @@ def require_whole_image(data: bytes) -> jpeg.JpegHeader | None:
     if header := jpeg.read_header(data) if jpeg.is_jpeg(data) else None:
         check_pixel_count(header.width, header.height)
         check_jpeg(data)
-    else:
+    elif not unusual_samples(data):
         with opened_image(data) as image:
             image.load()
     return header
@@ -51,6 +52,8 @@ def _image_problems(record: Record, context: Context) -> Problems:
     header, size = require_whole_image(data := record["encoded"]), image_size(data)
     if header and header.exif_tags:
         yield Caution("its image has an EXIF rotation, which DALI obeys and TensorFlow ignores")
+    if header and not header.portable:
+        yield Caution("its image is a lossless, 12-bit or arithmetic-coded JPEG, which some decoders refuse")
     if context.conventions.rgb_only and not (header and header.channels == 3):
         yield "its image is not a three-channel JPEG, which OneFlow's decoder misreads without an error"
     elif header.channels == 4 if header else text_of(record.get("format", b"")).lower() in ("jpeg", "jpg"):
@@ -97,6 +100,15 @@ BOX_CHECK = Check(
     _box_problems,
     lambda record, _: any(len(record.get(key, ())) for key in (*_PER_OBJECT, *_KEYPOINT_LISTS)),
 )
+
+
+def judge_pixels(overview: Overview) -> None:
+    """Warn of 16-bit files whose values use so few of their bits that they were stored almost black."""
+    if dark := sum(split.tally.repairs.get(DARK, 0) for split in overview.splits.values()):
+        warn(
+            f"The values of {counted(dark, 'images')} fill at most 12 of 16 bits, and are stored almost black; the "
+            f"ledger names them as {DARK}. Say how many bits are used, as with --bits 12, or --bits 16 to keep them so."
+        )
 
 
 def label_problems(label: int, stated: bytes | None, attribute: str, context: Context) -> Problems:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, get_t
 
 import msgspec
 
-from dataprep.core.errors import DataError
+from dataprep.core.errors import DataError, require_whole
 from dataprep.core.execution.engines import Engine, Result, run_stage
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import LedgerEntry, Note
@@ -267,6 +267,12 @@ Exif = Annotated[
         "'auto' goes by what the sizes show of the whole dataset."
     ),
 ]
+Bits = Annotated[int | None, Flag("How many bits the values of 16-bit images really have, such as 10 or 12.", "N")]
+
+
+def bits_option(bits: int | None) -> dict[str, int]:
+    """For `stored_options`. It is left out unless given."""
+    return {} if bits is None else {"bits": require_whole("bits", bits, 1, 16)}
 
 
 def encoding_option(encoding: str | None) -> dict[str, str]:

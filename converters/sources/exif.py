@@ -12,8 +12,8 @@ from dataprep.converters.pipeline.source import Request
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.execution.crashes import guarded
 from dataprep.core.imaging import jpeg
+from dataprep.core.imaging.decoding import outline
 from dataprep.core.imaging.images import Size
-from dataprep.core.imaging.pixels import exif_orientation, opened_image
 from dataprep.core.raw.accounting import assume
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.storage.paths import AnyPath, for_each
@@ -70,9 +70,5 @@ def _tag(image: Blob) -> tuple[int, Size] | None:
     if jpeg.is_jpeg(head := image.head(_HEAD_BYTES)):
         header = jpeg.read_header(head) or jpeg.read_header(image.read())
         return (header.exif_tags[0].value, (header.width, header.height)) if header and header.exif_tags else None
-    data = image.read()
-    if data.startswith(b"\x89PNG") and not any(mark in data for mark in (b"eXIf", b"type exif", b":Orientation")):
-        return None  # Pillow would decode it to find that out.
-    with opened_image(data) as opened:
-        orientation = exif_orientation(opened)
-        return orientation, opened.size[::-1] if opened.format == "TIFF" and orientation >= 5 else opened.size
+    size, orientation, _ = outline(image.read())
+    return orientation, size

@@ -1,29 +1,74 @@
 """Decoding that believes libjpeg when it says that pixels are lost, and only then."""
 
+import io
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 import simplejpeg
 
 from dataprep.core.errors import BadItemError
 from dataprep.core.imaging import jpeg
-from dataprep.core.imaging.pixels import Pixels, opened_image, stored_pixels
+from dataprep.core.imaging.depths import deep_samples, rare_jpeg_samples
+from dataprep.core.imaging.pixels import (
+    TIFF_MAGIC,
+    Pixels,
+    check_pixel_count,
+    exif_orientation,
+    opened_image,
+    stored_pixels,
+)
+from dataprep.core.imaging.samples import Samples, samples_to_rgb
 from dataprep.core.model.ledger import Note
 
 SIMPLEJPEG_REFUSALS = (ValueError, KeyError)  # It has no name for 4:4:1 sampling.
 
 _LOST_PIXELS = re.compile("premature end|bad huffman|bad arithmetic|instead of rst|inconsistent progression", re.I)
+_PNG_TAG_MARKS = (b"eXIf", b"type exif", b":Orientation")
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes")
 _HARMLESS_LEFT_OVER = 16  # Some encoders leave a few bytes. More means that the decoder lost its place.
 
 
+class Outline(NamedTuple):
+    """What the header of a file that is no JPEG says. `size` is before any turn, and `form` is for the ledger."""
+
+    size: tuple[int, int]
+    orientation: int
+    form: str
+
+
+def outline(data: bytes) -> Outline:
+    try:
+        with opened_image(data) as image:
+            # Pillow would decode a whole PNG to find that it has no tag.
+            is_bare = image.format == "PNG" and not any(mark in data for mark in _PNG_TAG_MARKS)
+            orientation = 1 if is_bare else exif_orientation(image)
+            size = image.size[::-1] if image.format == "TIFF" and orientation >= 5 else image.size
+            frames = ", first frame" if getattr(image, "is_animated", False) else ""
+            return Outline(size, orientation, f"{image.format} ({image.mode}{frames})")
+    except BadItemError as error:
+        if not data.startswith(TIFF_MAGIC) or error.reason == "too-large":
+            raise
+    from dataprep.core.imaging import tiffs  # tifffile is slow to import.
+
+    with tiffs.first_page(io.BytesIO(data)) as page:
+        check_pixel_count(*(size := (int(page.imagewidth), int(page.imagelength))))
+        frames = ", first frame" if page.parent.pages.is_multipage else ""
+        form = f"TIFF ({page.samplesperpixel} x {page.bitspersample} bits{frames})"
+        return Outline(size, tiffs.orientation_of(page), form)
+
+
 def check_jpeg(data: bytes) -> list[Note]:
     """Raises BadItemError if pixels are lost. Anything else that libjpeg minds in them becomes a note."""
+    if unusual_samples(data):
+        return []
     return _decode_despite_complaint(data)[1] if _complaint(data) else []
 
 
-def decode_strictly(data: bytes) -> tuple[Pixels, list[Note]]:
-    """The RGB pixels of any image, not turned, with the same checks."""
+def decode_strictly(data: bytes, bits: int | None = None) -> tuple[Pixels, list[Note]]:
+    """The RGB pixels of any image, not turned, with the same checks. A 16-bit file is taken to use `bits` of them."""
+    if samples := unusual_samples(data):
+        return samples_to_rgb(samples, bits)
     if not jpeg.is_jpeg(data):
         with opened_image(data) as image:
             return stored_pixels(image), []
@@ -31,6 +76,18 @@ def decode_strictly(data: bytes) -> tuple[Pixels, list[Note]]:
         if simplejpeg.decode_jpeg_header(data)[2] not in ("CMYK", "YCCK"):  # Pillow knows Adobe's inverted inks.
             return simplejpeg.decode_jpeg(data, "RGB"), []
     return _decode_despite_complaint(data)
+
+
+def unusual_samples(data: bytes) -> Samples | None:
+    """The samples of a file that Pillow and simplejpeg cannot be trusted with, or None for any other."""
+    if jpeg.is_jpeg(data):
+        header = jpeg.read_header(data)
+        return rare_jpeg_samples(data, header) if header and not header.suits_simplejpeg else None
+    if data.startswith(TIFF_MAGIC):
+        from dataprep.core.imaging import tiffs
+
+        return tiffs.photo_samples(data)
+    return deep_samples(data)
 
 
 def _complaint(data: bytes) -> str:

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 from dataprep.core.errors import BadItemError
 from dataprep.core.imaging import jpeg
-from dataprep.core.imaging.decoding import check_jpeg, decode_strictly
+from dataprep.core.imaging.decoding import check_jpeg, decode_strictly, outline
 from dataprep.core.imaging.pixels import (
     Pixels,
     check_pixel_count,
     encode_jpeg,
-    exif_orientation,
-    opened_image,
     shrink_to_fit,
     turn_upright,
 )
@@ -27,7 +25,8 @@ _REPAIR_QUALITY = 100
 class ImagePolicy:
     """`decode` checks every pixel. `rgb_only` is for readers that mangle grayscale JPEGs.
 
-    An image over `max_side` is shrunk to it, and encoded at `quality`.
+    An image over `max_side` is shrunk to it, and encoded at `quality`. `bits` is how many bits the values of
+    16-bit files really have, as with 12 from a camera.
     """
 
     decode: bool = True
@@ -35,6 +34,7 @@ class ImagePolicy:
     rgb_only: bool = False
     max_side: int | None = None
     quality: int = 90
+    bits: int | None = None
 
 
 class StoredImage(NamedTuple):
@@ -66,7 +66,7 @@ def prepare_image(data: bytes, policy: ImagePolicy, declared: Size | None = None
     turn, repairs = _decide(survey, policy, declared)
     shrink = policy.max_side is not None and max(survey.size) > policy.max_side
     if survey.irregular or turn or shrink:
-        pixels = _decode(data, survey.orientation if turn else 1, repairs)
+        pixels = _decode(data, survey.orientation if turn else 1, policy.bits, repairs)
         if shrink and policy.max_side:
             repairs.append(Note("shrunk", f"from {pixels.shape[1]} x {pixels.shape[0]}"))
             stored = encode_jpeg(pixels := shrink_to_fit(pixels, policy.max_side), policy.quality, "420")
@@ -83,11 +83,11 @@ def decode_image(data: bytes, policy: ImagePolicy, declared: Size | None = None)
     """The RGB pixels that `prepare_image` would store, with its repairs."""
     survey = _survey(data, policy)
     turn, repairs = _decide(survey, policy, declared)
-    return _decode(data, survey.orientation if turn else 1, repairs), repairs
+    return _decode(data, survey.orientation if turn else 1, policy.bits, repairs), repairs
 
 
-def _decode(data: bytes, orientation: int, repairs: list[Note]) -> Pixels:
-    pixels, notes = decode_strictly(data)
+def _decode(data: bytes, orientation: int, bits: int | None, repairs: list[Note]) -> Pixels:
+    pixels, notes = decode_strictly(data, bits)
     repairs += notes
     return turn_upright(pixels, orientation)
 
@@ -106,12 +106,8 @@ def _decide(survey: _Survey, policy: ImagePolicy, declared: Size | None) -> tupl
 
 def _survey(data: bytes, policy: ImagePolicy) -> _Survey:
     if not jpeg.is_jpeg(data):
-        with opened_image(data) as image:
-            orientation = exif_orientation(image)
-            size = image.size[::-1] if image.format == "TIFF" and orientation >= 5 else image.size
-            frames = ", first frame" if getattr(image, "is_animated", False) else ""
-            note = Note("not-jpeg", f"{image.format} ({image.mode}{frames}) converted to RGB")
-            return _Survey(size, orientation, note, [])
+        size, orientation, form = outline(data)
+        return _Survey(size, orientation, Note("not-jpeg", f"{form} converted to RGB"), [])
     header = jpeg.read_header(data)
     if header is None or not header.width or not header.height:
         raise BadItemError("damaged-image", "the JPEG's header is cut short or damaged")

@@ -12,6 +12,8 @@ _APP0, _APP1 = 0xE0, 0xE1
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _BASELINE_FRAME = 0xC0
 _HUFFMAN_DCT_FRAMES = (0xC0, 0xC1, 0xC2)
+_LOSSLESS_FRAMES = (0xC3, 0xC7, 0xCB, 0xCF)
+_FIRST_ARITHMETIC_FRAME = 0xC9
 _BARE_MARKERS = frozenset({0x00, 0x01, *range(0xD0, 0xD9)})
 _ORIENTATION_TAG = 0x0112
 _SHORT, _LONG = 3, 4
@@ -29,7 +31,8 @@ class OrientationTag(NamedTuple):
 class JpegHeader(NamedTuple):
     """`portable` means 8-bit Huffman coding, the only kind that every decoder reads.
 
-    `height_at` is where the height is stored, in a file whose rows come top to bottom in one scan.
+    `height_at` is where the height is stored, in a file whose rows come top to bottom in one scan. `coding` is
+    the frame's marker.
     """
 
     width: int
@@ -37,8 +40,19 @@ class JpegHeader(NamedTuple):
     channels: int
     portable: bool
     height_at: int | None
+    bits: int
+    coding: int
     exif_tags: list[OrientationTag]
     xmp_tags: list[OrientationTag]
+
+    @property
+    def is_huffman(self) -> bool:
+        return self.coding < _FIRST_ARITHMETIC_FRAME
+
+    @property
+    def suits_simplejpeg(self) -> bool:
+        """It knows only 8 bits, and overruns its buffer when asked to scale a lossless file."""
+        return self.bits == 8 and self.coding not in _LOSSLESS_FRAMES
 
 
 def is_jpeg(data: bytes) -> bool:
@@ -47,7 +61,7 @@ def is_jpeg(data: bytes) -> bool:
 
 def read_header(data: bytes) -> JpegHeader | None:
     """The header, or None if it ends before the first scan."""
-    frame: tuple[int, int, int, bool, int | None] | None = None
+    frame: tuple[int, int, int, bool, int | None, int, int] | None = None
     exif_tags: list[OrientationTag] = []
     xmp_tags: list[OrientationTag] = []
     for marker, body, end in _segments(data):
@@ -56,7 +70,7 @@ def read_header(data: bytes) -> JpegHeader | None:
         if marker in _FRAME_MARKERS and body + 6 <= len(data):
             bits, height, width, channels = struct.unpack_from(">BHHB", data, body)
             portable = bits == 8 and marker in _HUFFMAN_DCT_FRAMES
-            frame = (width, height, channels, portable, body + 1 if marker == _BASELINE_FRAME else None)
+            frame = (width, height, channels, portable, body + 1 if marker == _BASELINE_FRAME else None, bits, marker)
         elif marker == _APP1 and data.startswith(b"Exif\0", body):
             exif_tags += _exif_orientations(data, body + 6, end)
         elif marker == _APP1:
@@ -72,6 +86,12 @@ def cut_below(data: bytes, header: JpegHeader, rows: int) -> tuple[bytes | bytea
     patched = bytearray(data)
     patched[header.height_at : header.height_at + 2] = rows.to_bytes(2, "big")
     return patched, rows
+
+
+def end_of_image(data: bytes) -> int | None:
+    """Where the end marker after the scans is. A thumbnail before them, or a trailer, may have its own."""
+    scan = max((end for _, _, end in _segments(data)), default=0)
+    return at if (at := data.find(END_OF_IMAGE, scan)) >= 0 else None
 
 
 def without_metadata(data: bytes) -> bytes:

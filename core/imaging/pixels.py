@@ -11,18 +11,21 @@ from PIL import Image, UnidentifiedImageError
 
 from dataprep.core.errors import BadItemError
 from dataprep.core.execution.quiet import warnings_ignored
-from dataprep.core.limits import MAX_PIXELS
+from dataprep.core.limits import MAX_PIXELS, expansion_problem
 
 Pixels = NDArray[np.uint8]
 
 IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".jp2", ".avif", ".heic"),
+    *(".jpg", ".jpeg", ".png", ".jpe", ".jfif", ".jif", ".jfi", ".pjpeg", ".pjp", ".mpo", ".ljpg", ".ljpeg", ".apng"),
+    *(".webp", ".bmp", ".dib", ".gif", ".tif", ".tiff", ".btf", ".tf8", ".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".avif", ".avifs"),
+    ".heic",  # It cannot be decoded, and is listed so that each such photo is reported.
 )
+TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _EXIF_ORIENTATION = 0x0112
 _MAX_JPEG_SIDE = 65_500
 # Not all that Pillow knows: some of its plugins start other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "DIB", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF")
 
 
 def is_image_name(name: str) -> bool:
@@ -32,6 +35,11 @@ def is_image_name(name: str) -> bool:
 def check_pixel_count(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise BadItemError("too-large", f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels")
+
+
+def check_expansion(file_bytes: int, pixel_bytes: int) -> None:
+    if problem := expansion_problem(file_bytes, pixel_bytes):
+        raise BadItemError("too-large", f"its {problem}; if the size is right, cut it into smaller images")
 
 
 @contextmanager

@@ -45,7 +45,7 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
         for name in sorted(here - {entry.source for entry in ledger}):
             yield lost(name, "this image is neither in the shards nor in the ledger")
         bare = [SourceImage(files[each.source], [], []) if each.source in files else None for each in written]
-        yield from audit.compare_records(split, CocoComparer({}), bare)
+        yield from audit.compare_records(split, CocoComparer({}, audit.manifest.options.get("bits")), bare)
         return
 
     audit.scanner.progress.start("Reading annotations with pycocotools", None, "files")
@@ -93,7 +93,8 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
                 entry.shard or split, f"it was made from {entry.source}, and the JSON names {name}", entry.record
             )
         sources.append(SourceImage(files[entry.source], objects[image_id], captions[image_id]))
-    yield from audit.compare_records(split, CocoComparer(_classes(audit, main)), sources)
+    comparer = CocoComparer(_classes(audit, main), audit.manifest.options.get("bits"))
+    yield from audit.compare_records(split, comparer, sources)
 
 
 def _join_keypoints(points: Any, main: Any, objects: dict[str, list[Any]]) -> Iterator[str]:

@@ -37,11 +37,12 @@ class CocoComparer:
     """`classes` has the label and the name for each category id."""
 
     classes: dict[str, tuple[int | None, str]]
+    bits: int | None
 
     def __call__(self, record: Record, entry: LedgerEntry, source: SourceImage) -> Iterator[str]:
         if key(text_of(record["source_id"])) != key(entry.id):
             yield f"the record's id is {text_of(record['source_id'])!r}, and the ledger's {entry.id!r}"
-        yield from picture_problems(record["encoded"], source.blob.read(), entry)
+        yield from picture_problems(record["encoded"], source.blob.read(), entry, self.bits)
         if list(map(text_of, record["caption"])) != source.captions:
             yield f"the record's {len(record['caption'])} captions are not the JSON's {len(source.captions)}"
         try:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def check(audit: Audit) -> Iterator[Finding]:
             sources.append(_SourceImage(blob, label, box_files.get(stem)) if blob else None)
             if blob is None:
                 yield lost(entry.shard or split, f"{entry.source} is not in RAW", entry.record)
-        yield from audit.compare_records(split, _compare, sources)
+        yield from audit.compare_records(split, partial(_compare, audit.manifest.options.get("bits")), sources)
     if unclear and not conventions.arrays:
         audit.leave_unchecked(f"The boxes in {abridged(unclear, 3)}, since several images or files have those names.")
     with_boxes = (box_files or unclear) and not conventions.arrays
@@ -96,8 +97,8 @@ def _box_files(files: dict[str, Blob], sources: list[str]) -> tuple[dict[str, Bl
     return clear, sorted(name for name in xmls if uses[_stem(name)] and _stem(name) not in clear)
 
 
-def _compare(record: Record, entry: LedgerEntry, source: _SourceImage) -> Iterator[str]:
-    yield from picture_problems(record["encoded" if "encoded" in record else "image"], source.blob.read(), entry)
+def _compare(bits: int | None, record: Record, entry: LedgerEntry, source: _SourceImage) -> Iterator[str]:
+    yield from picture_problems(record["encoded" if "encoded" in record else "image"], source.blob.read(), entry, bits)
     if label_of(record) != source.label:
         yield f"its label is {label_of(record)}, and its folder or label file gives {source.label}"
     if source.boxes is None or "encoded" not in record or source.label == UNLABELLED:

@@ -1,52 +1,51 @@
-"""A stored image against its source file, by Pillow alone."""
+"""A stored image against what its source file shows."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from dataprep.core.imaging.pixels import Pixels, opened_image
+from dataprep.core.imaging.pixels import Pixels
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.verifiers.source.audit import reasons
+from dataprep.verifiers.source.decoders import decode, shown
 
 _REENCODED = {"cmyk", "rare-jpeg", "grayscale", "not-jpeg", "exif-applied", "exif-neutralised", "shrunk"}
 _THUMBNAIL = 16
 _TOLERANCE = 12  # Mean difference of thumbnails, from 0 to 255. Another picture is 40 or more away.
+_BLOCK, _BLOCK_TOLERANCE = 8, 32  # At full size no block's mean may be far off. Decoders spread chroma differently.
 
 
-def picture_problems(stored: bytes | Pixels, source: bytes, entry: LedgerEntry) -> Iterator[str]:
-    """Bytes must be the source's unless the ledger names a repair. Pixels are the central square."""
+def picture_problems(stored: bytes | Pixels, source: bytes, entry: LedgerEntry, bits: int | None) -> Iterator[str]:
+    """Bytes must be the source's unless the ledger names a repair. Pixels are the central square.
+
+    `bits` is the conversion's option.
+    """
+    admitted = reasons(entry)
     if isinstance(stored, bytes):
         if stored == source:
             return
-        if not _REENCODED & reasons(entry).keys():
+        if not _REENCODED & admitted.keys():
             yield "the stored image is not the file's bytes, and the ledger names no repair"
             return
-        picture = _decoded(stored, turn=False)
-    else:
-        picture = Image.fromarray(stored)
-    original = _decoded(source, "exif-applied" in reasons(entry))
+    picture = Image.fromarray(shown(decode(stored)) if isinstance(stored, bytes) else stored)
+    original = Image.fromarray(shown(decoded := decode(source), bits))
+    if "exif-applied" in admitted:
+        original.getexif()[0x0112] = decoded.orientation
+        original = ImageOps.exif_transpose(original)
+    is_full_size = isinstance(stored, bytes) and "shrunk" not in admitted
     if not isinstance(stored, bytes):
         original = ImageOps.fit(original, picture.size, Image.Resampling.BILINEAR)
-    elif picture.size != original.size and "shrunk" not in reasons(entry):
+    if is_full_size and picture.size != original.size:
         yield f"the stored image is {picture.size}, and the file's {original.size}"
-    if not look_alike(picture, original):
+    elif _differences(picture, original, _THUMBNAIL).mean() > _TOLERANCE or (
+        is_full_size and _differences(picture, original, max(picture.size)).max() > _BLOCK_TOLERANCE
+    ):
         yield "the stored image does not look like the file"
 
 
-def look_alike(first: Image.Image, second: Image.Image) -> bool:
-    size = (max(1, min(_THUMBNAIL, first.width // 8)), max(1, min(_THUMBNAIL, first.height // 8)))
-    one, other = (np.asarray(each.resize(size, Image.Resampling.BOX), np.float64) for each in (first, second))
-    return bool(np.abs(one - other).mean() <= _TOLERANCE)
-
-
-def _decoded(data: bytes, turn: bool) -> Image.Image:
-    with opened_image(data) as image:
-        # Pillow turns a TIFF while loading it, whether or not that is wanted.
-        back = image.getexif().get(0x0112, 1) if image.format == "TIFF" and not turn else 1
-        picture = ImageOps.exif_transpose(image) if turn else image
-        if picture.mode.startswith("I"):
-            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        picture = picture.convert("RGB")
-    picture.getexif()[0x0112] = {6: 8, 8: 6}.get(back, back)
-    return ImageOps.exif_transpose(picture)
+def _differences(first: Image.Image, second: Image.Image, most_cells: int) -> Pixels:
+    width, height = (max(1, min(most_cells, side // _BLOCK)) for side in first.size)
+    one, other = (np.asarray(each.resize((width, height), Image.Resampling.BOX), np.int16) for each in (first, second))
+    differences: Pixels = np.abs(one - other).astype(np.uint8)
+    return differences

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, cast
 
 from dataprep.converters.pipeline.source import (
+    Bits,
     Encoding,
     Exif,
     Flag,
@@ -13,6 +14,7 @@ from dataprep.converters.pipeline.source import (
     Request,
     Source,
     SplitListing,
+    bits_option,
     encoding_option,
 )
 from dataprep.converters.sources.coco.builder import CocoBuilder
@@ -60,10 +62,11 @@ class CocoSource(Source):
     annotations: Annotated[Paths, Flag("Use these JSON files only.", "[SPLIT=]FILE", repeats=True, stored=False)] = None
     images: Annotated[Paths, Flag("Look for images only here.", "[SPLIT=]DIR", repeats=True, stored=False)] = None
     encoding: Encoding = None
+    bits: Bits = None
 
     def stored_options(self) -> dict[str, object]:
         options = {"masks": bool(self.masks), "renumber": bool(self.renumber), "exif": self.exif}
-        return {**options, **encoding_option(self.encoding)}
+        return {**options, **encoding_option(self.encoding), **bits_option(self.bits)}
 
     def list_items(self, request: Request) -> Listing:
         tree = request.files()
@@ -72,7 +75,7 @@ class CocoSource(Source):
         classes = build_classes(mains, self.renumber, _label_bits(request))
         skeletons = find_skeletons(document for split in documents.values() for document in split.values())
         schema = detection.schema(self.masks, skeletons.count)
-        policy = ImagePolicy(request.decode, self.exif == "apply", conventions.rgb_only)
+        policy = ImagePolicy(request.decode, self.exif == "apply", conventions.rgb_only, bits=self.bits)
         indexes = self._file_indexes(request, tree, list(documents))
         splits = []
         for name, by_kind in documents.items():

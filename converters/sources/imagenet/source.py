@@ -8,6 +8,7 @@ from typing import Annotated
 
 from dataprep.converters.pipeline.hints import other_command
 from dataprep.converters.pipeline.source import (
+    Bits,
     Encoding,
     Exif,
     Flag,
@@ -15,6 +16,7 @@ from dataprep.converters.pipeline.source import (
     Request,
     Source,
     SplitListing,
+    bits_option,
     encoding_option,
 )
 from dataprep.converters.sources.exif import labels_are_upright
@@ -73,6 +75,7 @@ class ImageNetSource(Source):
     quality: Annotated[int | None, Flag("JPEG quality of shrunk images.  [default: 90]", "Q")] = None
     exif: Exif = "auto"
     encoding: Encoding = None
+    bits: Bits = None
 
     def __post_init__(self) -> None:
         for name, most in (("size", 8192), ("max_side", None), ("quality", 100)):
@@ -89,7 +92,7 @@ class ImageNetSource(Source):
     def stored_options(self) -> dict[str, object]:
         quality = (self.quality or _DEFAULT_QUALITY) if self.max_side else None
         options = {"size": self.size, "max_side": self.max_side, "quality": quality, "exif": self.exif}
-        return {**options, **encoding_option(self.encoding)}
+        return {**options, **encoding_option(self.encoding), **bits_option(self.bits)}
 
     def list_items(self, request: Request) -> Listing:
         conventions = request.conventions
@@ -107,7 +110,12 @@ class ImageNetSource(Source):
         classes = tables.classes(found, conventions.first_label)
 
         policy = ImagePolicy(
-            request.decode, self.exif == "apply", conventions.rgb_only, self.max_side, self.quality or _DEFAULT_QUALITY
+            request.decode,
+            self.exif == "apply",
+            conventions.rgb_only,
+            self.max_side,
+            self.quality or _DEFAULT_QUALITY,
+            self.bits,
         )
         builder = (
             ArrayBuilder(conventions, policy, self.size)
