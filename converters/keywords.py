@@ -18,6 +18,7 @@ class ConvertKeywords(WriteKeywords, total=False):
     annotations: StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
     images: StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
     encoding: str | None
+    bits: int | None
     size: int | None
     max_side: int | None
     quality: int | None
@@ -27,6 +28,7 @@ class ConvertKeywords(WriteKeywords, total=False):
     resize: int | str | tuple[int, int] | None
     crop: int | str | tuple[int, int] | None
     val_tiles: StrPath | Iterable[str] | None
+    mask_values: str | None
     block: int | None
     overlap: int
     data_key: str | None

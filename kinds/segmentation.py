@@ -18,8 +18,11 @@ from dataprep.indexers.split import Split
 from dataprep.kinds.cards import Bars, Card, Chart, Names, Picture, Sizes
 from dataprep.kinds.kind import Check, Context, Kind, Problems, Witness
 from dataprep.kinds.painting import fitted_mask, shrunk, stretched, tinted
+from dataprep.kinds.segmentation_judge import judge
 
 __all__ = ["KIND"]
+
+NODATA = 255  # In a stored mask. It is what most trainers ignore.
 
 _MASK = "segmentation/class/encoded"
 _BUILDING = (255, 70, 40)
@@ -33,6 +36,8 @@ class Options(TypedDict):
     whole: bool
     resize: tuple[int, int] | None
     crop: tuple[int, int] | None
+    mask_values: NotRequired[str]
+    bits: NotRequired[int]
 
 
 class TileDetails(TypedDict):
@@ -42,10 +47,14 @@ class TileDetails(TypedDict):
 
 
 class Details(TypedDict):
-    """`held_out` names the tiles that went from train to val."""
+    """`held_out` names the tiles that went from train to val.
+
+    `mask_nodata` has the values of the raw masks that are stored as NODATA. Without it, no mask has any.
+    """
 
     tiles: dict[str, TileDetails]
     held_out: NotRequired[list[str]]
+    mask_nodata: NotRequired[list[str]]
 
 
 def options_of(manifest: Manifest) -> Options:
@@ -54,6 +63,10 @@ def options_of(manifest: Manifest) -> Options:
 
 def tiles_in(details: Mapping[str, object]) -> dict[str, TileDetails]:
     return cast(Details, details)["tiles"]
+
+
+def has_nodata(details: Mapping[str, object]) -> bool:
+    return "mask_nodata" in details
 
 
 @dataclass(frozen=True)
@@ -67,11 +80,13 @@ class RecordForm:
     dtype: str
     masks: bool
     name_bytes: int
+    nodata: bool = False
 
     def schema(self) -> Schema:
         offset = "row and column of the top left corner in the tile"
+        meaning = f"1 is building, and {NODATA} nodata" if self.nodata else "1 is building"
         if self.arrays:
-            mask = [Field("mask", "uint8", (self.height, self.width), "1 is building")] if self.masks else []
+            mask = [Field("mask", "uint8", (self.height, self.width), meaning)] if self.masks else []
             image = Field("image", self.dtype, (self.height, self.width, self.channels))
             return Schema((image, *mask, Field("tile", f"S{self.name_bytes}"), Field("offset", "int64", (2,), offset)))
         fields = [
@@ -83,7 +98,7 @@ class RecordForm:
             Field("encoded", "bytes", meaning="PNG"),
         ]
         if self.masks:
-            fields.append(Field(_MASK, "bytes", meaning="8-bit PNG; 1 is building"))
+            fields.append(Field(_MASK, "bytes", meaning=f"8-bit PNG; {meaning}"))
             fields.append(Field("segmentation/class/format", "bytes"))
         return Schema(tuple(fields), ("source_id",))
 
@@ -132,8 +147,8 @@ def _pixel_problems(record: Record, context: Context) -> Problems:
         yield f"its image decodes to {image.shape}, and it declares {declared}"
     if mask is not None and mask.shape != image.shape[:2]:
         yield f"its mask is {mask.shape}, and its image {image.shape[:2]}"
-    if mask is not None and mask.max() > 1:
-        yield f"its mask has the value {mask.max()}, not 0 or 1"
+    if mask is not None and (top := (mask[mask != NODATA] if has_nodata(context.details) else mask).max(initial=0)) > 1:
+        yield f"its mask has the value {top}, not 0 or 1"
 
 
 def _place_problems(record: Record, context: Context) -> Problems:
@@ -149,8 +164,9 @@ def _draw(record: Record, names: Names) -> Card:
     pixels = shrunk(bands if bands.dtype == np.uint8 else stretched(bands))
     details = "row {}, column {}".format(*record["offset"])
     if mask is not None:
-        pixels = tinted(pixels, fitted_mask(Image.fromarray(mask), pixels), _BUILDING)
-        details += f"; {mask.mean():.0%} building"
+        pixels = tinted(pixels, fitted_mask(Image.fromarray((mask == 1).view(np.uint8)), pixels), _BUILDING)
+        details += f"; {(mask == 1).mean():.0%} building"
+        details += f", {share:.0%} nodata" if (share := (mask == NODATA).mean()) else ""
     return Card(text_of(record["tile"]), [details], [Picture(pixels)])
 
 
@@ -163,9 +179,13 @@ def _charts(split: Split, names: Names) -> Iterator[Chart]:
 KIND = Kind(
     "segmentation",
     checks=(
-        Check("every image decodes at its declared size, with any mask of that size and of 0 and 1", _pixel_problems),
+        Check(
+            "every image decodes at its declared size, with any mask of that size and of 0, 1 and nodata",
+            _pixel_problems,
+        ),
         Check("every record starts inside its tile", _place_problems),
     ),
+    judge=judge,
     draw=_draw,
     charts=_charts,
     reader="dataprep.readers:InriaReader",

@@ -39,7 +39,7 @@ def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[s
     if tally.repairs or tally.skips:
         yield f"  Each is named in {split.ledger}."
     for field, statistics in split.statistics.items():
-        yield f"  {field:<13} {_describe(statistics)}"
+        yield f"  {field:<13} {_describe(statistics)}{_left_out(statistics)}"
     if official := split.details.get("official"):
         met = (split.records, official["classes_found"]) == (official["records"], official["classes"])
         shortfall = f"; this has {split.records:,} in {official['classes_found']:,}"
@@ -49,6 +49,12 @@ def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[s
         )
     if hint := get_format(manifest.format).usage_hint(name, len(split.shards)):
         yield f"  {hint}"
+
+
+def _left_out(statistics: Statistics) -> str:
+    counts = (("nodata", statistics.nodata), ("NaN or infinite", statistics.non_finite))
+    listed = " and ".join(f"{count:,} {what}" for what, count in counts if count)
+    return f"; not counting {listed}" if listed else ""
 
 
 def _describe(statistics: Statistics) -> str:

@@ -1,6 +1,11 @@
-"""The tags that place a GeoTIFF on the earth, carried over as they are."""
+"""The tags that place a GeoTIFF on the earth, which are carried over as they are, and its nodata."""
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from dataprep.core.model.arrays import Array
 
 if TYPE_CHECKING:
     import tifffile
@@ -16,6 +21,10 @@ _TAGS = {
     "geo_doubles": (34736, "d"),
     "geo_text": (34737, "s"),
 }
+_GDAL_NODATA = 42113
+_RASTER_TYPE, _GEOGRAPHIC_SYSTEM, _PROJECTED_SYSTEM = 1025, 2048, 3072
+_PIXEL_IS_POINT, _USER_DEFINED = 2, 32767
+_MOST_SHIFT = 0.51  # In pixels. Tools disagree on whether coordinates mean a pixel's corner or its centre.
 
 
 def read_georeference(page: "tifffile.TiffPage") -> Georeference:
@@ -38,3 +47,57 @@ def georeference_tags(georeference: Georeference) -> list[tuple[int, str, int, b
         for name, (code, kind) in _TAGS.items()
         if (value := georeference.get(name))
     ]
+
+
+def read_nodata(page: "tifffile.TiffPage") -> float | None:
+    """GDAL's tag, as the pixels would hold it. None if they cannot."""
+    try:
+        value = float(str(page.tags.valueof(_GDAL_NODATA)).replace(",", "."))
+    except ValueError:
+        return None
+    dtype = np.dtype(page.dtype)
+    if dtype.kind != "f":
+        return value if value.is_integer() else None
+    largest = float(np.finfo(dtype).max)
+    if math.isclose(abs(value), largest, rel_tol=1e-5):  # It is often printed with too few digits.
+        return math.copysign(largest, value)
+    return None if largest < abs(value) < math.inf else float(dtype.type(value))
+
+
+def grid_difference(first: Georeference, second: Georeference, height: int, width: int) -> str | None:
+    """How the second raster lies elsewhere than the first, if both say where they lie."""
+    one, other = _affine(first), _affine(second)
+    if one is None or other is None:
+        return None
+    keys = _keys(first), _keys(second)
+    key = _PROJECTED_SYSTEM if any(_PROJECTED_SYSTEM in each for each in keys) else _GEOGRAPHIC_SYSTEM
+    systems = [each.get(key, _USER_DEFINED) for each in keys]
+    if systems[0] != systems[1] and not {0, _USER_DEFINED} & set(systems):
+        return f"it is in EPSG:{systems[1]}, not EPSG:{systems[0]}"
+    corners = np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
+    shift = float(np.abs(np.linalg.solve(one[:, :2], (other - one) @ corners)).max())
+    return f"a corner lies {shift:,.1f} pixels away" if shift > _MOST_SHIFT else None
+
+
+def _affine(georeference: Georeference) -> Array | None:
+    """2 x 3, from a pixel corner's column and row to the map. None also for what tools write when there is no map."""
+    matrix, scale, ties = (
+        cast(list[float], georeference.get(name, [])) for name in ("transformation", "pixel_scale", "tie_points")
+    )
+    if len(matrix) == 16:
+        affine = np.reshape(matrix, (4, 4))[:2, [0, 1, 3]]
+    elif len(scale) >= 2 and len(ties) >= 6:
+        affine = np.array([[scale[0], 0, ties[3] - ties[0] * scale[0]], [0, -scale[1], ties[4] + ties[1] * scale[1]]])
+    else:
+        return None
+    if not np.isfinite(affine).all() or not np.linalg.det(affine[:, :2]) or (np.abs(affine) == np.eye(2, 3)).all():
+        return None
+    if _keys(georeference).get(_RASTER_TYPE) == _PIXEL_IS_POINT:
+        affine[:, 2] -= affine[:, :2].sum(1) / 2
+    return affine
+
+
+def _keys(georeference: Georeference) -> dict[int, int]:
+    """After a header of four, each key has its id, the tag that holds its value or 0, a count, and the value."""
+    numbers = cast(list[int], georeference.get("geo_keys", []))
+    return {numbers[at]: numbers[at + 3] for at in range(4, len(numbers) - 3, 4) if numbers[at + 1] == 0}

@@ -12,16 +12,26 @@ _ROW_PIXELS = 512
 _BLOCK_VALUES = 1 << 17  # As float64, a block stays in the cache.
 
 
-def measure(array: NDArray[Any], count_classes: bool = False) -> Measured:
-    """`array` has its channels last."""
+def measure(array: NDArray[Any], count_classes: bool = False, nodata: float | None = None) -> Measured:
+    """`array` has its channels last. Values equal to `nodata` are only counted."""
     channels = array.shape[-1]
     pixels = array.reshape(-1, channels)
+    if nodata is not None and _may_hold(pixels, nodata):
+        kept = [values[values != nodata] for values in pixels.T]
+        moments = [measure(each[:, None]).channels[0] + Moments(nodata=len(pixels) - len(each)) for each in kept]
+        return Measured(moments, _count_classes(np.concatenate(kept)) if count_classes else None)
     whole = len(pixels) - len(pixels) % _ROW_PIXELS
     total = Measured([Moments()] * channels)
     for rows in (pixels[:whole].reshape(-1, _ROW_PIXELS * channels), pixels[whole:].reshape(1, -1)):
         if rows.size:
             total += Measured(_measure_rows(rows, channels))
     return Measured(total.channels, _count_classes(pixels) if count_classes else None)
+
+
+def _may_hold(pixels: NDArray[Any], value: float) -> bool:
+    """The bounds cost far less than comparing bytes with a float."""
+    is_out_of_range = pixels.dtype.kind != "f" and pixels.size and not pixels.min() <= value <= pixels.max()
+    return not is_out_of_range and bool((pixels == value).any())
 
 
 def _measure_rows(rows: NDArray[Any], channels: int) -> list[Moments]:

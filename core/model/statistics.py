@@ -17,6 +17,7 @@ class Moments(msgspec.Struct, frozen=True, array_like=True):
     low: float = math.inf
     high: float = -math.inf
     non_finite: int = 0
+    nodata: int = 0
 
     def __add__(self, other: "Moments") -> "Moments":
         count = self.count + other.count
@@ -28,13 +29,15 @@ class Moments(msgspec.Struct, frozen=True, array_like=True):
             min(self.low, other.low),
             max(self.high, other.high),
             self.non_finite + other.non_finite,
+            self.nodata + other.nodata,
         )
 
 
 class Statistics(msgspec.Struct, frozen=True, omit_defaults=True):
     """One field of a split. Each list has an entry per channel, None where no value is finite.
 
-    `std` is the population's. `classes` counts a mask's pixels or voxels by value.
+    `std` is the population's. `classes` counts a mask's pixels or voxels by value. Values that are `non_finite`
+    or `nodata` are counted there, and nowhere else.
     """
 
     mean: list[float | None]
@@ -43,6 +46,7 @@ class Statistics(msgspec.Struct, frozen=True, omit_defaults=True):
     max: list[float | None]
     non_finite: int = 0
     classes: dict[int, int] | None = None
+    nodata: int = 0
 
 
 class Measured(msgspec.Struct, frozen=True):
@@ -63,6 +67,10 @@ class Measured(msgspec.Struct, frozen=True):
     def non_finite(self) -> int:
         return sum(channel.non_finite for channel in self.channels)
 
+    @property
+    def nodata(self) -> int:
+        return sum(channel.nodata for channel in self.channels)
+
     def statistics(self) -> Statistics:
         rows = [
             [value if each.count and math.isfinite(value) else None for value in values]
@@ -70,7 +78,7 @@ class Measured(msgspec.Struct, frozen=True):
             for values in [(each.mean, math.sqrt(each.spread / (each.count or 1)), each.low, each.high)]
         ]
         mean, std, low, high = ([row[column] for row in rows] for column in range(4))
-        return Statistics(mean, std, low, high, self.non_finite, self.classes)
+        return Statistics(mean, std, low, high, self.non_finite, self.classes, self.nodata)
 
 
 Measurements = dict[str, Measured]

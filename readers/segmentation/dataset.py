@@ -20,6 +20,7 @@ from dataprep.readers.mapped import MappedShards
 class InriaDataset:
     """`dataset[i]` has `image` C, H, W and `mask` 1, H, W as stored, with `tile` and `offset`. It does not augment.
 
+    If the masks have nodata, `mask` is 0 there, and `known` 1, H, W is true everywhere else.
     `channels=1` converts colour to grayscale as Pillow does. With `crop`, `dataset[i]` is the record's central
     square and `dataset[epoch, i]` a random one. npy is then read through a memory map, without its checksum.
     """
@@ -50,6 +51,7 @@ class InriaDataset:
             raise UsageError(f"crop={crop} is larger than the stored records, some of which are {min(sizes, key=min)}.")
         self.size: tuple[int, ...] | None = (crop, crop) if crop else sizes.pop() if len(sizes) == 1 else None
         self.has_masks = "mask" in entry.statistics
+        self.has_nodata = segmentation.has_nodata(entry.details)
         self.channels = len(entry.statistics["image"].mean)
         if channels not in (None, self.channels):
             if (channels, self.channels) != (1, 3):
@@ -76,7 +78,12 @@ class InriaDataset:
             "tile": record["tile"].decode(),
             "offset": record["offset"] + corner,
         }
-        return sample | {"mask": record["mask"][window][None].copy()} if self.has_masks else sample
+        if self.has_masks:
+            sample["mask"] = record["mask"][window][None].copy()
+        if self.has_nodata:
+            sample["known"] = sample["mask"] != segmentation.NODATA
+            sample["mask"] *= sample["known"]
+        return sample
 
     def __getitems__(self, keys: Sequence[int | tuple[int, int]]) -> list[Record]:
         """A batch, as DataLoader asks for one. From object storage its records are fetched side by side."""

@@ -9,9 +9,11 @@ import numpy as np
 
 from dataprep.core.errors import DataprepError, UsageError
 from dataprep.core.extras import import_extra
-from dataprep.readers.draws import sample_rng
+from dataprep.core.model.schema import Record
+from dataprep.readers.draws import sample_rng, uniforms
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batch, Transform
+from dataprep.readers.segmentation.augment import _symmetry
 from dataprep.readers.segmentation.dataset import InriaDataset
 
 
@@ -45,9 +47,19 @@ class StepDataset:
                     self.transform(sample, sample_rng(self.seed, epoch, index))
                     for sample, index in zip(samples, indexes, strict=True)
                 ]
+            elif self.training and self.dataset.has_nodata:
+                self._turn_known(samples, epoch, indexes)
             return {name: _stack(name, [sample[name] for sample in samples]) for name in samples[0]}
         except DataprepError as error:
             return error
+
+    def _turn_known(self, samples: list[Record], epoch: int, indexes: Sequence[int]) -> None:
+        """With the draws by which the Finisher will turn the image and the mask."""
+        for sample, (flip, turn) in zip(samples, uniforms(self.seed, epoch, np.array(indexes), 5)[:, 2:4], strict=True):
+            known = sample["known"]
+            transposed, reversed_axes = _symmetry(flip < 0.5, turn, known.shape[1] == known.shape[2])
+            known = np.flip(known, tuple(reversed_axes))
+            sample["known"] = known.swapaxes(1, 2) if transposed else known
 
 
 def _stack(name: str, values: list[Any]) -> Any:

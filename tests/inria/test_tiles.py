@@ -211,7 +211,7 @@ def test_the_zip_and_gis_clutter_give_the_same_bytes(raw, tmp_path):
 
 def test_each_tile_is_decoded_once(raw, monkeypatch):
     decoded, decode = [], tile_module.decode_tile
-    monkeypatch.setattr(tile_module, "decode_tile", lambda data: decoded.append(data) or decode(data))
+    monkeypatch.setattr(tile_module, "decode_tile", lambda data, bits: decoded.append(data) or decode(data))
     manifest = run(tiles.draw(raw), patch=8, shards={"train": 16})
     assert len(decoded) == len(set(decoded)) == 4 < manifest.splits["train"].records
 

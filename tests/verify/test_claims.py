@@ -80,7 +80,7 @@ FAULTS = {
     ("classification", "every label is among the classes"): photos(
         lambda record: {"class/label": 9, "object/bbox/label": [9] * len(record[CORNERS[0]])}
     ),
-    ("segmentation", f"{IMAGES}, with any mask of that size and of 0 and 1"): patches(
+    ("segmentation", f"{IMAGES}, with any mask of that size and of 0, 1 and nodata"): patches(
         lambda _: {"mask": np.full((32, 32), 255)}
     ),
     ("segmentation", "every record starts inside its tile"): patches(lambda _: {"offset": (0, 99)}),

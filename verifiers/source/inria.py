@@ -1,35 +1,51 @@
-"""Every pixel of every tile and mask, as Pillow decodes them."""
+"""Every pixel of every tile and mask."""
 
-import io
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-import tifffile
 from PIL import Image
 
 from dataprep.core.errors import BadItemError
-from dataprep.core.imaging.pixels import is_image_name, opened_image
+from dataprep.core.imaging.pixels import TIFF_MAGIC, is_image_name
 from dataprep.core.model.arrays import Array
+from dataprep.core.model.splits import split_in_name
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.text import storable, text_of
 from dataprep.formats.spelling import plain_record
 from dataprep.indexers.split import Split
-from dataprep.kinds.segmentation import arrays_of, options_of
+from dataprep.kinds.segmentation import NODATA, arrays_of, options_of
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
+from dataprep.verifiers.source.decoders import decode, shown
+from dataprep.verifiers.source.inria_masks import Meanings, declared_nodata, expected_mask, given_meanings
 
 _MASK_FOLDERS = {"gt", "masks", "labels"}
-_JPEG_TOLERANCE = 2  # Two builds of libjpeg may round differently.
+_MAY_ROUND = (b"\xff", b"\0\0\0\x0cjP")  # JPEG and JPEG 2000
+_ROUNDING = 2  # Two builds of a decoder may round differently, and so do two ways to scale or convert colours.
+_LAB_ROUNDING = 48  # Pillow interpolates in a table, which shows in the darkest tones of strong colours.
+_LONGEST_TILE_LIST = 1 << 20
 
 
 def check(audit: Audit) -> Iterator[Finding]:
-    files = {name: blob for name, blob in audit.files().items() if is_image_name(name)}
-    masks = {name: blob for name, blob in files.items() if _MASK_FOLDERS & set(name.lower().split("/")[:-1])}
-    yield from audit.unaccounted(files.keys() - masks.keys(), "tiles")
-    audit.use(masks)
+    files = audit.files()
+    images, masks = _with_role(files, {"images"}), {_tile_key(name): name for name in _with_role(files, _MASK_FOLDERS)}
+    yield from audit.unaccounted(images, "tiles")
+    paired = {name: masks[key] for name in images if (key := _tile_key(name)) in masks}
+    yield from audit.unaccounted(set(_with_role(files, _MASK_FOLDERS)) - set(paired.values()), "masks")
+    audit.use([*paired.values(), *_tile_lists(audit, files)])
+
     options, tasks = options_of(audit.manifest), []
+    nodata = {
+        float(value) for split in audit.manifest.splits.values() for value in split.details.get("mask_nodata", ())
+    }
+    meanings = given_meanings(options["mask_values"]) if "mask_values" in options else Meanings(nodata=tuple(nodata))
+    if "mask_values" not in options and (numbers := {value for value in nodata if not np.isnan(value)}):
+        declared = [declared_nodata(files[name]) for name in masks.values()]
+        for value in numbers:
+            if not any(each is not None and np.isclose(each, value) for each in declared):
+                yield lost(".", f"{value:g} was taken for nodata, and no mask declares it")
     for split, opened in audit.splits.items():
         parts = {part.shards[0].name: part for part in opened.parts()}
         places: dict[str, list[tuple[Split, int]]] = {}
@@ -41,22 +57,45 @@ def check(audit: Audit) -> Iterator[Finding]:
                 yield lost(source, "this tile was converted, and is not in RAW")
                 continue
             audit.compared[split] += len(records)
-            whole = source not in incomplete and not options["crop"]
-            tasks.append(_TileTask(files[source], _mask_of(source, masks), records, bool(options["resize"]), whole))
-    for findings in audit.scanner.run(tasks, [task.image.size for task in tasks], "Comparing", decodes=True):
+            whole, mask = source not in incomplete and not options["crop"], files.get(paired.get(source, ""))
+            resized = bool(options["resize"])
+            tasks.append(_TileTask(files[source], mask, records, resized, whole, meanings, options.get("bits")))
+    marks: dict[float, str] = {}
+    results = audit.scanner.run(tasks, [task.image.size for task in tasks], "Comparing", decodes=True)
+    for task, (findings, buildings) in zip(tasks, results, strict=True):
         yield from findings
+        marks = dict.fromkeys(buildings, str(task)) | marks
+    if len(marks) > 1 and "mask_values" not in options:
+        found = ", ".join(f"{value:g} for {name}" for value, name in sorted(marks.items())[:3])
+        problem = f"different values of the masks are all stored as building: {found}"
+        yield Finding("source", ".", problem, "Convert it again with --mask-values and --overwrite.")
     if options["crop"] or options["resize"]:
         audit.leave_unchecked("The pixels that --crop leaves out, or the detail that --resize does.")
     audit.claim("every pixel of every tile and mask in RAW")
 
 
-def _mask_of(image: str, masks: dict[str, Blob]) -> Blob | None:
-    """The namesake whose path differs only in the folder that says what it is."""
+def _with_role(files: dict[str, Blob], folders: set[str]) -> list[str]:
+    """The innermost folder that says what a picture is counts."""
 
-    def skeleton(path: str) -> list[str]:
-        return [part for part in path.lower().rpartition(".")[0].split("/") if part not in {"images", *_MASK_FOLDERS}]
+    def role(path: str) -> str | None:
+        return next((part for part in path.lower().split("/")[-2::-1] if part in {"images", *_MASK_FOLDERS}), None)
 
-    return next((blob for name, blob in masks.items() if skeleton(name) == skeleton(image)), None)
+    return sorted(name for name in files if is_image_name(name) and role(name) in folders)
+
+
+def _tile_key(path: str) -> tuple[str, str]:
+    *folders, name = path.split("/")
+    return next(filter(None, map(split_in_name, folders[::-1])), "train"), name.rpartition(".")[0].lower()
+
+
+def _tile_lists(audit: Audit, files: dict[str, Blob]) -> Iterator[str]:
+    """Files that name every tile that was held out, as one given to --val-tiles does."""
+    held = {name.lower() for split in audit.manifest.splits.values() for name in split.details.get("held_out", ())}
+    for name, blob in files.items():
+        if held and blob.size <= _LONGEST_TILE_LIST and re.search(r"(?i)\.(txt|[ct]sv|lst)$", name):
+            text = blob.head(blob.size).replace(b"\0", b"").decode(errors="replace").lower()
+            if all(tile in text for tile in held):
+                yield name
 
 
 @dataclass(frozen=True)
@@ -68,45 +107,50 @@ class _TileTask:
     records: list[tuple[Split, int]]
     resized: bool
     whole: bool
+    meanings: Meanings
+    bits: int | None
 
     def __str__(self) -> str:
         return storable(self.image.name)
 
-    def __call__(self) -> list[Finding]:
+    def __call__(self) -> tuple[list[Finding], list[float]]:
+        """Also the values of the mask that stand for a building."""
         try:
-            return list(self._findings())
+            mask, buildings = expected_mask(self.mask, self.meanings) if self.mask else (None, [])
+            return list(self._findings(*_expected_image(self.image.read(), self.bits), mask)), buildings
         except BadItemError as error:
-            return [lost(str(self), f"it cannot be compared: {error}")]
+            return [lost(str(self), f"it cannot be compared: {error}")], []
 
-    def _findings(self) -> Iterator[Finding]:
-        data = self.image.read()
-        tolerance = _JPEG_TOLERANCE * data.startswith(b"\xff\xd8")
-        image = _pixels(data, False)
-        sources = {"image": image, "mask": _pixels(self.mask.read(), True)[..., :1] != 0 if self.mask else None}
+    def _findings(self, image: Array, tolerance: int, mask: Array | None) -> Iterator[Finding]:
         covered = np.zeros(image.shape[:2], bool)
         for part, number in self.records:
-            record = plain_record(part[number])
+            record, shard = plain_record(part[number]), part.shards[0].name
             y, x = record["offset"].tolist()
             if not str(self).rpartition(".")[0].endswith(text_of(record["tile"])):
-                yield lost(part.shards[0].name, f"it is named {text_of(record['tile'])!r}, not as {self}", number)
-            for (name, source), stored in zip(sources.items(), arrays_of(record), strict=True):
-                if stored is None and source is None:
-                    continue
-                if stored is None or source is None or not self._same(np.atleast_3d(stored), source, y, x, tolerance):
-                    yield lost(part.shards[0].name, f"its {name} is not that of {self} at ({y}, {x})", number)
-                elif name == "image":
-                    covered[np.s_[:] if self.resized else np.s_[y : y + stored.shape[0], x : x + stored.shape[1]]] = (
-                        True
-                    )
+                yield lost(shard, f"it is named {text_of(record['tile'])!r}, not as {self}", number)
+            pixels, labels = arrays_of(record)
+            if not self._same(pixels, image, y, x, tolerance):
+                yield lost(shard, f"its image is not that of {self} at ({y}, {x})", number)
+            else:
+                covered[np.s_[:] if self.resized else np.s_[y : y + pixels.shape[0], x : x + pixels.shape[1]]] = True
+            if not self._same_mask(labels, mask, y, x):
+                yield lost(shard, f"its mask is not that of {self} at ({y}, {x})", number)
         if self.whole and not covered.all():
             first = tuple(map(int, np.unravel_index(covered.argmin(), covered.shape)))
             yield lost(str(self), f"{np.count_nonzero(~covered):,} of its pixels, from {first}, are in no sound record")
+
+    def _same_mask(self, stored: Array | None, source: Array | None, y: int, x: int) -> bool:
+        if stored is None or source is None:
+            return stored is source
+        if self.resized:
+            return _alike(np.dstack([stored == 1, stored == NODATA]), np.dstack([source == 1, source == NODATA]))
+        return self._same(stored[..., None], source[..., None], y, x, 0)
 
     def _same(self, stored: Array, source: Array, y: int, x: int, tolerance: int) -> bool:
         if stored.shape[2] != source.shape[2]:
             return False
         if self.resized:
-            return _alike(stored, source)
+            return _alike(stored, source, tolerance)
         window = source[y : y + stored.shape[0], x : x + stored.shape[1]]
         window = np.pad(window, [(0, side - have) for side, have in zip(stored.shape, window.shape, strict=True)])
         if tolerance:
@@ -114,7 +158,7 @@ class _TileTask:
         return np.array_equal(stored, window, equal_nan=stored.dtype.kind == "f")
 
 
-def _alike(stored: Array, source: Array) -> bool:
+def _alike(stored: Array, source: Array, tolerance: int = 0) -> bool:
     """Each band's 4 x 4 means, to a tenth of its range. A resized mask only samples its pixels, so it may miss more."""
     for band in range(source.shape[2]):
         one, other = (
@@ -122,34 +166,21 @@ def _alike(stored: Array, source: Array) -> bool:
             for each in (stored, source)
         )
         spread = 3 if source.dtype == bool else float(source[..., band].max()) - float(source[..., band].min())
-        if np.abs(one - other).mean() > spread / 10:
+        if np.abs(one.astype(np.float64) - other).mean() > spread / 10 + tolerance:
             return False
     return True
 
 
-def _pixels(data: bytes, is_mask: bool) -> Array:
-    """H, W, C. Pillow cannot hold many bands, or colour of 16 bits: those fall to tifffile and imagecodecs."""
-    if data.startswith(b"\x89PNG") and data[24:25] == b"\x10":
-        from imagecodecs import png_decode
-
-        return np.atleast_3d(png_decode(data))[..., : {0: 1, 4: 2, 2: 3}.get(data[25], 4)]
-    is_tiff = data.startswith((b"II", b"MM"))
-    if is_tiff:
-        with suppress(Exception), tifffile.TiffFile(io.BytesIO(data)) as tiff:  # Pillow then says what is wrong.
-            page = tiff.pages.first
-            plain = (page.photometric, page.samplesperpixel, page.bitspersample) in ((1, 1, 8), (2, 3, 8))
-            if not (plain and page.compression in (1, 5, 8) and 274 not in page.tags) and (
-                is_mask or page.photometric != 3
-            ):
-                pixels = page.asarray()
-                return np.moveaxis(pixels, 0, 2) if page.axes.startswith("S") else np.atleast_3d(pixels)
-    with opened_image(data) as image:
-        colours = (
-            np.reshape(image.getpalette() or [], (-1, 3))[np.unique(np.asarray(image))] if image.mode == "P" else None
-        )
-        if is_mask and colours is not None and (colours != colours[:, :1]).any():
-            return np.atleast_3d(np.asarray(image))
-        keeps_bands = (is_tiff or image.format == "PNG") and image.mode != "P"
-        return np.atleast_3d(
-            np.asarray(image.convert("L" if image.mode == "1" else image.mode if keeps_bands else "RGB"))
-        )
+def _expected_image(data: bytes, bits: int | None) -> tuple[Array, int]:
+    """H, W, C, and by how much a value may differ. TIFF and PNG keep their bands, and the rest is 8-bit RGB."""
+    image = decode(data)
+    if data.startswith((*TIFF_MAGIC, b"\x89PNG")) and image.palette is None:
+        values = image.values.astype(np.uint8) if image.values.dtype == bool else image.values
+        if image.model in ("plain", "premultiplied"):
+            return values, 0
+        if image.model == "inverted":
+            white = image.top if values.itemsize <= 2 else np.iinfo(values.dtype).max
+            return np.dstack([white - values[..., :1], values[..., 1:]]), 0
+    is_exact = (image.model, image.top) == ("plain", 255) and not data.startswith(_MAY_ROUND)
+    tolerance = 0 if is_exact or image.palette is not None else _LAB_ROUNDING if image.model == "lab" else _ROUNDING
+    return shown(image, bits), tolerance

@@ -1,6 +1,5 @@
 """Pairing tiles with their masks by name, and dividing them into splits."""
 
-import logging
 import os
 import re
 from collections.abc import Iterable
@@ -9,12 +8,13 @@ from typing import NamedTuple
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.model.splits import refuse_unnamed_beside_train, split_in_name
+from dataprep.core.raw.accounting import assume, leave, warn
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.textfiles import read_table, split_cells
 from dataprep.core.raw.tree import Tree, file_blob
-from dataprep.core.storage.paths import ONE_PATH, StrPath, as_path
+from dataprep.core.storage.paths import ONE_PATH, AnyPath, StrPath, as_path
 from dataprep.core.storage.remote import RemotePath
-from dataprep.core.text import abridged, counted, natural_key, storable
+from dataprep.core.text import abridged, natural_key, storable
 
 ValTiles = StrPath | Iterable[str] | None
 
@@ -23,9 +23,9 @@ KNOWN_LAYOUTS = (
     "Known layouts: train/images/ with train/gt/, and likewise val/ and test/, in a folder or a zip; "
     "or images/ and gt/ alone. The 7z parts of the download must be unpacked to their zip first."
 )
-_log = logging.getLogger("dataprep")
 _KINDS = {"images": "image", "gt": "mask", "masks": "mask", "labels": "mask"}
 _CUSTOMARY = re.compile(r"\D+0*[1-5]")
+_OFFICIAL = re.compile(r"(austin|chicago|kitsap|tyrol-w|vienna)\d+")
 _CEREBRAS = frozenset(
     f"{city}{number}"
     for city, numbers in {
@@ -65,12 +65,7 @@ def find_pairs(tree: Tree) -> dict[str, list[Pair]]:
     refuse_unnamed_beside_train(named)
     if clashes:
         raise DataError("These files would be the same tile:", clashes, "Rename or remove one of each.")
-    if elsewhere and files:
-        _log.warning(
-            "Not converted, as they are in no images or gt folder: %s (%s).",
-            counted(len(elsewhere), "images"),
-            abridged(elsewhere, 3),
-        )
+    leave(elsewhere, "Tiles belong in a folder named images, and masks in one named gt, masks or labels.")
     return {split: [_pair(by_key[key]) for key in sorted(by_key, key=natural_key)] for split, by_key in files.items()}
 
 
@@ -83,8 +78,6 @@ def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles, encoding: str | 
     train = {pair.name.lower(): pair for pair in pairs["train"]}
     held = _held_names(val_tiles, train, encoding)
     if not held:
-        if val_tiles != "none":
-            _log.warning("No tile falls to validation, so there is no val split. Choose some with --val-tiles.")
         return pairs
     if len(held) == len(train):
         raise DataError(
@@ -97,16 +90,31 @@ def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles, encoding: str | 
     }
 
 
+def explain_hold_out(training: list[Pair], held: list[Pair], val_tiles: ValTiles) -> None:
+    """`training` has the tiles from which `hold_out` took those `held`."""
+    if not held and val_tiles != "none":
+        warn("No tile falls to validation, so there is no val split. Choose some with --val-tiles, or give it none.")
+    elif val_tiles is None and not all(_OFFICIAL.fullmatch(pair.name.lower()) for pair in training):
+        statement = f"By Inria's custom, tiles numbered 1 to 5 are val, which is {len(held):,} of {len(training):,}"
+        assume("val", statement, "--val-tiles", (pair.name for pair in held))
+
+
+def tile_list(val_tiles: ValTiles) -> AnyPath | None:
+    """The file of names that the option is, if it is one."""
+    if not isinstance(val_tiles, ONE_PATH) or val_tiles in ("customary", "cerebras", "none"):
+        return None
+    path = as_path(val_tiles)
+    return path if (isinstance(path, RemotePath) or os.path.isfile(path)) and not is_image_name(path.name) else None
+
+
 def _held_names(val_tiles: ValTiles, names: Iterable[str], encoding: str | None) -> set[str]:
     if val_tiles is None or val_tiles == "customary":
         return set(filter(_CUSTOMARY.fullmatch, names))
     if val_tiles in ("cerebras", "none"):
         return set(_CEREBRAS.intersection(names)) if val_tiles == "cerebras" else set()
     if isinstance(val_tiles, ONE_PATH):
-        path = as_path(val_tiles)
-        is_list = (isinstance(path, RemotePath) or os.path.isfile(path)) and not is_image_name(path.name)
         lines = str(val_tiles).splitlines()
-        if is_list:
+        if path := tile_list(val_tiles):
             lines = [cell for _, row in read_table(file_blob(path), encoding) for cell in row]
         val_tiles = [name for line in lines for name in split_cells(line)]
     wanted = {_key(name) for given in val_tiles if (name := given.strip(' "'))}

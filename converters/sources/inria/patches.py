@@ -4,12 +4,13 @@ It is stored as one strip per column of patches, which makes every patch a singl
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 import numpy as np
 
 from dataprep.converters.pipeline.source import Built
-from dataprep.converters.sources.inria.tiles import Tile, load, measure_tile
+from dataprep.converters.sources.inria.tiles import Reading, Tile, contained, load, measure_tile
 from dataprep.converters.sources.inria.windows import Window
 from dataprep.core.errors import BadItemError
 from dataprep.core.hashing import hexdigest
@@ -21,6 +22,7 @@ from dataprep.core.storage.files import scratch_file
 from dataprep.core.storage.paths import AnyPath, read_range
 from dataprep.core.text import storable
 from dataprep.kinds.segmentation import RecordForm
+from dataprep.kinds.segmentation_judge import observe_tile
 
 
 class _Account(msgspec.Struct):
@@ -37,6 +39,7 @@ class PatchBuilder:
     form: RecordForm
     patch: int
     stride: int
+    reading: Reading
     scratch: AnyPath = field(repr=False)
 
     def corners(self, tile: Tile) -> list[tuple[int, int]]:
@@ -57,7 +60,10 @@ class PatchBuilder:
         if item.tile.mask:
             arrays["mask"] = self._patch(item, "mask", 1, "uint8")
         built = Built(self.form.record(item.tile.name, item.y, item.x, arrays), account.source_hash or "")
-        return built._replace(repairs=account.notes, measurements=account.measurements) if item.first else built
+        if not item.first:
+            return built
+        observed = observe_tile(item.tile.name, account.measurements)
+        return built._replace(repairs=account.notes, measurements=account.measurements, observed=observed)
 
     def stage(self, tile: Tile, hash_only: bool) -> None:
         account = _Account()
@@ -65,7 +71,7 @@ class PatchBuilder:
             if hash_only:
                 account.source_hash = tile.read()[2]
             else:
-                account = self._cut_into_strips(tile)
+                account = contained(tile.image, partial(self._cut_into_strips, tile))
         except BadItemError as error:
             if not hash_only:
                 self.stage(tile, hash_only=True)
@@ -74,7 +80,7 @@ class PatchBuilder:
         self._path(tile, "account").write_bytes(msgspec.msgpack.encode(account))
 
     def _cut_into_strips(self, tile: Tile) -> _Account:
-        arrays, source_hash, notes = load(tile)
+        arrays, source_hash, notes = load(tile, self.reading)
         padding = [(0, max(0, self.patch - side)) for side in tile.header[:2]]
         if padded := padding != [(0, 0)] * 2:
             notes.append(Note("padded", "the tile is smaller than a patch, and was padded with zeros"))
@@ -83,7 +89,8 @@ class PatchBuilder:
             with scratch_file(self._path(tile, name)) as file:
                 for x in window_starts(tile.header.width, self.patch, self.stride):
                     file.write(np.ascontiguousarray(full[:, x : x + self.patch]).data)
-        return _Account(source_hash, None, notes, measure_tile(arrays))
+        measurements, more = measure_tile(tile, arrays)
+        return _Account(source_hash, None, notes + more, measurements)
 
     def _patch(self, item: Window, name: str, channels: int, dtype: str) -> Array:
         height, width = item.tile.header[:2]
@@ -107,6 +114,9 @@ class TileStage:
     @property
     def size(self) -> int:
         return self.tile.image.size
+
+    def __str__(self) -> str:
+        return storable(self.tile.image.name)
 
     def __call__(self, hash_only: bool) -> None:
         self.builder.stage(self.tile, hash_only)

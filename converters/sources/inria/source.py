@@ -4,20 +4,42 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, cast
 
 import numpy as np
 
-from dataprep.converters.pipeline.source import Encoding, Flag, Listing, Request, Source, SplitListing
-from dataprep.converters.sources.inria.layout import KNOWN_LAYOUTS, Pair, ValTiles, find_pairs, hold_out
+from dataprep.converters.pipeline.source import (
+    Bits,
+    Encoding,
+    Flag,
+    Listing,
+    Request,
+    Source,
+    SplitListing,
+    bits_option,
+)
+from dataprep.converters.sources.inria.layout import (
+    KNOWN_LAYOUTS,
+    Pair,
+    ValTiles,
+    explain_hold_out,
+    find_pairs,
+    hold_out,
+    tile_list,
+)
+from dataprep.converters.sources.inria.mask_values import MaskValues, decide, parse_mask_values
 from dataprep.converters.sources.inria.patches import PatchBuilder, TileStage
-from dataprep.converters.sources.inria.tiles import Tile, probe
+from dataprep.converters.sources.inria.tiles import Probed, Reading, Tile, probe
 from dataprep.converters.sources.inria.whole import Size, WholeTileBuilder
 from dataprep.converters.sources.inria.windows import Window
-from dataprep.core.errors import DataError, UsageError, require_whole
+from dataprep.core.errors import DataError, UnknownLayoutError, UsageError, require_whole
 from dataprep.core.model.ledger import LedgerEntry, Note, describe_skip, skipped_entry
 from dataprep.core.model.manifest import ClassEntry, Manifest
-from dataprep.core.text import storable
+from dataprep.core.raw.accounting import NOT_CHOSEN, leave, use, warn
+from dataprep.core.storage.paths import AnyPath
+from dataprep.core.text import abridged, counted, storable
 from dataprep.kinds.segmentation import Options, RecordForm, TileDetails
 
 _DEFAULT_PATCH = 512
@@ -25,6 +47,10 @@ _CLASSES = (ClassEntry(0, "other", "0"), ClassEntry(1, "building", "255"))
 _VAL_TILES = (
     "With no val folder, the tiles to hold out: customary (the default: 1 to 5 of each city), "
     "cerebras, none, names with commas between, or a file of names."
+)
+_MASK_VALUES = (
+    "What the masks' values mean, as in building=1,nodata=255 or background=255,building=0. Join several with +.  "
+    "[default: decided from all masks]"
 )
 _SizeOption = int | str | tuple[int, int] | None
 
@@ -40,6 +66,8 @@ class InriaSource(Source):
     crop: Annotated[_SizeOption, Flag("Store the centre of each tile.", "W[xH]")] = None
     val_tiles: Annotated[ValTiles, Flag(_VAL_TILES, "WHICH", stored=False)] = None
     encoding: Encoding = None
+    mask_values: Annotated[str | None, Flag(_MASK_VALUES, "ROLE=N,...")] = None
+    bits: Bits = None
 
     def __post_init__(self) -> None:
         resize, crop = _size("resize", self.resize), _size("crop", self.crop)
@@ -51,11 +79,15 @@ class InriaSource(Source):
             require_whole("patch", self.patch, 1, 1 << 15)
         if self.stride is not None:  # A longer one would leave pixels out.
             require_whole("stride", self.stride, 1, self.patch or _DEFAULT_PATCH)
+        self.stored_options()  # It checks the rest.
 
     def stored_options(self) -> Options:
         patch = None if self.whole or self.resize or self.crop else self.patch or _DEFAULT_PATCH
         resize, crop = _size("resize", self.resize), _size("crop", self.crop)
-        return {"patch": patch, "stride": self.stride or patch, "whole": not patch, "resize": resize, "crop": crop}
+        options = Options(patch=patch, stride=self.stride or patch, whole=not patch, resize=resize, crop=crop)
+        if self.mask_values is not None:
+            options["mask_values"] = str(parse_mask_values(self.mask_values))
+        return cast(Options, {**options, **bits_option(self.bits)})
 
     @classmethod
     def recalled_options(cls, manifest: Manifest) -> dict[str, object]:
@@ -63,19 +95,52 @@ class InriaSource(Source):
         return super().recalled_options(manifest) | ({"val_tiles": held[-1] or "none"} if held else {})
 
     def list_items(self, request: Request) -> Listing:
-        pairs = find_pairs(request.files())
+        tree = request.files()
+        pairs = find_pairs(tree)
         if not pairs:
-            raise DataError(f"Found no tiles in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS)
+            raise UnknownLayoutError(f"Found no tiles in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS)
         divided = hold_out(pairs, self.val_tiles, self.encoding)
-        splits = [self._list_split(name, divided[name], request) for name in request.choose(divided)]
+        chosen = request.choose(divided)
+        if "val" not in pairs and "train" in pairs and chosen != ["test"]:
+            explain_hold_out(pairs["train"], divided.get("val", []), self.val_tiles)
+        if listed := tile_list(self.val_tiles):
+            use(name for name in tree if name.endswith(listed.name) and _is_same_file(request.raw / name, listed))
+        for name, members in divided.items():
+            files = [file.name for pair in members for file in (pair.image, pair.mask) if file]
+            if name in chosen:
+                use(files)
+            else:
+                leave(files, NOT_CHOSEN, asked=True)
+        probed, mask_values = self._probe(divided, chosen, request)
+        reading = Reading(mask_values, self.bits)
+        splits = [self._list_split(name, divided[name], probed[name], reading, request) for name in chosen]
         for split in splits:
             if "val" not in pairs and split.name != "test":
                 split.details["held_out"] = [pair.name for pair in divided.get("val", ())]
+        _warn_of_mismatches(splits, [each for name in chosen for each in probed[name] if isinstance(each, Probed)])
         return Listing(_CLASSES, splits)
 
-    def _list_split(self, name: str, pairs: list[Pair], request: Request) -> SplitListing:
-        masks = name != "test" or any(pair.mask for pair in pairs)
-        tiles, rejected = _usable_tiles(pairs, masks, request)
+    def _probe(
+        self, divided: dict[str, list[Pair]], chosen: list[str], request: Request
+    ) -> tuple[dict[str, list[Probed | Note]], MaskValues]:
+        """The masks of other splits are evidence too, so that --split cannot change what a value means."""
+        labelled = [name for name, pairs in divided.items() if _has_masks(name, pairs)]
+        surveys = self.mask_values is None and any(name in labelled for name in chosen)
+        names = [name for name in divided if name in chosen or (surveys and name in labelled)]
+        tasks = [partial(probe, pair, name in labelled, surveys) for name in names for pair in divided[name]]
+        results = request.in_parallel(tasks, "Reading masks" if surveys else "Reading headers")
+        remaining = iter(results)
+        probed = {name: list(islice(remaining, len(divided[name]))) for name in names}
+        if self.mask_values is not None:
+            return probed, parse_mask_values(self.mask_values)
+        return probed, decide([each.evidence for each in results if isinstance(each, Probed) and each.evidence])
+
+    def _list_split(
+        self, name: str, pairs: list[Pair], probed: list[Probed | Note], reading: Reading, request: Request
+    ) -> SplitListing:
+        masks = _has_masks(name, pairs)
+        nodata = list(reading.mask_values.nodata) if masks else []
+        tiles, rejected = _usable_tiles(pairs, [each.tile if isinstance(each, Probed) else each for each in probed])
         if not tiles:
             raise DataError(f"No tile of {name} is usable:", map(describe_skip, rejected), KNOWN_LAYOUTS)
         options = self.stored_options()
@@ -83,11 +148,11 @@ class InriaSource(Source):
         own_sizes = {(tile.header.width, tile.header.height) for tile in tiles}
         common_size = min(own_sizes) if len(own_sizes) == 1 else None
         size = (patch, patch) if patch else options["resize"] or options["crop"] or common_size
-        form = _form(tiles, size, masks, request)
+        form = _form(tiles, size, masks, bool(nodata), request)
         builder = (
-            PatchBuilder(form, patch, options["stride"] or patch, request.scratch)
+            PatchBuilder(form, patch, options["stride"] or patch, reading, request.scratch)
             if patch
-            else WholeTileBuilder(form, options["resize"], options["crop"])
+            else WholeTileBuilder(form, options["resize"], options["crop"], reading)
         )
         pixel_bytes = form.channels * np.dtype(form.dtype).itemsize + (masks and form.arrays)
         items = []
@@ -103,14 +168,33 @@ class InriaSource(Source):
             items,
             {"tiles": len(pairs)} | ({"patches": len(items)} if patch else {}),
             rejected,
-            {"tiles": {tile.name: _describe(tile) for tile in tiles}},
+            {"tiles": {tile.name: _describe(tile) for tile in tiles}} | ({"mask_nodata": nodata} if nodata else {}),
             [TileStage(builder, tile) for tile in tiles] if isinstance(builder, PatchBuilder) else (),
             shard_per_item=form.arrays and not size,
         )
 
 
-def _usable_tiles(pairs: list[Pair], masks: bool, request: Request) -> tuple[list[Tile], list[LedgerEntry]]:
-    probed = request.in_parallel([partial(probe, pair, masks) for pair in pairs], "Reading headers")
+def _has_masks(split: str, pairs: list[Pair]) -> bool:
+    return split != "test" or any(pair.mask for pair in pairs)
+
+
+def _is_same_file(one: AnyPath, other: AnyPath) -> bool:
+    return one.resolve() == other.resolve() if isinstance(one, Path) and isinstance(other, Path) else one == other
+
+
+def _warn_of_mismatches(splits: list[SplitListing], probed: list[Probed]) -> None:
+    if turned := [each.tile.name for each in probed if each.turned_apart]:
+        warn(
+            f"The image and the mask of {counted(len(turned), 'tiles')} have different rotation tags, and neither is "
+            f"turned: {abridged(turned, 3)}. If the masks were drawn on the turned images, turn and untag those."
+        )
+    bands = {split.name: cast(Window, split.items[0]).tile.header[2:4] for split in splits}
+    if len(set(bands.values())) > 1:
+        listed = ", ".join(f"{name} has {count} of {dtype}" for name, (count, dtype) in bands.items())
+        warn(f"The splits differ in their bands, so no one model fits them: {listed}. Save all tiles alike.")
+
+
+def _usable_tiles(pairs: list[Pair], probed: list[Tile | Note]) -> tuple[list[Tile], list[LedgerEntry]]:
     kinds = Counter(tile.header[2:4] for tile in probed if isinstance(tile, Tile))
     usual = max(kinds, key=kinds.__getitem__, default=None)
     tiles, rejected = [], []
@@ -125,13 +209,13 @@ def _usable_tiles(pairs: list[Pair], masks: bool, request: Request) -> tuple[lis
     return tiles, rejected
 
 
-def _form(tiles: list[Tile], size: Size | None, masks: bool, request: Request) -> RecordForm:
+def _form(tiles: list[Tile], size: Size | None, masks: bool, nodata: bool, request: Request) -> RecordForm:
     channels, dtype = tiles[0].header[2:4]
     if not request.conventions.arrays and (channels > 4 or dtype not in ("uint8", "uint16")):
         raise UsageError(f"TFRecord stores PNGs, which cannot hold {channels} bands of {dtype}. Use --format npy.")
     width, height = size or (None, None)
     longest_name = max(len(tile.name.encode()) for tile in tiles)
-    return RecordForm(request.conventions.arrays, height, width, channels, dtype, masks, longest_name)
+    return RecordForm(request.conventions.arrays, height, width, channels, dtype, masks, longest_name, nodata)
 
 
 def _describe(tile: Tile) -> TileDetails:

@@ -1,25 +1,30 @@
 """A tile and its mask: checked from their headers, then loaded."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
+from dataprep.converters.pipeline.jobs import blamed_on
 from dataprep.converters.sources.inria.layout import Pair
-from dataprep.converters.sources.inria.rasters import (
-    RasterHeader,
-    decode_mask,
-    decode_tile,
-    naming,
-    read_header,
-)
+from dataprep.converters.sources.inria.mask_values import Evidence, MaskValues, survey
+from dataprep.converters.sources.inria.masks import naming, read_mask
+from dataprep.converters.sources.inria.rasters import RasterHeader, decode_tile, read_header
 from dataprep.core.errors import BadItemError
+from dataprep.core.execution.crashes import guarded
+from dataprep.core.execution.engines import Result
 from dataprep.core.hashing import digest, hash_sequence
+from dataprep.core.imaging.geotiff import grid_difference
+from dataprep.core.imaging.pixels import check_expansion
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.measuring import measure
 from dataprep.core.model.statistics import Measurements
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.text import storable
+from dataprep.core.text import counted, storable
+from dataprep.kinds.segmentation import NODATA
 
 
 class Tile(msgspec.Struct, frozen=True):
@@ -37,6 +42,21 @@ class Tile(msgspec.Struct, frozen=True):
         return image, mask, hash_sequence([digest(image), digest(mask)])
 
 
+class Probed(NamedTuple):
+    """`turned_apart` says that the image and its mask have different rotation tags."""
+
+    tile: Tile
+    evidence: Evidence | None = None
+    turned_apart: bool = False
+
+
+class Reading(NamedTuple):
+    """How the whole dataset's values are taken."""
+
+    mask_values: MaskValues
+    bits: int | None
+
+
 class Loaded(NamedTuple):
     """`arrays` has `image` as H, W, C and, if there is one, `mask` as H, W, 1."""
 
@@ -45,38 +65,67 @@ class Loaded(NamedTuple):
     notes: list[Note]
 
 
-def probe(pair: Pair, needs_mask: bool) -> Tile | Note:
-    """The tile, or why it is unusable."""
+def probe(pair: Pair, needs_mask: bool, surveys: bool) -> Probed | Note:
+    """The tile, or why it is unusable. With `surveys`, its mask is decoded to see what values it has."""
     try:
         if pair.image is None:
             raise BadItemError("missing-partner", f"this mask has no image named {pair.name} in the images folder")
         if pair.mask is None and needs_mask:
             raise BadItemError("missing-partner", f"this image has no mask named {pair.name} in the gt folder")
-        header = read_header(pair.image)
-        if pair.mask:
-            with naming(pair.mask):
-                if (other := read_header(pair.mask))[:2] != header[:2]:
-                    sizes = f"it is {other.width} x {other.height}, and the image {header.width} x {header.height}"
-                    raise BadItemError("size-mismatch", sizes)
+        header = contained(pair.image, partial(read_header, pair.image))
+        check_expansion(pair.image.size, header.nbytes)
+        tile = Tile(pair.name, pair.image, pair.mask, header)
+        if pair.mask is None:
+            return Probed(tile)
+        with naming(pair.mask):
+            other = contained(pair.mask, partial(read_header, pair.mask))
+            _require_same_grid(header, other)
+            check_expansion(pair.image.size + pair.mask.size, other.nbytes)  # A blank mask packs to almost nothing.
     except BadItemError as error:
         return Note(error.reason, error.detail)
-    return Tile(pair.name, pair.image, pair.mask, header)
+    evidence = None
+    with suppress(BadItemError):  # Loading it will say what is wrong.
+        evidence = contained(pair.mask, partial(survey, pair.mask)) if surveys else None
+    return Probed(tile, evidence, header.orientation != other.orientation)
 
 
-def load(tile: Tile) -> Loaded:
+def contained(blob: Blob, work: Callable[[], Result]) -> Result:
+    """A crash or an unforeseen error in `work` becomes this file's fault."""
+    with blamed_on(storable(blob.name)):
+        return guarded(work)
+
+
+def _require_same_grid(image: RasterHeader, mask: RasterHeader) -> None:
+    if mask[:2] != image[:2]:
+        sizes = f"it is {mask.width} x {mask.height}, and the image {image.width} x {image.height}"
+        raise BadItemError("size-mismatch", sizes)
+    if difference := grid_difference(image.georeference, mask.georeference, image.height, image.width):
+        remedy = "warp it onto the image's grid, or remove its georeference if the pixels do line up"
+        raise BadItemError("other-grid", f"its georeference is not the image's: {difference}; {remedy}")
+
+
+def load(tile: Tile, reading: Reading) -> Loaded:
     image_data, mask_data, source_hash = tile.read()
-    arrays, notes = {"image": decode_tile(image_data)}, list[Note]()
+    image, notes = decode_tile(image_data, reading.bits)
+    arrays = {"image": image}
     if tile.mask:
         with naming(tile.mask):
-            mask, notes = decode_mask(mask_data)
-        arrays["mask"] = mask[..., None]
-    if (
-        any(array.shape[:2] != tile.header[:2] for array in arrays.values())
-        or arrays["image"].shape[2] != tile.header.channels
-    ):
+            mask = read_mask(mask_data)
+            arrays["mask"] = reading.mask_values.apply(mask)[..., None]
+        notes += mask.notes
+    if any(array.shape[:2] != tile.header[:2] for array in arrays.values()) or image.shape[2] != tile.header.channels:
         raise BadItemError("damaged-image", f"{storable(tile.image.name)} does not decode to the size in its header")
     return Loaded(arrays, source_hash, notes)
 
 
-def measure_tile(arrays: dict[str, Array]) -> Measurements:
-    return {name: measure(array, count_classes=name == "mask") for name, array in arrays.items()}
+def measure_tile(tile: Tile, arrays: dict[str, Array]) -> tuple[Measurements, list[Note]]:
+    """The notes tell which value of the image is nodata, since it is stored as it is."""
+    measurements = {"image": measure(arrays["image"], nodata=tile.header.nodata)}
+    if "mask" in arrays:
+        measurements["mask"] = measure(arrays["mask"], count_classes=True, nodata=NODATA)
+    if not (count := measurements["image"].nodata):
+        return measurements, []
+    detail = (
+        f"the image declares {tile.header.nodata:.10g} nodata; {counted(count, 'values')} left out of the statistics"
+    )
+    return measurements, [Note("nodata", detail)]
