@@ -11,13 +11,15 @@ MAX_KEYPOINTS = 2_000
 MAX_OUTLINE_PIXELS = 2_000_000  # pycocotools takes about 100 bytes for each.
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 256 << 20  # A blank mask packs a thousandfold, and is harmless.
+MAX_RASTER_BYTES = 4 << 30
+FREE_RASTER_BYTES = 1 << 30  # A tile at the edge of a mosaic is nearly blank.
 MAX_VOLUME_BYTES = 16 << 40
 MAX_VOLUME_SIDE = 1_000_000
 MAX_VOLUME_ROW_BYTES = 128 << 20  # A volume is streamed in whole rows.
 MAX_CHANNELS = 10_000
 MAX_CHUNK_BYTES = 4 << 30  # HDF5's own limit
 MAX_VOLUME_EXPANSION = 2_000  # Deflate reaches 1,032.
-FREE_VOLUME_BYTES = 4 << 30
+FREE_VOLUME_BYTES = 16 << 30
 LEAST_CHUNK_COST = 32 << 10  # A smaller chunk takes as long to read, even if it is absent.
 MAX_BLOCKS = 1_000_000
 
@@ -26,9 +28,9 @@ _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
-def expansion_problem(packed: int, unpacked: int) -> str | None:
+def expansion_problem(packed: int, unpacked: int, free: int = FREE_EXPANSION_BYTES) -> str | None:
     """Why so many bytes may not be unpacked into memory, if they may not."""
-    if unpacked <= max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
+    if unpacked <= max(free, MAX_EXPANSION * packed):
         return None
     return f"{packed:,} bytes would unpack to {unpacked:,}, over the limit of {MAX_EXPANSION} times"
 

@@ -126,6 +126,8 @@ class InriaReader(Reader):
             "tile": ((), "string"),
             "offset": ((2,), "int64"),
         }
+        if self.dataset.has_nodata:
+            shapes["known"] = ((1, *self.dataset.size), "bool")
         return (
             shapes | {"mask": ((1, *self.dataset.size), self._finish.mask_dtype)} if self.dataset.has_masks else shapes
         )

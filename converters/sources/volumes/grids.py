@@ -31,12 +31,6 @@ class Grid(NamedTuple):
     directions: tuple[Vector, ...] | None = None
     unit: float | None = None
 
-    @property
-    def is_default(self) -> bool:
-        """Whether it is what a file gets when it is saved with no thought of space."""
-        is_upright = self.directions is None or np.array_equal(self.directions, np.eye(3))
-        return self.spacing == (1, 1, 1) and not any(self.origin or ()) and is_upright
-
 
 def nifti_grid(affine: list[list[float]], is_placed: bool, unit: str) -> Grid:
     """Unless the header `is_placed`, only the spacing is the file's, and nibabel has made up the rest."""

@@ -21,7 +21,7 @@ from dataprep.converters.sources.volumes.sizes import check_block_count, check_s
 from dataprep.core.errors import BadItemError, DataError, UsageError, require_whole
 from dataprep.core.model.ledger import LedgerEntry, Note, describe_skip, skipped_entry
 from dataprep.core.model.schema import Field, Schema
-from dataprep.core.raw.accounting import assume, warn
+from dataprep.core.raw.accounting import warn
 from dataprep.core.text import abridged, storable
 
 _Contents = dict[Entry, list[StoredArray] | Note]
@@ -171,11 +171,8 @@ class VolumeSource(Source):
 
 def _check_grids(arrays: Arrays) -> None:
     scan, label = arrays["data"].grid, arrays.get("label")
-    if not (scan and label and label.grid and (problem := difference(scan, label.grid))):
-        return
-    if not label.grid.is_default:
+    if scan and label and label.grid and (problem := difference(scan, label.grid)):
         raise BadItemError(problem.reason, f"its label {label.title} {problem.detail}")
-    assume("grid", "labels that were saved with no grid lie on their scan's", "--label-grid", [label.title])
 
 
 def _check_extent(fields: dict[str, Oriented]) -> None:
