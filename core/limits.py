@@ -28,9 +28,9 @@ _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
-def expansion_problem(packed: int, unpacked: int, free: int = FREE_EXPANSION_BYTES) -> str | None:
+def expansion_problem(packed: int, unpacked: int, free: int | None = None) -> str | None:
     """Why so many bytes may not be unpacked into memory, if they may not."""
-    if unpacked <= max(free, MAX_EXPANSION * packed):
+    if unpacked <= max(free or FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
         return None
     return f"{packed:,} bytes would unpack to {unpacked:,}, over the limit of {MAX_EXPANSION} times"
 

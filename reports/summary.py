@@ -65,5 +65,4 @@ def _describe(statistics: Statistics) -> str:
         abridged(("none" if value is None else f"{value:.4g}" for value in values), 6)
         for values in (statistics.mean, statistics.std)
     )
-    left_out = f"; without {statistics.non_finite:,} NaN or infinite" if statistics.non_finite else ""
-    return f"mean {mean}; deviation {std}{left_out}"
+    return f"mean {mean}; deviation {std}"

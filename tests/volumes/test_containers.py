@@ -77,9 +77,11 @@ def test_tiny_voxels_are_not_lost_in_the_rounding(raw, out):
 
 
 @pytest.mark.parametrize("affine", [np.eye(4), None])
-def test_a_label_with_no_grid_is_stated(affine, raw, out):
+def test_a_label_on_the_default_grid_is_refused_until_the_user_vouches(affine, raw, out):
     nifti_pair(raw, affine)
-    assert [guess.flag for guess in run(raw, out).assumed] == ["--label-grid"]
+    with pytest.raises(DataError, match="--label-grid ignore"):
+        run(raw, out)
+    assert run(raw, out, label_grid="ignore").splits["train"].records == 1
 
 
 @pytest.mark.parametrize("attribute", ["element_size_um", "resolution"])
@@ -159,7 +161,7 @@ def test_a_slope_just_under_one(raw, out):
 
 def test_the_summary_mentions_nan(raw, out):
     save(raw / "a", "npy", np.array([[[1, 3, np.nan, np.inf]]]))
-    assert "mean 2; deviation 1; without 2 NaN or infinite" in summarize(run(raw, out))
+    assert "mean 2; deviation 1; not counting 2 NaN or infinite" in summarize(run(raw, out))
 
 
 @pytest.mark.parametrize(("chunks", "absent"), [((2, 5, 6), 1), ((1, 5, 3), 4), (None, 1)])
