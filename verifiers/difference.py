@@ -99,11 +99,9 @@ def _same_files(old: dict[str, Split], new: dict[str, Split], scanner: Scanner) 
 
 def _content(split: Split) -> tuple[str, str] | None:
     """The hash of records that do not hold their ids would miss a renaming."""
-    return (split.manifest.format, split.entry.content) if split.manifest and not _has_ledger_ids(split) else None
-
-
-def _has_ledger_ids(split: Split) -> bool:
-    return bool(split.manifest and not split.manifest.is_adopted and not split.entry.schema.id_fields)
+    if split.manifest and (split.manifest.is_adopted or split.entry.schema.id_fields):
+        return split.manifest.format, split.entry.content
+    return None
 
 
 def _class_names(manifest: Manifest) -> list[tuple[str, str]]:
@@ -126,7 +124,7 @@ def _hashed(split: Split, path: AnyPath, scanner: Scanner) -> _Records:
         pair for part in scanner.run(tasks, [shard.size for shard in split.shards], "Comparing", True) for pair in part
     ]
     ids = [record_id for record_id, _ in found]
-    if _has_ledger_ids(split):
+    if split.manifest and not split.manifest.is_adopted:  # Only the ledger knows the ids of an extension's records.
         ids = [entry.id for entry in read_ledger(path, split.name) if entry.status != "skipped"]
     records: _Records = {}
     uses = Counter[str]()
