@@ -29,6 +29,7 @@ from dataprep.converters.sources.records.settings import packed_settings
 from dataprep.converters.sources.records.shipping import Build, Delivery, Shipped
 from dataprep.core.errors import DataprepError, UsageError, require_choice
 from dataprep.core.execution.engines import worker_count
+from dataprep.core.execution.witness import witnessed
 from dataprep.core.hashing import hexdigest
 from dataprep.core.model.manifest import Manifest, is_unfinished
 from dataprep.core.model.splits import match_split
@@ -77,7 +78,8 @@ def write_dataset(
         if not callable(build):
             raise UsageError("build must be a function that takes one item and returns a dict.")
         splits = list_items(items, cast(Callable[[object], object] | None, name))
-        return _write(Workspace(as_path(out)), splits, cast(Build, build), schema, common, progress or Progress())
+        with witnessed():
+            return _write(Workspace(as_path(out)), splits, cast(Build, build), schema, common, progress or Progress())
     except DataprepError as error:
         error.spell_as_keywords()
         raise

@@ -12,6 +12,8 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
+from dataprep.converters.pipeline.jobs import RecordsJob
+from dataprep.core import read_ledger
 from dataprep.core.execution.local import LocalEngine
 from tests.support.cases import CASES
 from tests.support.files import cut, dataprep, run_script, snapshot
@@ -99,6 +101,19 @@ main("no. ")
     assert "no five" in (tmp_path / "ray/ledger/train.jsonl").read_text()
 
 
+def test_an_item_that_crashes_its_worker_is_named(address, out):
+    script = f"""
+import ctypes
+from dataprep.converters import write_dataset
+def build(number):
+    return {{"text": ctypes.string_at(0) if number == 33 else b"sound"}}
+write_dataset({str(out)!r}, {{"val": range(40)}}, build, on_error="skip", engine="ray", ray_address={address!r})
+"""
+    run_script("-c", script, **ENVIRONMENT)
+    assert [skip.reason for entry in read_ledger(out, "val") for skip in entry.skips] == ["crashed"]
+    assert sum(entry.status == "written" for entry in read_ledger(out, "val")) == 39
+
+
 def test_a_private_cluster_stays_on_loopback_and_ends_with_the_run(drawn, out):
     script = f"""
 import ray, psutil
@@ -127,7 +142,8 @@ def test_a_task_carries_its_own_items_only(tmp_path, monkeypatch):
     sizes, run = {}, LocalEngine.run
 
     def measuring(engine, tasks):
-        sizes[len(tasks)] = max(len(pickle.dumps(task)) for task in tasks)
+        if tasks and isinstance(tasks[0], RecordsJob):
+            sizes[len(tasks)] = max(len(pickle.dumps(task)) for task in tasks)
         return run(engine, tasks)
 
     monkeypatch.setattr(LocalEngine, "run", measuring)

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -53,3 +55,16 @@ def test_an_error_that_nobody_foresaw(tmp_path, out, monkeypatch):
     monkeypatch.setattr(EncodedBuilder, "build", lambda *_: {}["key"])
     with pytest.raises(DataError, match=r"a/0\.jpg: KeyError"):
         convert("imagenet", tmp_path / "raw", out, workers=1)
+
+
+@pytest.mark.parametrize(("workers", "victim"), [(1, 33), (2, 0)])
+def test_a_crash_in_the_callers_own_process_is_named(workers, victim, out):
+    script = f"""
+import ctypes
+from dataprep.converters import write_dataset
+def build(number):
+    return {{"text": ctypes.string_at(0) if number == {victim} else b"sound"}}
+write_dataset({str(out)!r}, {{"val": range(40)}}, build, workers={workers})
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert (result.returncode < 0, f"build was working on 'val[{victim}]'" in result.stderr) == (True, True)

@@ -13,6 +13,7 @@ from dataprep.converters.sources.records.reads import Stamps, watching
 from dataprep.converters.sources.records.shipping import Build, Shipped
 from dataprep.converters.sources.records.values import Plain, fitted, plain_values, record_hash
 from dataprep.core.errors import BadItemError, StorageError, UsageError
+from dataprep.core.execution.witness import if_this_crashes
 from dataprep.core.model.schema import Schema
 from dataprep.core.text import storable
 
@@ -47,6 +48,7 @@ class UserItem(msgspec.Struct, gc=False):
 
 def call(build: Build, item: UserItem, reads: Stamps) -> dict[str, Plain | None]:
     """Raises BadItemError, with the exception of `build` as its cause."""
+    if_this_crashes(f"dataprep: the process died while build was working on {item.source!r}. Fix it or leave it out.")
     try:
         with watching(reads):
             result = build(item.value)
@@ -55,6 +57,8 @@ def call(build: Build, item: UserItem, reads: Stamps) -> dict[str, Plain | None]
     except (Exception, SystemExit) as error:
         message = f": {str(error)[:_LONGEST_MESSAGE]}" if str(error) else ""
         raise BadItemError("build-failed", f"build raised {type(error).__name__}{message}") from error
+    finally:
+        if_this_crashes("")
     return plain_values(result)
 
 
