@@ -10,7 +10,7 @@ from dataprep.converters.output.workspace import Workspace
 from dataprep.converters.pipeline.assembly import Assembly
 from dataprep.converters.pipeline.fitting import fit_to_kind
 from dataprep.converters.pipeline.hints import explain, other_command
-from dataprep.converters.pipeline.judging import announce, announce_changes, refuse_objections
+from dataprep.converters.pipeline.judging import announce, announce_changes, judge_class_names, refuse_objections
 from dataprep.converters.pipeline.options import Options
 from dataprep.converters.pipeline.plan import Plan, PlanSummary, plan_splits
 from dataprep.converters.pipeline.source import Request, Source
@@ -115,6 +115,7 @@ def make_plan(
     with accounting(Accountant(options.wanted_splits, options.on_error == "skip")) as accountant:
         try:
             listing = source.list_items(request)
+            judge_class_names(listing.classes)
             progress.start("Planning", None, "items")
             for split in listing.splits:
                 fit_to_kind(split, kind, conventions)

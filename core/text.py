@@ -1,6 +1,7 @@
 """Text for people: escaping, counts and sizes."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +9,8 @@ _URL_LOGIN = re.compile(r"://(?:[^/\s:@]*:(?!\d+/)\S*|[^/\s]*)@")  # A password 
 _URL_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*")
 _LONGEST_TEXT, _MOST_SHOWN = 200, 12
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+UNICODE_FORMS = "Unicode's composed and decomposed forms of a letter (NFC and NFD, which macOS writes)"
 
 
 def printable(text: str) -> str:
@@ -25,6 +28,14 @@ def redacted(text: str) -> str:
 def storable(text: str) -> str:
     """Escape the bytes of a file name that are not UTF-8, which JSON cannot hold."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def lookalikes(names: Iterable[str]) -> list[list[str]]:
+    """The groups of names that differ only in their Unicode form."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted(set(names)):
+        groups.setdefault(unicodedata.normalize("NFC", name), []).append(name)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def counted(number: int, plural: str) -> str:

@@ -15,7 +15,7 @@ from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.model.schema import Field, Record, Schema
 from dataprep.core.text import text_of
 from dataprep.formats.spelling import Conventions
-from dataprep.kinds import detection_judge, photos
+from dataprep.kinds import detection_judge, detection_signs, photos
 from dataprep.kinds.cards import Card, Names, Picture, Point
 from dataprep.kinds.keys import CORNERS
 from dataprep.kinds.kind import Caution, Check, Context, Kind, Problems, Witness
@@ -174,7 +174,7 @@ KIND = Kind(
             lambda record, context: bool(context.classes and _labels(record)),
         ),
     ),
-    observe=detection_judge.observe,
+    observe=detection_signs.observe,
     judge=detection_judge.judge,
     draw=_draw,
     charts=partial(photos.charts, "Objects", _labels),

@@ -6,8 +6,9 @@ from collections import Counter
 from dataprep.converters.pipeline.plan import Plan
 from dataprep.core.errors import DataError
 from dataprep.core.model.account import Account
-from dataprep.core.model.manifest import SplitEntry
-from dataprep.core.raw.accounting import Accountant, accounting
+from dataprep.core.model.manifest import ClassEntry, SplitEntry
+from dataprep.core.raw.accounting import Accountant, accounting, warn
+from dataprep.core.text import UNICODE_FORMS, abridged, lookalikes
 from dataprep.kinds.kind import Overview
 from dataprep.kinds.registry import kind_named_by
 
@@ -28,6 +29,16 @@ def announce_changes(now: Account, stored: Account) -> None:
     for warning in stored.warnings:
         if warning not in now.warnings:
             _log.warning("%s", warning)
+
+
+def judge_class_names(classes: tuple[ClassEntry, ...]) -> None:
+    """Joining them would change the labels that a released command gives."""
+    if groups := lookalikes(entry.name for entry in classes):
+        spellings = (f"{group[0]} ({' and '.join(map(ascii, group))})" for group in groups)
+        warn(
+            f"These names look alike but are separate classes, since they differ in {UNICODE_FORMS}: "
+            f"{abridged(spellings, 3)}. Rename one of each, so that both are spelled alike."
+        )
 
 
 def judged(plan: Plan, splits: dict[str, SplitEntry], observed: dict[str, Counter[str]]) -> Account:

@@ -79,6 +79,11 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
     )
     for file, annotation_id in Counter(strays) - rejected:
         yield lost(file, f"annotation {annotation_id} fits no image or category, and is not in the ledger as skipped")
+    for kind, index in indexes.items():
+        names = index.strays["images"] if kind in (main_kind, "image_info") else []
+        for name in names + (index.strays["annotations"] if kind in (main_kind, "captions", "keypoints") else []):
+            if (documents[kind], name) not in rejected:
+                yield lost(documents[kind], f"{name} is no JSON object, and is not in the ledger as skipped")
 
     sources: list[SourceImage | None] = []
     for entry in written:

@@ -25,10 +25,15 @@ def clean(text: object) -> str:
 
 
 def load_index(blob: Blob, encoding: str | None) -> Any:
-    """Ids become `key`s, since pycocotools joins by equality."""
+    """Ids become `key`s, since pycocotools joins by equality. `strays` names the entries that are no objects."""
     try:
         content = json.loads(read_utf8(blob, encoding), parse_constant=lambda _: None)
         dataset = {name: content.get(name) or [] for name in ("images", "annotations", "categories")}
+        strays = {
+            kind: [f"{kind}[{at}]" for at, entry in enumerate(entries) if not isinstance(entry, dict)]
+            for kind, entries in dataset.items()
+        }
+        dataset = {kind: [each for each in entries if isinstance(each, dict)] for kind, entries in dataset.items()}
         for kind, entries in dataset.items():
             for entry in entries:
                 for name in ("id", "image_id", "category_id") if kind == "annotations" else ("id",):
@@ -36,7 +41,7 @@ def load_index(blob: Blob, encoding: str | None) -> Any:
     except (ValueError, RecursionError, AttributeError, TypeError) as error:
         raise DataError(f"{blob.name} is not COCO's JSON: {error}.") from None
     index: Any = COCO()
-    index.dataset = dataset
+    index.dataset, index.strays = dataset, strays
     with redirect_stdout(io.StringIO()):
         index.createIndex()
     return index

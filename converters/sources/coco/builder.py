@@ -16,7 +16,7 @@ from dataprep.core.imaging.images import ImagePolicy, StoredImage, prepare_image
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.kinds import detection
-from dataprep.kinds.detection_judge import compare_with_masks
+from dataprep.kinds.detection_signs import observe_given_boxes, observe_masks
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,13 @@ class CocoBuilder:
         ]
         record = detection.record(item.id, item.file_name, image, labelled, item.captions)
         record |= self.skeletons.fields(objects, height, width)
+        observed = observe_given_boxes(item.file_name, cleaner.given_boxes, width, height)
         if self.masks:
             strings = [each.mask.rle["counts"] for each in objects if each.mask]
             record["object/mask"] = masks_to_png(strings, height, width)
-            if objects:
-                extents = coco_mask.toBbox([each.mask.rle for each in objects if each.mask]).tolist()
-                cleaner.observed.update(compare_with_masks([each.box for each in objects], extents))
+            if drawn := [each for each in objects if each.mask and each.mask.is_drawn]:
+                extents = coco_mask.toBbox([each.mask.rle for each in drawn if each.mask]).tolist()
+                observed |= observe_masks(item.file_name, [each.box for each in drawn], extents)
         dropped = len(item.objects) - len(objects)
         return Built(
             record,
@@ -57,7 +58,7 @@ class CocoBuilder:
             [*item.repairs, *image.repairs, *size_repairs, *cleaner.repairs],
             cleaner.skips,
             {"annotations": dropped} if dropped else None,
-            observed=cleaner.observed,
+            observed=observed,
         )
 
 

@@ -8,6 +8,7 @@ from dataprep.converters.sources.coco.values import Key, meaning, spelling
 from dataprep.core.errors import DataError
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.raw.accounting import assume
+from dataprep.core.text import UNICODE_FORMS, lookalikes
 
 
 class ClassTable(NamedTuple):
@@ -68,7 +69,7 @@ def _renamed_ids(own: dict[str, dict[Key, _Category]]) -> Iterator[str]:
 
 def _categories(document: Document, problems: list[str]) -> dict[Key, _Category]:
     listed = []
-    for position, category in enumerate(document.categories):
+    for position, category in zip(document.positions("categories"), document.categories, strict=False):
         key = meaning(category.id)
         if key is None:
             problems.append(f"{document.name}: entry {position} of categories has no id")
@@ -85,6 +86,8 @@ def _merge(listed: Iterable[tuple[Key, _Category]], into: dict[Key, _Category], 
         known = into.setdefault(key, category)
         if known.name != category.name:
             problems.append(f"id {key} is {known.name!r} in {known.file} and {category.name!r} in {category.file}")
+            if lookalikes([known.name, category.name]):
+                problems[-1] += f", which differ in {UNICODE_FORMS}"
 
 
 def _joined_by_name(own: dict[str, dict[Key, _Category]]) -> ClassTable:

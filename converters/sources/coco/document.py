@@ -5,18 +5,21 @@ faster and takes a fraction of the memory.
 """
 
 from collections.abc import Iterator
+from itertools import count
 from typing import TypeVar
 
 import msgspec
 
 from dataprep.converters.sources.coco.unread import keys_of, leave_unread_keys, take_rotation
 from dataprep.core.errors import DataError
+from dataprep.core.raw.accounting import leave, warn
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.jsonfiles import parse_json
 from dataprep.core.raw.textfiles import read_utf8
 
 Entry = TypeVar("Entry")
 NULL = msgspec.Raw(b"null")
+UNSUPPORTED = "Panoptic, stuff and DensePose labels are not converted."
 
 
 class ImageEntry(msgspec.Struct, gc=False):
@@ -77,14 +80,23 @@ class Category(msgspec.Struct):
 
 
 class Document(msgspec.Struct):
+    """`strays` has the entries that are no JSON objects, such as null, by part and position. The lists lack them."""
+
     name: str
     images: list[ImageEntry]
     annotations: list[Annotation]
     categories: list[Category]
+    strays: dict[str, dict[int, str]] = {}
+
+    def positions(self, part: str) -> Iterator[int]:
+        """Where each entry of one of the lists stands in the file."""
+        strays = self.strays.get(part, {})
+        return (position for position in count() if position not in strays)
 
 
 def load_document(blob: Blob, encoding: str | None) -> Document:
     parts = parse_json(read_utf8(blob, encoding), blob.name, dict[str, msgspec.Raw], "COCO's form")
+    strays: dict[str, dict[int, str]] = {}
 
     def entries(part: str, form: type[Entry]) -> list[Entry]:
         try:
@@ -96,19 +108,39 @@ def load_document(blob: Blob, encoding: str | None) -> Document:
                 remedy="Correct it, or name the right file.",
             ) from None
 
-    images, categories = entries("images", ImageEntry), entries("categories", Category)
+    def objects(part: str, form: type[Entry]) -> list[Entry]:
+        try:
+            return entries(part, form)
+        except DataError:
+            texts = [bytes(raw) for raw in entries(part, msgspec.Raw)]
+            sound = [text for text in texts if text.startswith(b"{")]
+            if not sound and set(texts) != {b"null"}:  # The whole list has another form.
+                raise
+        strays[part] = {at: _brief(text) for at, text in enumerate(texts) if not text.startswith(b"{")}
+        parts[part] = msgspec.Raw(b"[%b]" % b",".join(sound))
+        return entries(part, form)
+
+    images, categories = objects("images", ImageEntry), objects("categories", Category)
+    nameless = (f"{blob.name}: categories[{position}]" for position in strays.get("categories", ()))
+    leave(nameless, "Only a JSON object can be a category.", "entries")
     leave_unread_keys("", [parts], ("images", "annotations", "categories"))
     leave_unread_keys("images", keys_of(entries("images", msgspec.Raw)), ImageEntry.__struct_fields__)
     try:
-        return Document(blob.name, images, entries("annotations", Annotation), categories)
+        return Document(blob.name, images, entries("annotations", Annotation), categories, strays)
     except DataError:
-        extended = entries("annotations", ExtendedAnnotation)
+        extended = objects("annotations", ExtendedAnnotation)
 
     def with_rotation_taken() -> Iterator[dict[str, msgspec.Raw]]:
         for annotation, keys in zip(extended, keys_of(entries("annotations", msgspec.Raw)), strict=True):
             if not _has_content(annotation.segmentation) and (degrees := take_rotation(keys)):
                 annotation.rotation = degrees  # A segmentation is turned already, and so is the box around it.
+            if annotation.category_id is None and "segments_info" in keys:
+                warn(f"{blob.name} is a panoptic file. {UNSUPPORTED}")
             yield keys
 
     leave_unread_keys("annotations", with_rotation_taken(), Annotation.__struct_fields__)
-    return Document(blob.name, images, [*extended], categories)
+    return Document(blob.name, images, [*extended], categories, strays)
+
+
+def _brief(text: bytes) -> str:
+    return f"{' '.join(text[:1000].decode(errors='ignore').split()):.40}"

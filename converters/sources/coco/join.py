@@ -26,8 +26,9 @@ class Joiner:
 
     def add_images(self, document: Document) -> None:
         problems = []
+        self._reject_strays(document, "images")
         known_before = set(self._items)
-        for position, entry in enumerate(document.images):
+        for position, entry in zip(document.positions("images"), document.images, strict=False):
             key, file_name = meaning(entry.id), _file_name(entry)
             if key is None or file_name is None:
                 problems.append(f"entry {position} of images has no {'id' if key is None else 'file_name'}")
@@ -52,6 +53,7 @@ class Joiner:
             )
 
     def add_annotations(self, document: Document) -> None:
+        self._reject_strays(document, "annotations")
         for annotation in document.annotations:
             captions = annotation.captions
             units = {"annotations": int(annotation.is_object), "captions": len(captions)}
@@ -74,6 +76,7 @@ class Joiner:
         names = {meaning(category.id): category.name for category in document.categories}
         main_names = {meaning(category.id): category.name for category in self._main.categories}
         taken: set[int] = set()
+        self._reject_strays(document, "annotations")
 
         def is_twin(annotation: Annotation, other: Annotation) -> bool:
             category, other_category = meaning(annotation.category_id), meaning(other.category_id)
@@ -125,6 +128,13 @@ class Joiner:
     def _item_of(self, annotation: Annotation) -> CocoItem | None:
         key = meaning(annotation.image_id)
         return None if key is None else self._items.get(key)
+
+    def _reject_strays(self, document: Document, part: str) -> None:
+        for position, text in document.strays.get(part, {}).items():
+            self.found[part] += 1
+            name = f"{part}[{position}]"
+            note = Note("not-an-object", f"{name} is {text}, and not a JSON object")
+            self.rejected.append(skipped_entry(name, document.name, {part: 1}, note))
 
     def _reject(
         self, annotation: Annotation, document: Document, units: dict[str, int], reason: str, problem: str

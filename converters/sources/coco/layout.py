@@ -8,12 +8,14 @@ from functools import cache
 
 import msgspec
 
+from dataprep.converters.sources.coco.document import UNSUPPORTED
 from dataprep.core.errors import DataError
 from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split
 from dataprep.core.raw.accounting import assume, leave
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.textfiles import read_whole
 from dataprep.core.raw.tree import Tree
+from dataprep.core.text import abridged
 
 KNOWN_LAYOUTS = (
     "Give the dataset's top folder. "
@@ -71,8 +73,13 @@ def _subset_name(text: str) -> str:
 def find_annotation_files(tree: Tree) -> list[Blob]:
     names = sorted(name for name in tree if name.lower().endswith(".json"))
     unsupported = [name for name in names if _UNSUPPORTED.match(_stem(name))]
-    leave(unsupported, "Panoptic, stuff and DensePose labels are not converted.")
+    leave(unsupported, UNSUPPORTED)
     files = [tree[name] for name in names if name not in unsupported and _is_annotation_file(tree[name])]
+    if unsupported and not files:
+        raise DataError(
+            f"{UNSUPPORTED} RAW has no other annotation file than {abridged(unsupported, 3)}.",
+            remedy="Add the instances file. If one of these does list objects, name it with --annotations.",
+        )
     if any(_stem(blob.name) == "labels" for blob in files):
         # FiftyOne's zoo keeps the official files, which its own export was cut from, in raw/.
         leave((blob.name for blob in files if blob.name.startswith("raw/")), "FiftyOne's export stands for them.")

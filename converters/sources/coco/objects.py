@@ -12,11 +12,9 @@ from dataprep.converters.sources.coco.segmentation import BadSegmentationError, 
 from dataprep.converters.sources.coco.values import Key, flag, is_absent, meaning, number, numbers
 from dataprep.core.limits import MAX_KEYPOINTS
 from dataprep.core.model.ledger import Note
-from dataprep.kinds.detection_judge import OUTSIDE
 
 _FLOAT32_MAX = 3.4e38
 _ROUNDING = 1e-6  # x + w can pass the edge by a float's last digit. That is no repair worth naming.
-_FAR_OUTSIDE = 2  # Pixels. Many tools pass the edge by one.
 _DROPPED, _PLACEHOLDER = "box-dropped", "placeholder-dropped"
 _DETAILS = {
     _DROPPED: "box of no area or wholly outside the image",
@@ -53,7 +51,7 @@ class ObjectCleaner:
         self._masks, self._keypoint_count = masks, keypoint_count
         self._touched: dict[str, list[object]] = {}
         self._faults: list[Note] = []
-        self.observed = Counter[str]()
+        self.given_boxes: list[Box] = []
 
     def clean(self, annotations: list[Annotation]) -> list[CleanObject]:
         objects = []
@@ -95,6 +93,8 @@ class ObjectCleaner:
         if bbox and min(bbox[2:]) > 0 and (degrees := getattr(annotation, "rotation", None)):
             bbox = around_turned(bbox, degrees)
             repairs.append("box-rotated")
+        if bbox and bbox[2] > 0 and bbox[3] > 0:
+            self.given_boxes.append(bbox)
         box, area = self._clipped(bbox, repairs), number(annotation.area)
         area = area if area is not None and abs(area) <= _FLOAT32_MAX else None
         mask = self._mask(annotation) if self._masks or box is None or area is None else None
@@ -128,8 +128,6 @@ class ObjectCleaner:
             return None
         x, y, w, h = bbox
         box, outside = clipped(bbox, self._width, self._height), max(-x, -y, x + w - self._width, y + h - self._height)
-        if outside > _FAR_OUTSIDE:
-            self.observed[OUTSIDE] += 1
         if box and outside > _ROUNDING:
             repairs.append("box-clipped")
         return box
@@ -139,7 +137,7 @@ class ObjectCleaner:
             return rasterise(annotation.segmentation, self._height, self._width)
         except (BadSegmentationError, ValueError) as error:
             self._fault(annotation, f"its segmentation {error}", "its mask")
-            return Mask(empty_rle(self._height, self._width))
+            return Mask(empty_rle(self._height, self._width), is_drawn=False)
 
     def _keypoints(self, annotation: Annotation) -> list[float]:
         if not annotation.has_keypoints:

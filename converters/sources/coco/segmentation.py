@@ -22,10 +22,14 @@ class BadSegmentationError(Exception):
 
 
 class Mask(NamedTuple):
-    """`rle` is pycocotools's compressed form. `repair` is the reason for one, if one was made."""
+    """`rle` is pycocotools's compressed form. `repair` is the reason for one, if one was made.
+
+    `is_drawn` is false if it stands in for a segmentation that is absent or unusable, as the ledger then says.
+    """
 
     rle: Any
     repair: str | None = None
+    is_drawn: bool = True
 
     def area(self) -> float:
         return float(coco_mask.area(self.rle))
@@ -44,7 +48,7 @@ def rasterise(raw: msgspec.Raw, height: int, width: int) -> Mask:
         pass
     segmentation = msgspec.json.decode(raw)
     if is_absent(segmentation.get("counts", segmentation) if isinstance(segmentation, dict) else segmentation):
-        return Mask(empty_rle(height, width), "no-segmentation")
+        return Mask(empty_rle(height, width), "no-segmentation", is_drawn=False)
     if isinstance(segmentation, dict):
         return Mask(_from_runs(segmentation, height, width))
     if not isinstance(segmentation, list):
@@ -55,7 +59,7 @@ def rasterise(raw: msgspec.Raw, height: int, width: int) -> Mask:
     polygons = list(_polygons_in(segmentation))
     usable = [polygon[: len(polygon) & ~1] for polygon in polygons if len(polygon) >= 6]
     if not usable:
-        return Mask(empty_rle(height, width), "polygon-unusable")
+        return Mask(empty_rle(height, width), "polygon-unusable", is_drawn=False)
     as_given = [numbers(part) for part in segmentation] == usable
     return Mask(_unite(_fill(usable, height, width)), None if as_given else "polygon-mended")
 

@@ -13,7 +13,7 @@ from dataprep.core.raw.accounting import leave, warn
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.textfiles import PADDING, read_whole, split_cells
 from dataprep.core.raw.tree import Tree
-from dataprep.core.text import abridged
+from dataprep.core.text import UNICODE_FORMS, abridged, lookalikes
 
 OFFICIAL_CLASSES = 1000
 _CLASS_LISTS = r"LOC_synset_mapping|synset_words|imagenet_lsvrc_2015_synsets|synsets|wnids"
@@ -55,8 +55,9 @@ class ClassTables:
         elif self.has_devkit_ids:
             source, listed = (self._maps or self._mats)[0].name, dict(self.devkit.values())
         if listed and (unlisted := sorted(set(found) - set(listed))):
+            cause = f" Its spellings differ in {UNICODE_FORMS}." if lookalikes([*unlisted, *listed]) else ""
             raise DataError(
-                f"{source} does not list these classes: {abridged(unlisted)}.",
+                f"{source} does not list these classes: {abridged(unlisted)}.{cause}",
                 remedy="Correct the list or the data. Without a list, classes are numbered in sorted order.",
             )
         if not listed and 1 < len(found) != OFFICIAL_CLASSES and all(map(WNID.fullmatch, found)):

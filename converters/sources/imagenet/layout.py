@@ -64,7 +64,8 @@ def find_folders(tree: Tree) -> dict[str, list[Folder]]:
             by_path[name] = []
         elif not name.lower().endswith(_NOT_DATA):
             others.append(name)
-    leave((name for name in others if "/" in name and name.rpartition("/")[0] in by_path), "Not named as images are.")
+    beside_images = (name for name in others if "/" in name and name.rpartition("/")[0] in by_path)
+    leave(beside_images, "Images are found by their extension. If these are images, add one such as .jpg.")
     paths = {path: path.split("/") if path else [] for path in sorted(by_path)}
     placed = {path: place for path, folders in paths.items() if (place := split_of_path(folders))}
     if _are_class_folders_only(paths, placed):

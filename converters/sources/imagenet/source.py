@@ -1,7 +1,6 @@
 """ImageNet as a Source."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -37,6 +36,7 @@ from dataprep.converters.sources.imagenet.layout import (
     folders_without_images,
     split_of_path,
 )
+from dataprep.converters.sources.imagenet.masks import masks_among
 from dataprep.converters.sources.imagenet.tables import WNID
 from dataprep.converters.sources.imagenet.validation import OFFICIAL_COUNT, stem_of
 from dataprep.core.errors import DataError, UnknownLayoutError, UsageError, require_whole
@@ -47,7 +47,7 @@ from dataprep.core.model.splits import match_split, split_order
 from dataprep.core.raw.accounting import leave, use, warn
 from dataprep.core.raw.tars import mount_tars, unpack_small_files
 from dataprep.core.raw.tree import Tree
-from dataprep.core.text import abridged, counted
+from dataprep.core.text import abridged, counted, lookalikes
 
 _OFFICIAL_RECORDS = {"train": 1_281_167, "validation": OFFICIAL_COUNT}
 _LABEL_ARCHIVE = re.compile(r"(?i).*(devkit|bbox|annotation)[^/]*\.(tar\.gz|tgz)")
@@ -209,13 +209,30 @@ def _label_all(
         if trained:
             _check_classes_are_trained(name, labelled[name].images.keys() - {"", *trained}, trained)
     for name in chosen:
-        nested = Counter(folder.group for folder in folders[name] if folder.inside)
-        if merged := sorted(str(group) for group, count in nested.items() if count > 1):
-            warn(
-                f"The subfolders of {abridged(merged)} in {name} are taken as one class each. "
-                "Check that RAW is the right folder."
-            )
+        _check_merged_folders(name, folders[name])
+        _check_masks(name, labelled[name])
     return labelled
+
+
+def _check_merged_folders(split: str, folders: list[Folder]) -> None:
+    nested: dict[str, list[str]] = {}
+    for folder in folders:
+        if folder.inside:
+            nested.setdefault(str(folder.group), []).append(folder.inside)
+    if merged := sorted(group for group, inside in nested.items() if len(inside) > 1):
+        paths = abridged((f"{merged[0]}/{inside}" for inside in nested[merged[0]]), 3)
+        warn(
+            f"In {split}, the subfolders of {abridged(merged)} are no classes of their own: all images in {paths} "
+            f"get the class {merged[0]}. Check that RAW is the right folder."
+        )
+
+
+def _check_masks(split: str, labelled: Labelled) -> None:
+    if masks := sorted(files[name].name for files in labelled.images.values() for name in masks_among(files)):
+        warn(
+            f"{split} has {counted(len(masks), 'images')} named like the mask of another, and each is stored as a "
+            f"photo of its class: {abridged(masks, 3)}. Move masks out of RAW."
+        )
 
 
 def _check_class_folders(found: set[str], folders: list[Folder], tree: Tree) -> None:
@@ -242,6 +259,7 @@ def _check_classes_are_trained(split: str, others: set[str], trained: Collection
         raise DataError(
             f"{split} and train spell classes differently: {abridged(misspelt)}.", remedy="Rename one of each."
         )
+    others = others.difference(*lookalikes([*others, *trained]))  # Those get a warning that names the cause.
     if not all(map(WNID.fullmatch, others)):
         warn(f"{split} has classes that train lacks, and they get labels too: {abridged(sorted(others))}.")
 
