@@ -149,7 +149,7 @@ def execute_plan(plan: Plan, options: Options, workspace: Workspace, engine: Eng
     every_job = [job for split in jobs.values() for job in split]
     workspace.discard_all_but({job.key for job in every_job})
     with staged_sources(plan, workspace.scratch, engine, progress, hash_only=False):
-        write_shards(every_job, workspace.work, engine, progress, fail, plan.copies_records)
+        write_shards(every_job, workspace.work, engine, progress, fail, plan.copies_records, plan.resume_caveat)
     assembly = Assembly(plan, workspace.work)
     manifest = assembly.add_everything(jobs)
     if options.strict:

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar, Unpack, cast
@@ -18,6 +19,7 @@ from dataprep.converters.sources.records.fingerprints import Fingerprinter, NoFi
 from dataprep.converters.sources.records.jobs import UserJob, changed_file, unclaimed_reads
 from dataprep.converters.sources.records.listing import list_items, note_expectations, take_samples
 from dataprep.converters.sources.records.pickling import packed
+from dataprep.converters.sources.records.program import module_stamps, program_fingerprint
 from dataprep.converters.sources.records.schemas import (
     GivenSchema,
     as_code,
@@ -64,7 +66,8 @@ def write_dataset(
     name: gives an item's id, which the ledger, messages and `diff` go by. By default that is its position.
 
     The other options are those of `convert`, but for `check` and `strict`. Calling it again resumes an interrupted
-    run, unless `build` or what it reads has changed. Over a finished output it builds every item again, and compares.
+    run, unless `build`, what it reads, or the script or its arguments have changed. Over a finished output it builds
+    every item again, and compares.
     """
     try:
         common, unknown = Options.take_from({**options, "seed": seed})
@@ -98,10 +101,11 @@ def _write(
     workspace.refuse_stray_files()
     reads.forget_writes()
     unclaimed_reads.clear()
+    modules = module_stamps()
     is_alone = options.engine == "local" and worker_count(options.workers) == 1
     with options.engine_choice.open(preload=[__name__], isolates=not is_alone) as engine:
         # Both come before the first call, which may fill a cache or load a model.
-        fingerprint = _fingerprint(build, followed := Fingerprinter(), workspace)
+        fingerprint = _fingerprint(build, followed := Fingerprinter(dict(os.environ)), workspace)
         for clear in followed.caches:  # So that the files behind them are seen to be read.
             clear()
         stages = (
@@ -119,17 +123,22 @@ def _write(
             if not options.wanted_splits or match_split(split, options.wanted_splits):
                 for item in members:
                     item.size = size
-                builder = UserBuilder(function, schema, may_cast, fingerprint)
+                builder = UserBuilder(function, schema, may_cast, fingerprint, modules)
                 listings.append(SplitListing(split, schema, builder, members, {"items": len(members)}))
         listings[0].stages = stages
         planned = plan_splits(Listing((), listings), options, FORMATS[format_name])
+        caveat = (
+            "A change in a database, on the network or in a file that only native code reads may go unseen. "
+            f"To start afresh, delete {workspace.work}"
+        )
         # Not remote, even for a bucket: that would call build from several threads.
-        plan = Plan(OWN_RECORDS, format_name, {"seed": options.seed}, (), planned, False, UserJob)
+        plan = Plan(OWN_RECORDS, format_name, {"seed": options.seed}, (), planned, False, UserJob, resume_caveat=caveat)
         with workspace.locked():
             _forget_stale_work(plan, workspace)
             try:
                 return execute_plan(plan, options, workspace, engine, progress)
             except BadItemsError as error:
+                error.remedy += " Editing the script's other code, or changing its arguments, starts afresh."
                 if not may_cast and "schema-mismatch" in error.reasons:
                     error.remedy += (
                         f" The inferred schema is {as_code(schema)}. If it is too narrow, give a wider one as schema=."
@@ -139,7 +148,7 @@ def _write(
 
 def _fingerprint(build: Build, fingerprinter: Fingerprinter, workspace: Workspace) -> str:
     try:
-        return fingerprinter.of(build)
+        return fingerprinter.of(build) + program_fingerprint()
     except NoFingerprintError as error:
         if is_unfinished(workspace.out):
             _log.warning("It cannot be told whether build has changed (%s), so no unfinished work is kept.", error)

@@ -75,7 +75,10 @@ class PlanSummary:
 
 @dataclass(frozen=True)
 class Plan:
-    """`options` are those that change records; shard counts are in `splits`. `remote` items come over a network."""
+    """`options` are those that change records; shard counts are in `splits`. `remote` items come over a network.
+
+    `resume_caveat` is the warning for a run that keeps earlier shards, where it cannot prove that they still hold.
+    """
 
     dataset: str
     format: str
@@ -85,6 +88,7 @@ class Plan:
     remote: bool
     job_type: type[RecordsJob] = RecordsJob
     account: Account = field(default_factory=Account)
+    resume_caveat: str = ""
 
     @property
     def copies_records(self) -> bool:

@@ -68,7 +68,13 @@ def staged_sources(plan: Plan, scratch: AnyPath, engine: Engine, progress: Progr
 
 
 def write_shards(
-    jobs: Sequence[Job], work: AnyPath, engine: Engine, progress: Progress, fail: bool, copies: bool = False
+    jobs: Sequence[Job],
+    work: AnyPath,
+    engine: Engine,
+    progress: Progress,
+    fail: bool,
+    copies: bool = False,
+    caveat: str = "",
 ) -> None:
     """Stage every job's shard. With `fail`, bad items raise, but only once all are known.
 
@@ -88,7 +94,8 @@ def write_shards(
 
     outcomes = run_stage(engine, [task for task, _ in tasks], sizes, progress, "Converting", "bytes", warn_early)
     if kept := sum(outcome.kept for outcome in outcomes):
-        _log.info("Resumed: kept %d of %d shards or slabs from an earlier run.", kept, len(outcomes))
+        text = f"Resumed: kept {kept} of {len(outcomes)} shards or slabs from an earlier run. {caveat}".rstrip()
+        _log.log(logging.WARNING if caveat else logging.INFO, "%s", text)
     bad = [entry for outcome in outcomes for entry in outcome.bad if not copies or entry.status == "skipped"]
     if bad and fail:
         problems = sorted(set(map(describe_skip, bad)), key=natural_key)

@@ -387,3 +387,32 @@ def test_text_category_ids_get_the_same_labels_split_by_split(tmp_path):
     raw = write_raw(tmp_path / "raw", with_category_ids("b", "c"))
     write_raw(raw, train, "annotations/instances_train2017.json", "train2017")
     assert Converted(tmp_path, splits="val").records[0]["image/object/class/label"] == [2, 3]
+
+
+@pytest.mark.parametrize("stray", [None, 7, "text", [1, {}]])
+@pytest.mark.parametrize("part", ["annotations", "images"])
+def test_an_entry_that_is_no_object_costs_only_itself(part, stray, tmp_path):
+    content = document()
+    content[part].insert(1, stray)
+    with pytest.raises(DataError, match=rf"(?s){part}\[1\] is .*not a JSON object.*skip"):
+        Converted(tmp_path, json.dumps(content, indent=2))
+    result = Converted(tmp_path, on_error="skip")
+    assert result.records == Converted(tmp_path / "sound").records
+    assert (result.tally.skipped, result.tally.skips) == ({part: 1}, {"not-an-object": 1})
+    assert verify(tmp_path / "out", deep=True, against=tmp_path / "raw", workers=1).ok
+
+
+def test_a_category_that_is_no_object_is_listed_as_not_used(tmp_path):
+    content = document()
+    content["categories"].insert(0, None)
+    result = Converted(tmp_path, content)
+    assert result.records == Converted(tmp_path / "sound").records
+    assert [unused.names for unused in result.manifest.unused] == [
+        ("annotations/instances_val2017.json: categories[0]",)
+    ]
+    assert verify(tmp_path / "out", against=tmp_path / "raw", workers=1).ok
+
+
+def test_a_list_with_no_object_at_all_has_another_form(tmp_path):
+    with pytest.raises(DataError, match=r"not in COCO's form.*\$\.annotations\[0\]"):
+        Converted(tmp_path, document() | {"annotations": [[1, 2, 3, 4]]}, on_error="skip")

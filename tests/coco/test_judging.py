@@ -113,3 +113,13 @@ def test_sizes_that_disagree_about_exif_ask(tmp_path):
     with pytest.raises(DataError, match=r"(?s)labels of images/2\.jpg.*--exif ignore"):
         Converted(tmp_path)
     assert Converted(tmp_path, exif="ignore", strict=True).tally.repairs == {"exif-applied": 1, "exif-neutralised": 2}
+
+
+def test_panoptic_files_are_called_that(tmp_path, caplog):
+    content = document() | {"annotations": [{"image_id": 1, "file_name": "a.png", "segments_info": [{"id": 5}]}]}
+    write_raw(tmp_path / "a/raw", content, "panoptic_val2017.json")
+    with pytest.raises(DataError, match=r"Panoptic.* are not converted.*panoptic_val2017\.json"):
+        Converted(tmp_path / "a")
+    with pytest.raises(DataError):
+        Converted(tmp_path / "b", content)
+    assert "instances_val2017.json is a panoptic file" in caplog.text

@@ -257,3 +257,28 @@ def test_kaggles_columns_in_the_other_order(tmp_path, out):
     convert("imagenet", tmp_path / "raw", out, workers=1)
     assert [record["image/class/synset"].decode() for record in open_split(out, "val")] == imagenet.VAL_SYNSETS
     assert verify(out, against=tmp_path / "raw").ok
+
+
+@pytest.mark.parametrize("mask", ["x (1)_mask.jpg", "x (1)_mask_1.jpg", "mask-x (1).jpg", "masks/x (1).jpg"])
+def test_masks_among_the_photos(mask, raw):
+    for name in ("a/x (1).jpg", "a/gas_mask.jpg", "b/gas.jpg"):
+        put(raw / name, JPEG)
+    assert run(raw).warnings == ()
+    put(raw / "a" / mask, JPEG)
+    [warning] = run(raw).warnings
+    assert ("1 image named like the mask of another" in warning, f": a/{mask}." in warning) == (True, True)
+
+
+def test_subfolders_are_said_to_join_their_parent(raw):
+    for name in ("cat/old/1.jpg", "cat/young/2.jpg", "dog/3.jpg"):
+        put(raw / name, JPEG)
+    [warning] = run(raw).warnings
+    assert "all images in cat/old/, cat/young/ get the class cat" in warning
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_a_class_in_two_unicode_forms(split, raw):
+    for name in ("train/caf\xe9/1.jpg", "train/tea/2.jpg", f"{split}/cafe\u0301/3.jpg"):
+        put(raw / name, JPEG)
+    [warning] = run(raw).warnings
+    assert ("NFC and NFD" in warning, r"'cafe\u0301' and 'caf\xe9'" in warning) == (True, True)

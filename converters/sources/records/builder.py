@@ -67,12 +67,16 @@ def with_item(error: BadItemError, item: UserItem) -> BadItemError:
 
 @dataclass(frozen=True)
 class UserBuilder:
-    """Its repr is a part of each shard's key, so work of a `build` with another `fingerprint` is never found again."""
+    """Its repr is a part of each shard's key, so work of a `build` with another `fingerprint` is never found again.
+
+    `modules` are the user's in the calling process, which may have more than a worker imports.
+    """
 
     function: Shipped = field(repr=False)
     schema: Schema
     may_cast: bool
     fingerprint: str
+    modules: Stamps = field(repr=False)
 
     def build(self, item: UserItem, reads: Stamps | None = None) -> Built:
         try:
@@ -93,6 +97,7 @@ class UserBuilder:
         if item.expected and self.function.is_copy:
             raise UsageError(
                 f"build does not give in a worker what it gives here. For {item.source}, the worker got: {result}.",
-                remedy="Workers import modules anew, so they miss what was set in installed packages, and see edits "
-                "that were not reloaded here. Pass such values to build as arguments, or give workers=1.",
+                remedy="Workers do not run your script, so they miss what it set in an installed package, such as "
+                "Image.MAX_IMAGE_PIXELS. Set that inside build. If you edited a module after importing it, restart "
+                "Python. With workers=1, everything runs in this process.",
             )

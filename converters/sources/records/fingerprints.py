@@ -11,9 +11,10 @@ import pickle
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import cast
 
 import cloudpickle
 
@@ -25,6 +26,7 @@ CACHED_FUNCTION = type(functools.cache(len))
 
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
+_DISPATCHING = cast(FunctionType, functools.singledispatch(len)).__code__
 _UNCHANGING = (int, float, bytes, bool, type(None), tuple, list, dict)
 
 
@@ -39,10 +41,19 @@ def is_users(file: object, module: object) -> bool:
     return not file.startswith(_STANDARD) and f"-packages{os.sep}" not in file
 
 
-class Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
-    """On its way it collects the `caches` of functions, and the `settings`: what it read of modules and classes."""
+def is_dispatcher(value: object) -> bool:
+    """Whether `functools.singledispatch` made it."""
+    return isinstance(value, FunctionType) and value.__code__ is _DISPATCHING
 
-    def __init__(self) -> None:
+
+class Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
+    """On its way it collects the `caches` of functions, and the `settings`: what it read of modules and classes.
+
+    A string that names a variable of `environment` counts with that variable's value.
+    """
+
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self._environment = environment or {}
         self._hasher = Hasher()
         super().__init__(SimpleNamespace(write=self._hasher.update), pickle.HIGHEST_PROTOCOL)
         self.caches: list[Callable[[], None]] = []
@@ -61,7 +72,7 @@ class Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) in _UNCHANGING:
             return None
         if type(value) is str:  # Anew, since a pickle also says which strings are the same object.
-            return ascii(value).encode()
+            return ascii((value, self._environment[value]) if value in self._environment else value).encode()
         if isinstance(value, set | frozenset):
             return sorted(repr(each) if type(each) in (int, str) else Fingerprinter().of(each) for each in value)
         if isinstance(value, FunctionType | type | ModuleType):
@@ -70,7 +81,8 @@ class Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
             self._seen[id(value)] = len(self._seen), value
             return _definition(value, self.settings)
         if isinstance(value, CodeType):  # Without its line numbers, which a new comment would change.
-            return value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable
+            names = ascii((value.co_names, value.co_varnames)).encode()
+            return value.co_code, value.co_consts, names, value.co_exceptiontable
         if isinstance(value, CACHED_FUNCTION):
             self.caches.append(value.cache_clear)
             return (value.__wrapped__,)
@@ -82,8 +94,11 @@ class Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
 def _definition(value: FunctionType | type | ModuleType, settings: dict[Place, object]) -> tuple[object, ...]:
     if isinstance(value, ModuleType):  # What is used of the user's own comes with the function that uses it.
         file = vars(value).get("__file__")
+        if value.__name__ == "__main__" and not file:
+            raise NoFingerprintError("it refers to the module __main__, which has no file")
         return value.__name__, None if is_users(file, value.__name__) or not file else stamp_of(file)
-    package = sys.modules.get(str(value.__module__).partition(".")[0])
+    # An installed decorator's wrapper takes the module of the function that it wraps.
+    package = None if value.__module__ == "__main__" else sys.modules.get(str(value.__module__).partition(".")[0])
     if isinstance(value, type):
         module = sys.modules.get(value.__module__)
         if value.__module__ != "__main__" and not is_users(getattr(module, "__file__", None), value.__module__):
@@ -91,6 +106,8 @@ def _definition(value: FunctionType | type | ModuleType, settings: dict[Place, o
         members = [each for each in sorted(vars(value).items()) if _is_own_member(*each)]
         settings |= {(value.__module__, value.__qualname__, name): member for name, member in members}
         return value.__qualname__, value.__bases__, members
+    if is_dispatcher(value):
+        return (list(vars(value)["registry"].items()),)
     cells = []
     for cell in value.__closure__ or ():
         with suppress(ValueError):  # It has no value yet.

@@ -1,8 +1,7 @@
 """The job for a shard of a user's records, and what a resume must find unchanged to keep it."""
 
 import os
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import cast
@@ -13,8 +12,9 @@ from dataprep.converters.pipeline.jobs import Job, RecordsJob
 from dataprep.converters.pipeline.receipts import Receipt, load_receipt
 from dataprep.converters.pipeline.source import Built, Item
 from dataprep.converters.sources.records.builder import UserBuilder, UserItem
-from dataprep.converters.sources.records.fingerprints import Fingerprinter, NoFingerprintError, is_users
+from dataprep.converters.sources.records.fingerprints import Fingerprinter, NoFingerprintError
 from dataprep.converters.sources.records.pickling import packed, unpacked
+from dataprep.converters.sources.records.program import module_stamps
 from dataprep.converters.sources.records.reads import Stamps, absolute, stamp_of
 from dataprep.core.errors import BadItemError
 from dataprep.core.execution.crashes import rehearse
@@ -55,7 +55,7 @@ class UserJob(RecordsJob):
     def _write(self) -> Receipt:
         items = self._fingerprint()  # Before build can change them.
         receipt = super()._write()
-        reads = {absolute(file): stamp_of(file) for file in _users_modules()} | unclaimed_reads
+        reads = module_stamps() | cast(UserBuilder, self.builder).modules | unclaimed_reads
         receipt.evidence = msgspec.msgpack.encode(_Evidence(items, reads))
         unclaimed_reads.clear()
         return receipt
@@ -125,11 +125,3 @@ def _texts_in(item: UserItem) -> list[str]:
     else:
         parts = [value, *getattr(value, "__dict__", {}).values()]
     return [os.fsdecode(part) for part in parts if isinstance(part, str | os.PathLike)]
-
-
-def _users_modules() -> Iterator[str]:
-    """The fingerprint misses one that `build` imports when it runs."""
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if name not in ("__main__", "__mp_main__") and is_users(file, name):
-            yield cast(str, file)

@@ -1,6 +1,7 @@
 """Carrying to the workers what a script has set in the user's modules, which a worker imports anew."""
 
 import pkgutil
+import sys
 from contextlib import suppress
 from types import ModuleType
 from typing import NamedTuple
@@ -17,9 +18,9 @@ class Setting(NamedTuple):
 
 
 def packed_settings(found: dict[Place, object]) -> list[Setting]:
-    """What cannot be sent, such as a connection, is each worker's own."""
+    """What cannot be sent, such as a connection, is each worker's own. The script's arguments go along."""
     settings = []
-    for place, value in found.items():
+    for place, value in (found | {("sys", "", "argv"): sys.argv}).items():
         if place[0] != "__main__" and "<locals>" not in place[1] and not isinstance(value, ModuleType):
             with suppress(NoFingerprintError, UsageError):
                 settings.append(Setting(place, Fingerprinter().of(value), packed(value, "")))
