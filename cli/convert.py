@@ -43,7 +43,7 @@ app = typer.Typer(cls=_Layouts, no_args_is_help=True, rich_markup_mode=None, hel
 
 def _add_command(to: typer.Typer, layout: str) -> None:
     from dataprep.converters.pipeline.source import Flag, Option
-    from dataprep.converters.sources.registry import formats_for, source_type
+    from dataprep.converters.sources.registry import all_options, formats_for, source_type
     from dataprep.kinds.registry import get_kind, get_layout
 
     def command(
@@ -73,7 +73,7 @@ def _add_command(to: typer.Typer, layout: str) -> None:
     about = Flag(f"The container.  [default: {kind.default_format}]" if depends else "The container.")
     container = Option("format", Literal[tuple(formats_for(kind))], None if depends else kind.default_format, about)
     raw, out, *common, _ = inspect.signature(command).parameters.values()
-    parameters = [raw, out, *map(_parameter, (container, *source.options())), *common]
+    parameters = [raw, out, *map(_parameter, (container, *all_options(layout))), *common]
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     to.command(layout, help=inspect.getdoc(source))(command)

@@ -25,7 +25,7 @@ Engine = Annotated[Literal["local", "ray"], Option(help="Work in this machine's 
 RayAddress = Annotated[
     str | None, Option(metavar="ADDRESS", help="Of a running cluster.  [default: a private one on this machine]")
 ]
-Seed = Annotated[int, Option(metavar="N", help="Seed of the training split's shuffle.")]
+Seed = Annotated[int, Option(metavar="N", help="Seed of the training split's shuffle, and of what is held out.")]
 OnError = Annotated[Literal["fail", "skip"], Option(help="Stop for bad items, or leave them out and list them.")]
 Check = Annotated[Literal["decode", "header"], Option(help="Decode every image, or only check its header and its end.")]
 Strict = Annotated[bool, Option("--strict", help="Stop for any guess, unused input or warning.")]

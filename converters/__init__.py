@@ -5,6 +5,7 @@ from dataprep.converters.pipeline.plan import PlanSummary, SplitSummary
 from dataprep.converters.pipeline.source import (
     Builder,
     Built,
+    Candidate,
     FileItem,
     Flag,
     Item,
@@ -19,6 +20,7 @@ from dataprep.converters.writing import write_dataset
 __all__ = [
     "Builder",
     "Built",
+    "Candidate",
     "FileItem",
     "Flag",
     "Item",

@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
+from dataprep.converters.choices.listing import list_chosen
+from dataprep.converters.choices.options import Choices
 from dataprep.converters.keywords import ConvertKeywords
 from dataprep.converters.output.rerun import Rerun, differences, refuse_changes
 from dataprep.converters.output.workspace import Workspace
@@ -45,7 +47,13 @@ def convert(
         shard_size: bytes, or text such as `"128MB"` (the default). Used where no count is given.
         workers: processes. By default, one per core.
         engine, ray_address: `"ray"` runs the work as Ray tasks, on that cluster or on a private one.
-        seed: of the training split's shuffle; 0.
+        seed: of the training split's shuffle, and of what is held out; 0.
+        val: hold out this share of train, or this many items, as the validation split.
+        fold: instead hold out one of several folds, as `"1/5"` or `(1, 5)`.
+        group: a regular expression. Items whose names give the same match are held out together.
+        classes: keep these, in this order: a list such as `["person", "vehicle=car+bus"]`, a dict from each new name
+            to the old ones, or a file.
+        drop_empty: leave out images that have no object or class.
         on_error: `"fail"`, or `"skip"` to leave bad items out and list them in the ledger.
         check: `"decode"` every image, or trust one whose `"header"` and end are sound.
         overwrite: replace a finished output that differs, once the new one is complete.
@@ -55,10 +63,10 @@ def convert(
     The manifest lists what was assumed and not used, and the warnings. All three also go to the `dataprep` logger.
     """
     common, own = Options.take_from(options)
-    source = make_source(dataset, own)  # Wrong usage is reported before anything is looked at.
+    source, choices = make_source(dataset, own)  # Wrong usage is reported before anything is looked at.
     workspace, progress = usable_workspace(raw, out), progress or Progress()
     with common.engine_choice.open(preload=[get_layout(dataset).source.partition(":")[0]], isolates=True) as engine:
-        plan = make_plan(dataset, source, as_path(raw), common, progress, engine, workspace.scratch)
+        plan = make_plan(dataset, source, choices, as_path(raw), common, progress, engine, workspace.scratch)
         for folder in plan.source_folders():  # Links can lead out of RAW.
             workspace.refuse_overlap(as_path(raw) / folder)
         _state_account(plan, common)
@@ -77,10 +85,10 @@ def plan_conversion(
 ) -> PlanSummary:
     """What `convert` would do with the same arguments. It writes nothing, and decodes no image but for masks."""
     common, own = Options.take_from(options)
-    source = make_source(dataset, own)
+    source, choices = make_source(dataset, own)
     old = None if out is None else usable_workspace(raw, out).finished()
     with LocalEngine(worker_count(common.engine_choice.workers), isolates=True) as engine:
-        plan = make_plan(dataset, source, as_path(raw), common, progress or Progress(), engine, Path())
+        plan = make_plan(dataset, source, choices, as_path(raw), common, progress or Progress(), engine, Path())
     if old and not common.overwrite:
         refuse_changes(out, list(differences(plan, old)))
     _state_account(plan, common)
@@ -105,7 +113,14 @@ def usable_workspace(raw: StrPath, out: StrPath) -> Workspace:
 
 
 def make_plan(
-    dataset: str, source: Source, raw: AnyPath, options: Options, progress: Progress, engine: Engine, scratch: AnyPath
+    dataset: str,
+    source: Source,
+    choices: Choices,
+    raw: AnyPath,
+    options: Options,
+    progress: Progress,
+    engine: Engine,
+    scratch: AnyPath,
 ) -> Plan:
     kind = get_kind(get_layout(dataset).kind)
     format_name = options.format or source.default_format() or kind.default_format
@@ -114,7 +129,7 @@ def make_plan(
     request = Request(raw, options.wanted_splits, conventions, options.check == "decode", progress, engine, scratch)
     with accounting(Accountant(options.wanted_splits, options.on_error == "skip")) as accountant:
         try:
-            listing = source.list_items(request)
+            listing, chosen = list_chosen(source, request, choices, options.seed)
             judge_class_names(listing.classes)
             progress.start("Planning", None, "items")
             for split in listing.splits:
@@ -129,7 +144,7 @@ def make_plan(
             raise
         finally:
             progress.finish()
-    stored = {"seed": options.seed, "check": options.check, **source.stored_options()}
+    stored = {"seed": options.seed, "check": options.check, **source.stored_options(), **chosen}
     remote = isinstance(raw, RemotePath) or isinstance(scratch, RemotePath)
     return Plan(dataset, format_name, stored, listing.classes, splits, remote, account=account)
 

@@ -19,6 +19,11 @@ class ConvertKeywords(WriteKeywords, total=False):
     images: StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
     encoding: str | None
     bits: int | None
+    val: float | int | str | None
+    fold: str | tuple[int, int] | None
+    group: str | None
+    classes: StrPath | Iterable[str] | Mapping[str, str | Iterable[str]] | None
+    drop_empty: bool
     size: int | None
     max_side: int | None
     quality: int | None

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from dataprep.converters.choices.options import Choices
 from dataprep.converters.conversion import make_plan
 from dataprep.converters.pipeline.options import Options
 from dataprep.converters.pipeline.plan import Plan
@@ -14,6 +15,7 @@ from dataprep.converters.pipeline.write_loop import make_jobs, staged_sources, w
 from dataprep.converters.sources.registry import make_source, source_type
 from dataprep.core.execution.engines import Engine, run_stage
 from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.splits import canonical_split
 from dataprep.core.progress import Progress
 from dataprep.core.storage.files import FileSum, writing_to
 from dataprep.core.storage.paths import AnyPath
@@ -55,15 +57,18 @@ def reproduction(
 ) -> Iterator[Reproduction]:
     """`paths` has the options that a manifest cannot hold, such as COCO's `annotations`."""
     stored = manifest.options
-    source = make_source(manifest.dataset, {**source_type(manifest.dataset).recalled_options(manifest), **paths})
+    source, _ = make_source(manifest.dataset, {**source_type(manifest.dataset).recalled_options(manifest), **paths})
     shards = None if "resharded" in stored else stored["shards"]
-    options = Options(
-        manifest.format, list(manifest.splits), shards, seed=stored["seed"], on_error="skip", check=stored["check"]
-    )
+    choices = Choices.of(manifest)
+    listed = ["train" if choices.holds_out and canonical_split(name) == "val" else name for name in manifest.splits]
+    options = Options(manifest.format, listed, shards, seed=stored["seed"], on_error="skip", check=stored["check"])
     with tempfile.TemporaryDirectory(prefix="dataprep-") as folder:
         with _no_warnings():
-            plan = make_plan(manifest.dataset, source, raw, options, progress, engine, Path(folder) / "scratch")
-        yield Reproduction(plan, Path(folder), engine, progress)
+            plan = make_plan(
+                manifest.dataset, source, choices, raw, options, progress, engine, Path(folder) / "scratch"
+            )
+        kept = {name: split for name, split in plan.splits.items() if name in manifest.splits}
+        yield Reproduction(dataclasses.replace(plan, splits=kept), Path(folder), engine, progress)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from dataprep.converters.sources.registry import source_type
+from dataprep.converters.sources.registry import all_options
 from dataprep.core.model.arrays import DType
 from dataprep.core.storage.paths import StrPath
 from dataprep.kinds.registry import BUILT_IN
@@ -29,7 +29,7 @@ def type_text(hint: object) -> str:
 def keywords_module() -> str:
     types: dict[str, dict[str, None]] = {}
     for layout in BUILT_IN:
-        for option in source_type(layout).options():
+        for option in all_options(layout):
             types.setdefault(option.name, {})[type_text(option.type)] = None
     body = "".join(f"    {name}: {' | '.join(texts)}\n" for name, texts in types.items())
     imports = {f"from {module[:-1]} import {name}\n" for module, name in _DOTTED.findall(body)}

@@ -115,7 +115,8 @@ def label_problems(label: int, stated: bytes | None, attribute: str, context: Co
     """`stated` is what the record says of the class's `attribute`."""
     if label not in context.classes:
         yield f"its label {label} is not among the classes"
-    elif stated and text_of(stated) != (known := getattr(context.classes[label], attribute)):
+    elif stated and f"+{text_of(stated)}+" not in f"+{(known := getattr(context.classes[label], attribute))}+":
+        # Classes that were merged have their ids joined by +.
         yield f"its label {label} stands for {known!r}, and the record says {text_of(stated)!r}"
 
 

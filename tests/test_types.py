@@ -13,7 +13,7 @@ import pytest
 from dataprep import readers
 from dataprep.converters import convert, plan_conversion, reshard, write_dataset
 from dataprep.converters.pipeline.options import Options
-from dataprep.converters.sources.registry import source_type
+from dataprep.converters.sources.registry import all_options
 from dataprep.kinds.registry import BUILT_IN
 from dataprep.readers.detection.params import Params
 from dataprep.readers.reader import Reader
@@ -31,7 +31,7 @@ def shown(function, keywords):
 
 @pytest.mark.parametrize("function", [convert, plan_conversion])
 def test_help_shows_every_keyword_of_convert(function):
-    keywords = COMMON | {option.name for layout in BUILT_IN for option in source_type(layout).options()}
+    keywords = COMMON | {option.name for layout in BUILT_IN for option in all_options(layout)}
     assert shown(function, keywords) == keywords
 
 

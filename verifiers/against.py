@@ -1,6 +1,9 @@
 """`--against RAW`: that RAW is unchanged, that nothing of it was lost, and that a rerun gives the same bytes."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
+
+import msgspec
 
 from dataprep.converters.output.rerun import differences
 from dataprep.converters.pipeline.software import software_versions
@@ -9,6 +12,7 @@ from dataprep.converters.sources.registry import source_type
 from dataprep.core.errors import DataError, DataprepError, UsageError
 from dataprep.core.execution.engines import Engine
 from dataprep.core.model.ledger import read_ledger
+from dataprep.core.model.manifest import CUT_FROM
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.raw.given import Paths
 from dataprep.core.storage.paths import AnyPath
@@ -17,7 +21,7 @@ from dataprep.indexers.scanning import Scanner
 from dataprep.indexers.split import Split
 from dataprep.kinds.registry import OWN_RECORDS, find_layout, load
 from dataprep.verifiers.findings import Finding, Report
-from dataprep.verifiers.source.audit import REMEDY, Audit
+from dataprep.verifiers.source.audit import REMEDY, Audit, is_of_parts
 
 _CHANGED = "Give the RAW that was converted, or convert this one with --overwrite."
 
@@ -45,10 +49,28 @@ def compare_with_source(
             report.findings.append(_misfit(audit, error))
         if layout.audit is None:
             report.unchecked.append(f"The records against RAW, since the layout {manifest.dataset} has no audit.")
+        elif "held_out" in manifest.options and not {"train", "val"} <= set(map(canonical_split, splits)):
+            report.unchecked.append("The records against RAW, since only one side of the hold-out is here.")
         else:
-            _run_audit(layout.audit, audit, report)
+            _run_audit(layout.audit, _as_listed(audit), report)
     except (DataError, UsageError) as error:
         report.findings.append(_misfit(audit, error))
+
+
+def _as_listed(audit: Audit) -> Audit:
+    """With the splits that RAW has, and a ledger entry for each item of RAW."""
+    entries = audit.manifest.splits
+    origins = {name: split.details[CUT_FROM] for name, split in entries.items() if CUT_FROM in split.details}
+    ledgers = {name: [each for each in ledger if not is_of_parts(each)] for name, ledger in audit.ledgers.items()}
+    for name, origin in origins.items():
+        ledgers[origin] += ledgers.pop(name)
+    return dataclasses.replace(
+        audit,
+        manifest=msgspec.structs.replace(audit.manifest, splits={name: entries[name] for name in ledgers}),
+        splits={name: audit.splits[name] for name in ledgers},
+        ledgers=ledgers,
+        held_out={origin: audit.splits[name] for name, origin in origins.items()},
+    )
 
 
 def _run_audit(name: str, audit: Audit, report: Report) -> None:
@@ -59,7 +81,7 @@ def _run_audit(name: str, audit: Audit, report: Report) -> None:
     except Exception as error:
         problem = f"the audit {name} failed: {type(error).__name__}: {error}"
         findings = [Finding("source", ".", problem, "This is a bug in the layout; please report it.")]
-    passed_over = sum(max(0, len(split) - audit.compared[name]) for name, split in audit.splits.items())
+    passed_over = sum(max(0, len(audit.written(name)) - audit.compared[name]) for name in audit.splits)
     if not any(finding.severity == "error" for finding in findings):
         findings += audit.stray_files()
         if passed_over:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar, get_type_hints
 
 import msgspec
 
@@ -25,6 +25,7 @@ from dataprep.core.text import storable
 from dataprep.formats.spelling import Conventions
 
 Taken = TypeVar("Taken", contravariant=True)
+Unit = TypeVar("Unit")
 
 
 class Item(Protocol):
@@ -168,11 +169,30 @@ class Listing(NamedTuple):
     splits: list[SplitListing]
 
 
+class Candidate(NamedTuple):
+    """What `--val` may hold out: its `path` under RAW, its file if it is one, and the names of its classes.
+
+    `part` tells apart those that share a path.
+    """
+
+    path: str
+    blob: Blob | None = None
+    classes: frozenset[str] = frozenset()
+    part: str = ""
+
+
+class Divider(Protocol):
+    def divide(
+        self, request: "Request", splits: Mapping[str, Sequence[Unit]], describe: Callable[[Unit], Candidate]
+    ) -> dict[str, list[Unit]]: ...
+
+
 @dataclass(frozen=True)
 class Request:
     """What the write loop asks of a Source: these `splits` of `raw`, or all if none is named.
 
     `conventions` are the container's. `decode` says that every image is to be decoded, and not only its header read.
+    `is_part` says that classes will be left out or items held out, so a split will not be written as it is listed.
     """
 
     raw: AnyPath
@@ -182,6 +202,19 @@ class Request:
     progress: Progress
     engine: Engine
     scratch: AnyPath
+    hold_out: Divider | None = None
+    is_part: bool = False
+
+    def divide(
+        self, splits: Mapping[str, Sequence[Unit]], describe: Callable[[Unit], Candidate]
+    ) -> dict[str, list[Unit]]:
+        """The chosen splits, with val cut from train if `--val` or `--fold` asks for that.
+
+        Only a Source whose items must stay together, as a tile's patches do, needs to call this, with its whole units.
+        """
+        if self.hold_out is None:
+            return {name: list(units) for name, units in splits.items()}
+        return self.hold_out.divide(self, splits, describe)
 
     def files(self) -> Tree:
         """Every file of RAW but clutter, by name and in no set order, with zips seen as if they were unpacked.
@@ -224,12 +257,24 @@ class Option(NamedTuple):
     flag: Flag
 
 
+def options_of(cls: type) -> list[Option]:
+    plain, full = get_type_hints(cls), get_type_hints(cls, include_extras=True)
+    marks = {name: getattr(hint, "__metadata__", ()) for name, hint in full.items()}
+    flags = {name: mark for name in marks for mark in marks[name] if isinstance(mark, Flag)}
+    return [Option(each.name, plain[each.name], each.default, flags.get(each.name, Flag())) for each in fields(cls)]
+
+
 @dataclass(frozen=True)
 class Source(ABC):
     """Lists one layout of raw data. A subclass is a frozen dataclass.
 
     Its fields, each with a default, are keywords of `convert` and flags of its command. Its docstring is the help.
+    With `has_classes` it also gets `--classes`, which replaces each item's `entry` or `entries`. `val_name` is what a
+    held-out split is called.
     """
+
+    has_classes: ClassVar[bool] = True
+    val_name: ClassVar[str] = "val"
 
     @abstractmethod
     def list_items(self, request: Request) -> Listing:
@@ -238,10 +283,7 @@ class Source(ABC):
     @classmethod
     def options(cls) -> list[Option]:
         """Its fields, each with its Flag."""
-        plain, full = get_type_hints(cls), get_type_hints(cls, include_extras=True)
-        marks = {name: getattr(hint, "__metadata__", ()) for name, hint in full.items()}
-        flags = {name: mark for name in marks for mark in marks[name] if isinstance(mark, Flag)}
-        return [Option(each.name, plain[each.name], each.default, flags.get(each.name, Flag())) for each in fields(cls)]
+        return options_of(cls)
 
     def default_format(self) -> str | None:
         """None stands for the kind's."""

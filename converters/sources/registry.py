@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Literal, get_args, get_origin
 
+from dataprep.converters.choices.options import Choices
 from dataprep.converters.pipeline.options import Options
-from dataprep.converters.pipeline.source import Source
+from dataprep.converters.pipeline.source import Option, Source
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.formats.registry import FORMATS
 from dataprep.kinds.kind import Kind
@@ -17,15 +18,21 @@ def source_type(dataset: str) -> type[Source]:
     return found
 
 
-def make_source(dataset: str, options: Mapping[str, object]) -> Source:
-    known = {option.name: option for option in source_type(dataset).options()}
+def all_options(dataset: str) -> list[Option]:
+    """The layout's own, and the choices that fit it."""
+    return [*source_type(dataset).options(), *Choices.options(source_type(dataset))]
+
+
+def make_source(dataset: str, options: Mapping[str, object]) -> tuple[Source, Choices]:
+    choices, options = Choices.take_from(options, source_type(dataset))
+    known = {option.name: option for option in all_options(dataset)}
     if unknown := [name for name in options if name not in known]:
         names = [*known, *(field.name for field in dataclasses.fields(Options))]
         raise UsageError(f"{dataset} has no option {', '.join(unknown)}. It has: {', '.join(names)}.")
     for name, value in options.items():
         if get_origin(known[name].type) is Literal:
             require_choice(name, value, get_args(known[name].type))
-    return source_type(dataset)(**options)
+    return source_type(dataset)(**options), choices
 
 
 def formats_for(kind: Kind) -> list[str]:

@@ -10,6 +10,7 @@ from dataprep.core.model.manifest import Tally, read_manifest
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 
 LEDGER_VERSION = 1
+CLASS_NOT_CHOSEN, NO_CLASS = "class-not-chosen", "no-class"  # Reasons for what the user chose to leave out.
 
 
 class Note(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -19,6 +19,7 @@ from dataprep.core.storage.files import FileSum
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path, walk_files
 
 MANIFEST_NAME = "manifest.json"
+CUT_FROM = "cut_from"  # In the details of a split whose items were listed as those of another.
 WORK_FOLDER = ".dataprep"
 FORMAT_VERSION = 1
 

@@ -48,6 +48,12 @@ def test_its_command_and_flags_come_from_its_source(installed, tmp_path, out):
     assert "every image decodes" in verify(out, deep=True).proved[0]
 
 
+def test_its_layouts_get_the_choices(installed, tmp_path, out):
+    raw, flags = extension.draw_sounds(tmp_path / "raw"), ("--split", "train", "--val", "2", "--classes", "cat=purr")
+    assert "val: 2 records" in dataprep("convert", "sounds", raw, out, *flags, env=installed).stdout
+    assert "every sound in RAW" in dataprep("verify", out, "--against", raw, env=installed).stdout
+
+
 def test_its_kind_checks_records_only_where_it_is_installed(installed, tmp_path, out):
     raw = extension.draw_sounds(tmp_path / "raw")
     put(raw / "train/bark/quiet.wav", extension.wav(np.zeros(9)))

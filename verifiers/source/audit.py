@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Generic, TypeVar
 
 from dataprep.core.errors import BadItemError, UsageError
 from dataprep.core.model.account import suffix_of
-from dataprep.core.model.ledger import LedgerEntry
-from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.ledger import CLASS_NOT_CHOSEN, NO_CLASS, LedgerEntry
+from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.model.schema import Record
 from dataprep.core.model.splits import canonical_split, split_in_name
 from dataprep.core.raw.accounting import is_paperwork
@@ -36,6 +37,8 @@ class Audit:
     split, and `paths` has the options `annotations` and `images`. `inventory` has the names of all files of RAW. It
     is what `files` gave, unless the audit sets it, as for the members of archives. `compared` counts records by
     split: `compare_records` adds to it, and so must any other way to compare. Unless it covers all, nothing is proved.
+
+    An audit sees the splits as RAW has them: what `--val` held out is back among the records of train.
     """
 
     raw: AnyPath
@@ -45,6 +48,7 @@ class Audit:
     paths: Mapping[str, Paths]
     scanner: Scanner
     unchecked: list[str]
+    held_out: Mapping[str, Split] = field(default_factory=dict)
     sentence: str | None = field(default=None, init=False)
     inventory: Collection[str] | None = field(default=None, init=False)
     compared: Counter[str] = field(default_factory=Counter, init=False)
@@ -79,17 +83,41 @@ class Audit:
         excess = Counter(map(suffix_of, rest)) - sum((Counter(each.suffixes) for each in listed), Counter[str]())
         rest -= {name for each in listed for name in each.names} | self._reported
         strays = sorted(name for name in rest if suffix_of(name) in excess)
-        wanted = {None, *map(canonical_split, self.splits)}
+        wanted = {None, *self._converted()}
         if others := [name for name in strays if _split_named(name) not in wanted]:
             self.leave_unchecked(f"{counted(len(others), 'files')} of other splits: {abridged(others, 3)}.")
         if names := abridged(name for name in strays if _split_named(name) in wanted):
             problem = f"neither a ledger nor the manifest accounts for all of these files of RAW: {names}"
             yield Finding("source", ".", problem, "See what convert --dry-run says of them.", severity="warning")
 
+    def _converted(self) -> set[str]:
+        """Of RAW's own splits."""
+        return set(map(canonical_split, self.splits)) - ({"val"} if "held_out" in self.manifest.options else set())
+
     def _never_read(self) -> set[str]:
         rest = set(self.files() if self.inventory is None else self.inventory) - self._used
         rest.difference_update(entry.source for ledger in self.ledgers.values() for entry in ledger)
         return {name for name in rest if not is_paperwork(name)}
+
+    def chosen_class(self, source_id: str, name: str, label: int | None) -> tuple[int | None, str] | None:
+        """The label and the name that a class of RAW must have in the records, or None if `--classes` left it out.
+
+        Without `--classes` they are the `label` and the `name` given.
+        """
+        if "chosen_classes" not in self.manifest.options:
+            return label, name
+        fitting = (self._chosen.get(key) for key in ((source_id, name), (name, name), source_id if not name else None))
+        return next(((entry.label, entry.name) for entry in fitting if entry), None)
+
+    @cached_property
+    def _chosen(self) -> dict[object, ClassEntry]:
+        pairs = zip(self.manifest.classes, self.manifest.options["chosen_classes"], strict=True)
+        return {key: entry for entry, (_, members) in pairs for each in members for key in (tuple(each), each[0])}
+
+    def left_by_choice(self, split: str) -> list[LedgerEntry]:
+        """The entries of whole items that `--classes` or `--drop-empty` left out. None may have a chosen class."""
+        reasons = CLASS_NOT_CHOSEN, NO_CLASS
+        return [each for each in self.ledgers[split] if each.status == "skipped" and each.skips[0].reason in reasons]
 
     def written(self, split: str) -> list[LedgerEntry]:
         """The ledger entries that have a record, in the order of the records."""
@@ -110,7 +138,8 @@ class Audit:
             raise UsageError(
                 f"compare_records got {len(sources):,} sources for the {len(entries):,} records of {split}."
             )
-        for part in self.splits[split].parts():
+        held = self.held_out[split].parts() if split in self.held_out else ()
+        for part in (*self.splits[split].parts(), *held):
             span = slice(start, start := start + len(part))
             tasks.append(
                 _ShardComparison(
@@ -125,7 +154,7 @@ class Audit:
         """Findings for files of RAW that no ledger names, unless they belong to a split that was left out."""
         sources = {entry.source for ledger in self.ledgers.values() for entry in ledger}
         folders = {source.rpartition("/")[0] for source in sources}
-        converted = {canonical_split(name) for name in self.splits} | {_split_named(f"{name}/") for name in folders}
+        converted = self._converted() | {_split_named(f"{name}/") for name in folders}
         held_out = {name for split in self.manifest.splits.values() for name in split.details.get("held_out", ())}
         left_out, aside, unnamed = list[str](), list[str](), sorted(set(files) - sources)
         self._reported.update(unnamed)
@@ -146,6 +175,13 @@ class Audit:
             self._gaps = True
             problem = f"{counted(len(aside), unit)} in no split's folder, and so not converted: {abridged(aside, 3)}"
             yield Finding("source", ".", problem, "Move them into one if they are data.", severity="warning")
+
+
+def is_of_parts(entry: LedgerEntry) -> bool:
+    """Whether it only counts the objects or labels that `--classes` took from an item."""
+    return entry.id.startswith(("objects of ", "labels of ")) and [each.reason for each in entry.skips] == [
+        CLASS_NOT_CHOSEN
+    ]
 
 
 def lost(file: str, problem: str, record: int | None = None) -> Finding:

@@ -15,6 +15,7 @@ from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost, reasons
 from dataprep.verifiers.source.coco_index import clean, key, load_index
 from dataprep.verifiers.source.coco_objects import CocoComparer, SourceImage
+from dataprep.verifiers.source.coco_parts import as_one, confusions
 
 
 def check(audit: Audit) -> Iterator[Finding]:
@@ -53,6 +54,10 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
         kind: load_index(files[name], audit.manifest.options.get("encoding")) for kind, name in documents.items()
     }
     main = indexes[main_kind]
+    if are_parts := main_kind.startswith("part "):
+        by_file = {documents[kind]: index for kind, index in indexes.items()}
+        yield from confusions(by_file, ledger)
+        main = as_one(by_file, ledger)
     listed = main.imgs | (indexes["image_info"].imgs if "image_info" in indexes else {})
     by_id = {key(entry.id): entry for entry in ledger if "images" in entry.written | entry.skipped}
     for image_id in sorted(listed.keys() - by_id.keys()):
@@ -62,14 +67,14 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
     captions: dict[str, list[str]] = {image_id: [] for image_id in listed}
     strays = []
     for kind in dict.fromkeys(kind for kind in (main_kind, "captions") if kind in indexes):
-        for image_id, annotations in indexes[kind].imgToAnns.items():
+        for image_id, annotations in (main if kind == main_kind else indexes[kind]).imgToAnns.items():
             for annotation in annotations:
                 text = annotation.get("caption")
                 is_object = text is None or annotation.get("bbox") or annotation.get("segmentation")
                 if image_id in listed and text is not None:
                     captions[image_id] += map(clean, text if isinstance(text, list) else [text])
                 if image_id not in listed or (is_object and annotation["category_id"] not in main.cats):
-                    strays.append((documents[kind], annotation["id"]))
+                    strays.append((annotation["file"] if are_parts else documents[kind], annotation["id"]))
                 elif is_object:
                     objects[image_id].append(annotation)
     if main_kind != "keypoints" and "keypoints" in indexes:
@@ -80,10 +85,18 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
     for file, annotation_id in Counter(strays) - rejected:
         yield lost(file, f"annotation {annotation_id} fits no image or category, and is not in the ledger as skipped")
     for kind, index in indexes.items():
-        names = index.strays["images"] if kind in (main_kind, "image_info") else []
-        for name in names + (index.strays["annotations"] if kind in (main_kind, "captions", "keypoints") else []):
+        role = main_kind if are_parts else kind
+        names = index.strays["images"] if role in (main_kind, "image_info") else []
+        for name in names + (index.strays["annotations"] if role in (main_kind, "captions", "keypoints") else []):
             if (documents[kind], name) not in rejected:
                 yield lost(documents[kind], f"{name} is no JSON object, and is not in the ledger as skipped")
+
+    classes = _classes(audit, main)
+    for own in objects.values():
+        own[:] = [annotation for annotation in own if annotation["category_id"] in classes]
+    for entry in audit.left_by_choice(split):
+        if objects.get(key(entry.id)):
+            yield lost(entry.source, "it was left out as empty, and has objects of the chosen classes")
 
     sources: list[SourceImage | None] = []
     for entry in written:
@@ -98,7 +111,7 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
                 entry.shard or split, f"it was made from {entry.source}, and the JSON names {name}", entry.record
             )
         sources.append(SourceImage(files[entry.source], objects[image_id], captions[image_id]))
-    comparer = CocoComparer(_classes(audit, main), audit.manifest.options.get("bits"))
+    comparer = CocoComparer(classes, audit.manifest.options.get("bits"))
     yield from audit.compare_records(split, comparer, sources)
 
 
@@ -127,4 +140,16 @@ def _classes(audit: Audit, main: Any) -> dict[str, tuple[int | None, str]]:
     by_name = {entry.name: entry.label for entry in table}
     names = {each: each if entry.get("name") is None else clean(entry["name"]) for each, entry in main.cats.items()}
     joined_by_name = all(entry.name == entry.source_id for entry in table)
-    return {each: (by_name.get(name) if joined_by_name else by_id.get(each), name) for each, name in names.items()}
+    ids = {
+        key(member[0]): member[0]
+        for _, members in audit.manifest.options.get("chosen_classes", ())
+        for member in members
+    }
+    classes = {}
+    for each, name in names.items():
+        own = main.cats[each]["id"]
+        if chosen := audit.chosen_class(
+            ids.get(own, own), name, by_name.get(name) if joined_by_name else by_id.get(own)
+        ):
+            classes[each] = chosen
+    return classes

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ _LABEL_FILES = re.compile(
 
 class _SourceImage(NamedTuple):
     blob: Blob
-    label: int
+    label: int | None
     boxes: Blob | None
 
 
@@ -51,19 +51,22 @@ def check(audit: Audit) -> Iterator[Finding]:
     audit.use(name for name in images if is_twin(files[name]))
     audit.use(filter(_LABEL_FILES.search, files.keys() - set(images)))
     conventions = get_format(audit.manifest.format).conventions
-    synsets = sorted(entry.source_id for entry in audit.manifest.classes)
-    labels = {synset: label for label, synset in enumerate(synsets, conventions.first_label)}
+    labels = _labels(audit, conventions.first_label)
     encoding = audit.manifest.options.get("encoding")
     box_files, unclear = _box_files(files, [entry.source for ledger in audit.ledgers.values() for entry in ledger])
     audit.use([*unclear, *(storable(blob.name) for blob in box_files.values())])
     for split, ledger in audit.ledgers.items():
         stems = [_stem(entry.source) for entry in ledger]
         listed = validation_synsets(files, stems, set(labels), encoding) if split == "validation" else {}
+        for entry in audit.left_by_choice(split):
+            if labels.get(_class_on_path(entry.source, labels) or listed.get(_stem(entry.source), "")) is not None:
+                yield lost(entry.source, "it was left out, though its class was chosen")
         sources: list[_SourceImage | None] = []
         for entry in audit.written(split):
             blob, stem = files.get(entry.source), _stem(entry.source)
             synset = _class_on_path(entry.source, labels) or listed.get(stem)
-            label = labels.get(synset or "", UNLABELLED)
+            if (label := labels.get(synset or "", UNLABELLED)) is None:
+                yield lost(entry.shard or split, f"{entry.source} is of a class that was not chosen", entry.record)
             sources.append(_SourceImage(blob, label, box_files.get(stem)) if blob else None)
             if blob is None:
                 yield lost(entry.shard or split, f"{entry.source} is not in RAW", entry.record)
@@ -74,6 +77,17 @@ def check(audit: Audit) -> Iterator[Finding]:
     audit.claim(f"every image in RAW, with its class{' and boxes' if with_boxes else ''},")
 
 
+def _labels(audit: Audit, first: int) -> dict[str, int | None]:
+    """By synset, with None for one that was not chosen."""
+    if "chosen_classes" not in audit.manifest.options:
+        return {
+            synset: label
+            for label, synset in enumerate(sorted(each.source_id for each in audit.manifest.classes), first)
+        }
+    synsets = {entry.id.partition("/")[0] for ledger in audit.ledgers.values() for entry in ledger if "/" in entry.id}
+    return {synset: chosen[0] if (chosen := audit.chosen_class(synset, "", None)) else None for synset in synsets}
+
+
 def _base(path: str) -> str:
     return path.rpartition("/")[2]
 
@@ -82,7 +96,7 @@ def _stem(path: str) -> str:
     return _base(path).rpartition(".")[0] or _base(path)
 
 
-def _class_on_path(path: str, labels: dict[str, int]) -> str | None:
+def _class_on_path(path: str, labels: Container[str]) -> str | None:
     """A class may be called `train`, so a split's folder counts only where no other does."""
     folders = [re.sub(r"(?i)\.tar$", "", folder) for folder in path.split("/")[:-1]]
     candidates = [folder for folder in folders if folder in labels] or re.findall(r"^(n\d{8})_\d+\.", _base(path))

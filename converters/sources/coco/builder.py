@@ -1,6 +1,8 @@
 """From an item to its record."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 from pycocotools import mask as coco_mask
 
@@ -9,7 +11,7 @@ from dataprep.converters.sources.coco.item import CocoItem
 from dataprep.converters.sources.coco.keypoints import Skeletons
 from dataprep.converters.sources.coco.mask_png import masks_to_png
 from dataprep.converters.sources.coco.objects import ObjectCleaner
-from dataprep.converters.sources.coco.values import Key
+from dataprep.converters.sources.coco.values import Key, meaning
 from dataprep.core.errors import BadItemError
 from dataprep.core.hashing import hexdigest
 from dataprep.core.imaging.images import ImagePolicy, StoredImage, prepare_image
@@ -25,6 +27,15 @@ class CocoBuilder:
     masks: bool
     classes: dict[Key, ClassEntry]
     skeletons: Skeletons
+
+    def classes_of(self, item: CocoItem) -> list[ClassEntry]:
+        return [self.classes[key] for each in item.objects if (key := meaning(each.category_id)) in self.classes]
+
+    def with_classes(self, items: Sequence[CocoItem], new: Mapping[ClassEntry, ClassEntry]) -> Self:
+        others = {key for key, entry in self.classes.items() if entry not in new}
+        for item in items:
+            item.objects = [each for each in item.objects if meaning(each.category_id) not in others]
+        return replace(self, classes={key: new[entry] for key, entry in self.classes.items() if entry in new})
 
     def source_hash(self, item: CocoItem) -> str:
         return hexdigest(item.blob.read())

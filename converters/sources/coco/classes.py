@@ -1,5 +1,7 @@
 """One table of classes for all splits."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -7,12 +9,12 @@ from dataprep.converters.sources.coco.document import Document
 from dataprep.converters.sources.coco.values import Key, meaning, spelling
 from dataprep.core.errors import DataError
 from dataprep.core.model.manifest import ClassEntry
-from dataprep.core.raw.accounting import assume
-from dataprep.core.text import UNICODE_FORMS, lookalikes
+from dataprep.core.raw.accounting import assume, warn
+from dataprep.core.text import UNICODE_FORMS, abridged, lookalikes
 
 
 class ClassTable(NamedTuple):
-    """`by_split` maps each split's category ids to their classes."""
+    """`by_split` maps each split's, or each part's, category ids to their classes."""
 
     classes: tuple[ClassEntry, ...]
     by_split: dict[str, dict[Key, ClassEntry]]
@@ -24,7 +26,8 @@ class _Category(NamedTuple):
     file: str
 
 
-def build_classes(documents: dict[str, Document], renumber: bool, label_bits: int) -> ClassTable:
+def build_classes(documents: dict[str, Document], renumber: bool, label_bits: int, joins: bool = False) -> ClassTable:
+    """With `joins`, files whose ids disagree are joined by name without being asked."""
     problems: list[str] = []
     own = {split: _categories(document, problems) for split, document in documents.items()}
     if problems:
@@ -33,7 +36,15 @@ def build_classes(documents: dict[str, Document], renumber: bool, label_bits: in
     for categories in own.values():
         _merge(categories.items(), merged, problems)
     problems += _renamed_ids(own)
-    if problems and renumber:
+    if joins:
+        _warn_of_spellings(category.name for categories in own.values() for category in categories.values())
+    if problems and joins and not renumber:
+        assume(
+            "labels",
+            "The files number their categories differently, so those are numbered from 1 by name",
+            "--renumber",
+        )
+    if problems and (renumber or joins):
         return _joined_by_name(own)
     if problems:
         raise DataError("The splits disagree about categories:", problems, "Add --renumber to join them by name.")
@@ -47,6 +58,14 @@ def build_classes(documents: dict[str, Document], renumber: bool, label_bits: in
         for position, key in enumerate(keys, 1)
     }
     return ClassTable(tuple(table.values()), dict.fromkeys(documents, table))
+
+
+def _warn_of_spellings(names: Iterable[str]) -> None:
+    spellings: dict[str, set[str]] = {}
+    for name in names:
+        spellings.setdefault(re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name).casefold()), set()).add(name)
+    if alike := sorted(" and ".join(map(repr, sorted(each))) for each in spellings.values() if len(each) > 1):
+        warn(f"These differ only in spelling, and stay apart: {abridged(alike, 3)}. --classes can merge them.")
 
 
 def ids_can_be_labels(documents: Iterable[Document], label_bits: int) -> bool:

@@ -9,7 +9,7 @@ from functools import cache
 import msgspec
 
 from dataprep.converters.sources.coco.document import UNSUPPORTED
-from dataprep.core.errors import DataError
+from dataprep.core.errors import DataError, UsageError
 from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split
 from dataprep.core.raw.accounting import assume, leave
 from dataprep.core.raw.blobs import Blob
@@ -23,6 +23,8 @@ KNOWN_LAYOUTS = (
     "exports of Roboflow, CVAT, Datumaro, Label Studio and FiftyOne; LVIS; one JSON with a folder of images. "
     "For any other, give --annotations and --images."
 )
+
+PART = "part"
 
 # These are cut from another split, and share its images.
 OVERLAPPING_SPLITS = ("minival", "valminusminival", "trainval", "test-dev")
@@ -38,9 +40,27 @@ _KINDS = ("instances", "labels", "keypoints", "captions", "image_info")
 
 @dataclass
 class SplitFiles:
-    """A split's annotation files by kind."""
+    """A split's annotation files: the first of each kind, and `every` one in the order given."""
 
     by_kind: dict[str, Blob] = field(default_factory=dict)
+    every: list[Blob] = field(default_factory=list)
+
+    @property
+    def are_parts(self) -> bool:
+        """Whether each file has ids of its own, as it does where a kind comes twice."""
+        return len(self.every) > len(self.by_kind)
+
+    @property
+    def to_load(self) -> dict[str, Blob]:
+        """By a name for the manifest, with the main one first."""
+        if not self.are_parts:
+            return {kind: self.by_kind[kind] for kind in (self.main_kind, *sorted(self.by_kind))}
+        if {"instances", "keypoints"} <= self.by_kind.keys():
+            raise UsageError(
+                f"{self.by_kind['keypoints'].name} would repeat objects of the other files that are to be joined.",
+                remedy="Give only the files of instances, or only those of keypoints.",
+            )
+        return {f"{PART} {number}": blob for number, blob in enumerate(self.every, 1)}
 
     @property
     def main_kind(self) -> str:
@@ -101,7 +121,9 @@ def group_by_split(
         elif not (given or only_one) and split == "train" and not any(map(split_named_by, blob.name.split("/"))):
             assume("split", "A file that names no split is train", "--annotations SPLIT=FILE", [blob.name])
         known = splits.setdefault(split, SplitFiles()).by_kind.setdefault(_kind(blob.name), blob)
-        if known is not blob:
+        if blob not in splits[split].every:
+            splits[split].every.append(blob)
+        if known != blob:
             clashes.setdefault(split, []).append(f"{known.name} and {blob.name} both describe {split}")
     return splits, clashes
 
@@ -111,7 +133,7 @@ def refuse_clashes(clashes: dict[str, list[str]], chosen: Iterable[str]) -> None
         raise DataError(
             "It is unclear which annotation files to use:",
             problems,
-            "Name each one with --annotations [SPLIT=]FILE.",
+            "Name each one with --annotations [SPLIT=]FILE. Several that you name for one split are joined.",
         )
 
 

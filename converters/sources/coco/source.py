@@ -26,6 +26,7 @@ from dataprep.converters.sources.coco.keypoints import find_skeletons
 from dataprep.converters.sources.coco.layout import (
     KNOWN_LAYOUTS,
     OVERLAPPING_SPLITS,
+    PART,
     SplitFiles,
     find_annotation_files,
     group_by_split,
@@ -33,6 +34,7 @@ from dataprep.converters.sources.coco.layout import (
     refuse_clashes,
 )
 from dataprep.converters.sources.coco.locate import FileIndex, Locator
+from dataprep.converters.sources.coco.parts import Part, join_parts
 from dataprep.converters.sources.exif import labels_are_upright
 from dataprep.core.errors import DataError, UnknownLayoutError, UsageError
 from dataprep.core.imaging.images import ImagePolicy
@@ -59,7 +61,12 @@ class CocoSource(Source):
     masks: Annotated[bool, Flag("Store a PNG mask for each object.")] = True
     renumber: Annotated[bool, Flag("Number the categories 1 to N.")] = False
     exif: Exif = "auto"
-    annotations: Annotated[Paths, Flag("Use these JSON files only.", "[SPLIT=]FILE", repeats=True, stored=False)] = None
+    annotations: Annotated[
+        Paths,
+        Flag(
+            "Use these JSON files only. Several for one split are joined.", "[SPLIT=]FILE", repeats=True, stored=False
+        ),
+    ] = None
     images: Annotated[Paths, Flag("Look for images only here.", "[SPLIT=]DIR", repeats=True, stored=False)] = None
     encoding: Encoding = None
     bits: Bits = None
@@ -72,20 +79,28 @@ class CocoSource(Source):
         tree = request.files()
         documents, mains, all_splits = self._load(request, tree)
         conventions = request.conventions
-        classes = build_classes(mains, self.renumber, _label_bits(request))
+        joins = any(name.startswith(f"{PART} ") for name in mains)
+        classes = build_classes(mains, self.renumber, _label_bits(request), joins)
+        parts = {name: _parts(name, by_kind) for name, by_kind in documents.items()}
+        indexes = self._file_indexes(request, tree, {name: len(own) for name, own in parts.items()})
+        wholes = {}
+        for name, own in parts.items():
+            joined = []
+            for (part, by_kind), index in zip(own.items(), indexes[name], strict=True):
+                joiner = _join(by_kind, classes, part, self.masks)
+                items = _locate(joiner, index, name, all_splits, mains[part], request)
+                joined.append(Part(mains[part], classes.by_split[part], joiner, items))
+            wholes[name] = join_parts(joined)
         skeletons = find_skeletons(document for split in documents.values() for document in split.values())
         schema = detection.schema(self.masks, skeletons.count)
         policy = ImagePolicy(request.decode, self.exif == "apply", conventions.rgb_only, bits=self.bits)
-        indexes = self._file_indexes(request, tree, list(documents))
         splits = []
-        for name, by_kind in documents.items():
-            joiner = _join(by_kind, classes, name, self.masks)
-            items = _locate(joiner, indexes[name], name, all_splits, mains[name], request)
-            builder = CocoBuilder(policy, self.masks, classes.by_split[name], skeletons)
+        for name, whole in wholes.items():
+            builder = CocoBuilder(policy, self.masks, whole.classes, skeletons)
             details: dict[str, object] = {
-                "annotations": {kind: storable(document.name) for kind, document in by_kind.items()}
+                "annotations": {kind: storable(document.name) for kind, document in documents[name].items()}
             }
-            splits.append(SplitListing(name, schema, builder, items, dict(+joiner.found), joiner.rejected, details))
+            splits.append(SplitListing(name, schema, builder, whole.items, dict(+whole.found), whole.rejected, details))
         if not self.images:
             _check_borrowed_images(splits, all_splits)
         _leave_unlisted(tree, splits, chosen=bool(request.splits or self.annotations or self.images))
@@ -103,13 +118,14 @@ class CocoSource(Source):
             )
         bare_test = None if given or any(name.startswith("test") for name in files) else _bare_test_set(tree)
         chosen = request.choose([*files, *(["test"] if bare_test else [])])
-        refuse_clashes(clashes, chosen)
-        others = (blob.name for name in files.keys() - chosen for blob in files[name].by_kind.values())
+        if not given:
+            refuse_clashes(clashes, chosen)
+        others = (blob.name for name in files.keys() - chosen for blob in files[name].every)
         leave(others, NOT_CHOSEN, asked=True)
         if given:
             leave((name for name in tree if name.lower().endswith(".json")), "--annotations names others.", asked=True)
 
-        wanted = [blob for name in chosen if name in files for blob in files[name].by_kind.values()]
+        wanted = [blob for name in chosen if name in files for blob in files[name].every]
         request.progress.start("Reading annotations", sum(blob.size for blob in wanted), "bytes")
         documents = {
             name: {"image_info": bare_test}
@@ -117,25 +133,48 @@ class CocoSource(Source):
             else _load_split(files[name], self.encoding, request)
             for name in chosen
         }
-        mains = {name: next(iter(by_kind.values())) for name, by_kind in documents.items()}
-        if self.renumber or not ids_can_be_labels(mains.values(), _label_bits(request)):
+        mains = {
+            part: next(iter(own.values())) for name in documents for part, own in _parts(name, documents[name]).items()
+        }
+        joins = bool(given) and any(own.are_parts for own in files.values())
+        if joins or self.renumber or not ids_can_be_labels(mains.values(), _label_bits(request)):
             # The numbers must not depend on which splits are converted this time.
-            for name in sorted(files.keys() - mains.keys()):
+            for name in sorted(files.keys() - documents.keys()):
+                own = files[name]
+                blobs = own.to_load if joins and own.are_parts else {own.main_kind: own.by_kind[own.main_kind]}
                 with accounting(Accountant()):  # Only its categories are used.
-                    mains[name] = load_document(files[name].by_kind[files[name].main_kind], self.encoding)
+                    mains |= {f"{kind} of {name}": load_document(blob, self.encoding) for kind, blob in blobs.items()}
         return documents, mains, list(files)
 
-    def _file_indexes(self, request: Request, tree: Tree, splits: list[str]) -> dict[str, FileIndex]:
-        folders = dict(with_splits(self.images))
-        if len(folders) < len(with_splits(self.images)):
-            raise UsageError("Several image folders need a split each: --images train=DIR --images val=DIR.")
-        if unknown := [split for split in folders if split and split not in splits]:
-            raise UsageError(f"Images are given for {', '.join(unknown)}, but the splits are {', '.join(splits)}.")
-        given = {
-            split: FileIndex(image_files(path, request.raw, tree, request.progress)) for split, path in folders.items()
-        }
-        default = given.get(None) or FileIndex(tree.values())
-        return {split: given.get(split, default) for split in splits}
+    def _file_indexes(self, request: Request, tree: Tree, parts: dict[str, int]) -> dict[str, list[FileIndex]]:
+        """For each part of each split."""
+        given: dict[str | None, list[FileIndex]] = {}
+        for split, path in (folders := with_splits(self.images)):
+            files = image_files(path, request.raw, tree, request.progress)
+            given.setdefault(split, []).append(FileIndex(files))
+            if [each for each, _ in folders].count(split) > 1 and not all(
+                tree.get(blob.name) is blob for blob in files
+            ):
+                raise UsageError(
+                    f"Several image folders of one split must lie under {request.raw}, and {path} does not."
+                )
+        if unknown := [split for split in given if split and split not in parts]:
+            raise UsageError(f"Images are given for {', '.join(unknown)}, but the splits are {', '.join(parts)}.")
+        default = given.get(None) or [FileIndex(tree.values())]
+        indexes = {split: given.get(split, default) for split in parts}
+        if len(default) > 1 < len(parts) or any(len(own) not in (1, parts[split]) for split, own in indexes.items()):
+            raise UsageError(
+                "Several image folders need a split each: --images train=DIR --images val=DIR. "
+                "A split with several annotation files takes one folder for all, or one for each in their order."
+            )
+        return {split: own * (parts[split] // len(own)) for split, own in indexes.items()}
+
+
+def _parts(split: str, documents: _Documents) -> dict[str, _Documents]:
+    """The documents that share their ids, by a name that no other part has."""
+    if not next(iter(documents)).startswith(f"{PART} "):
+        return {split: documents}
+    return {f"{name} of {split}": {name: document} for name, document in documents.items()}
 
 
 def _label_bits(request: Request) -> int:
@@ -144,9 +183,9 @@ def _label_bits(request: Request) -> int:
 
 def _load_split(files: SplitFiles, encoding: str | None, request: Request) -> _Documents:
     documents = {}
-    for kind in dict.fromkeys([files.main_kind, *sorted(files.by_kind)]):
-        documents[kind] = load_document(files.by_kind[kind], encoding)
-        request.progress.advance(files.by_kind[kind].size)
+    for kind, blob in files.to_load.items():
+        documents[kind] = load_document(blob, encoding)
+        request.progress.advance(blob.size)
     return documents
 
 

@@ -70,6 +70,8 @@ class ImageNetSource(Source):
     Reads the official tars in place, Kaggle's layout, class folders, and flat validation images with a label list.
     """
 
+    val_name = "validation"
+
     size: Annotated[int | None, Flag("Write npy: the central square of each image, decoded, at N x N.", "N")] = None
     max_side: Annotated[int | None, Flag("Shrink images whose longer side is over N.", "N")] = None
     quality: Annotated[int | None, Flag("JPEG quality of shrunk images.  [default: 90]", "Q")] = None
@@ -137,7 +139,8 @@ class ImageNetSource(Source):
         for name in chosen:
             split, details = (
                 labelled[name],
-                _official_counts(name, labelled[name], found) | ({"exif": "apply"} if upright else {}),
+                ({} if request.is_part else _official_counts(name, labelled[name], found))
+                | ({"exif": "apply"} if upright else {}),
             )
             splits.append(
                 SplitListing(

@@ -12,6 +12,7 @@ import numpy as np
 
 from dataprep.converters.pipeline.source import (
     Bits,
+    Candidate,
     Encoding,
     Flag,
     Listing,
@@ -59,6 +60,8 @@ _SizeOption = int | str | tuple[int, int] | None
 class InriaSource(Source):
     """Inria's aerial tiles, or any dataset with images/ and gt/ folders, as patches or whole tiles."""
 
+    has_classes = False
+
     patch: Annotated[int | None, Flag("Side of the square patches.  [default: 512]", "N")] = None
     stride: Annotated[int | None, Flag("Step between patches.  [default: the patch]", "N")] = None
     whole: Annotated[bool, Flag("Store whole tiles, not patches.")] = False
@@ -92,6 +95,7 @@ class InriaSource(Source):
     @classmethod
     def recalled_options(cls, manifest: Manifest) -> dict[str, object]:
         held = [split.details["held_out"] for split in manifest.splits.values() if "held_out" in split.details]
+        held = [] if "held_out" in manifest.options else held
         return super().recalled_options(manifest) | ({"val_tiles": held[-1] or "none"} if held else {})
 
     def list_items(self, request: Request) -> Listing:
@@ -99,10 +103,7 @@ class InriaSource(Source):
         pairs = find_pairs(tree)
         if not pairs:
             raise UnknownLayoutError(f"Found no tiles in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS)
-        divided = hold_out(pairs, self.val_tiles, self.encoding)
-        chosen = request.choose(divided)
-        if "val" not in pairs and "train" in pairs and chosen != ["test"]:
-            explain_hold_out(pairs["train"], divided.get("val", []), self.val_tiles)
+        divided, chosen = self._divide(pairs, request)
         if listed := tile_list(self.val_tiles):
             use(name for name in tree if name.endswith(listed.name) and _is_same_file(request.raw / name, listed))
         for name, members in divided.items():
@@ -115,10 +116,24 @@ class InriaSource(Source):
         reading = Reading(mask_values, self.bits)
         splits = [self._list_split(name, divided[name], probed[name], reading, request) for name in chosen]
         for split in splits:
-            if "val" not in pairs and split.name != "test":
+            if ("val" not in pairs or request.hold_out) and split.name != "test":
                 split.details["held_out"] = [pair.name for pair in divided.get("val", ())]
         _warn_of_mismatches(splits, [each for name in chosen for each in probed[name] if isinstance(each, Probed)])
         return Listing(_CLASSES, splits)
+
+    def _divide(self, pairs: dict[str, list[Pair]], request: Request) -> tuple[dict[str, list[Pair]], list[str]]:
+        """All tiles by split, and the splits to convert."""
+        if request.hold_out:
+            if self.val_tiles is not None:
+                raise UsageError("Give --val-tiles, or else --val or --fold.")
+            kept = request.divide({name: pairs[name] for name in request.choose(pairs)}, _candidate)
+            others = {"val of RAW" if name == "val" else name: members for name, members in pairs.items()}
+            return others | kept, list(kept)
+        divided = hold_out(pairs, self.val_tiles, self.encoding)
+        chosen = request.choose(divided)
+        if "val" not in pairs and "train" in pairs and chosen != ["test"]:
+            explain_hold_out(pairs["train"], divided.get("val", []), self.val_tiles)
+        return divided, chosen
 
     def _probe(
         self, divided: dict[str, list[Pair]], chosen: list[str], request: Request
@@ -172,6 +187,10 @@ class InriaSource(Source):
             [TileStage(builder, tile) for tile in tiles] if isinstance(builder, PatchBuilder) else (),
             shard_per_item=form.arrays and not size,
         )
+
+
+def _candidate(pair: Pair) -> Candidate:
+    return Candidate(next(storable(file.name) for file in (pair.image, pair.mask) if file), pair.image)
 
 
 def _has_masks(split: str, pairs: list[Pair]) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from dataprep.converters.pipeline.source import Flag, Listing, Request, Source, SplitListing
+from dataprep.converters.pipeline.source import Candidate, Flag, Listing, Request, Source, SplitListing
 from dataprep.converters.sources.volumes.arrays import Arrays, StoredArray
 from dataprep.converters.sources.volumes.axes import axes_for, parse_axes
 from dataprep.converters.sources.volumes.blocks import Oriented, cut_blocks
@@ -22,6 +22,7 @@ from dataprep.core.errors import BadItemError, DataError, UsageError, require_wh
 from dataprep.core.model.ledger import LedgerEntry, Note, describe_skip, skipped_entry
 from dataprep.core.model.schema import Field, Schema
 from dataprep.core.raw.accounting import warn
+from dataprep.core.raw.tree import file_blob
 from dataprep.core.text import abridged, storable
 
 _Contents = dict[Entry, list[StoredArray] | Note]
@@ -30,6 +31,8 @@ _Contents = dict[Entry, list[StoredArray] | Note]
 @dataclass(frozen=True)
 class VolumeSource(Source):
     """3-D arrays from npy, npz, zarr, HDF5 or NIfTI, with or without labels, as D,H,W,C npy files."""
+
+    has_classes = False
 
     block: Annotated[int | None, Flag("Cut each volume into blocks of this edge.", "N")] = None
     overlap: Annotated[int, Flag("Of neighbouring blocks. Crops of edge N + 1 then fit.", "N")] = 0
@@ -59,7 +62,7 @@ class VolumeSource(Source):
         return {name: value for name, value in options.items() if name not in later or value != later[name]}
 
     def list_items(self, request: Request) -> Listing:
-        pairs = find_pairs(request, Globs(self.data_files, self.label_files))
+        pairs = request.divide(find_pairs(request, Globs(self.data_files, self.label_files)), _candidate)
         entries = [entry for split in pairs.values() for pair in split for entry in (pair.data, pair.label) if entry]
         listed = request.in_parallel([partial(list_arrays, *entry) for entry in entries], "Reading headers")
         contents = dict(zip(entries, listed, strict=True))
@@ -167,6 +170,11 @@ class VolumeSource(Source):
             stages,
             shard_per_item=True,
         )
+
+
+def _candidate(pair: Pair) -> Candidate:
+    path, name = next(entry for entry in (pair.data, pair.label) if entry)
+    return Candidate(storable(name), file_blob(path) if path.is_file() else None)
 
 
 def _check_grids(arrays: Arrays) -> None:

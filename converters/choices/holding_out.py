@@ -1,0 +1,143 @@
+"""`--val` and `--fold`: cutting a validation split from train."""
+
+import logging
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import TypeVar
+
+from xxhash import xxh3_64_intdigest
+
+from dataprep.converters.choices.dealing import ALL, Counts, Group, Rules, deal
+from dataprep.converters.choices.grouping import identical, joined, matched
+from dataprep.converters.choices.items import ObjectBuilder, own_classes, renumbered
+from dataprep.converters.choices.options import Choices
+from dataprep.converters.pipeline.source import Candidate, Item, Listing, Request
+from dataprep.core.errors import UsageError
+from dataprep.core.model.manifest import CUT_FROM
+from dataprep.core.model.splits import match_split, split_order
+from dataprep.core.raw.accounting import warn
+from dataprep.core.text import abridged, counted
+
+Unit = TypeVar("Unit")
+
+_log = logging.getLogger("dataprep")
+_NO_CLASS = "\0"
+_TOLERANCE = 0.25  # Of the size that was asked for.
+
+
+class HoldOut:
+    """A Source whose items are parts of larger units calls `divide` itself. Other listings go through `apply`."""
+
+    def __init__(self, choices: Choices, seed: int, val_name: str) -> None:
+        self._choices, self._seed, self._val_name = choices, seed, val_name
+        self._is_done = False
+
+    def divide(
+        self,
+        request: Request,
+        splits: Mapping[str, Sequence[Unit]],
+        describe: Callable[[Unit], Candidate],
+        reach: bool = False,
+    ) -> dict[str, list[Unit]]:
+        train = self._train_among(list(splits))
+        held = self._held(request, list(map(describe, splits[train])), reach)
+        divided = {name: list(units) for name, units in splits.items()}
+        for name, side in ((train, False), (self._val_name, True)):
+            divided[name] = [unit for unit, is_held in zip(splits[train], held, strict=True) if is_held == side]
+        self._is_done = True
+        return {name: divided[name] for name in sorted(divided, key=split_order)}
+
+    def apply(self, request: Request, listing: Listing) -> Listing:
+        if self._is_done:
+            return listing
+        splits = {split.name: split for split in listing.splits}
+        train = splits[self._train_among(list(splits))]
+        if not train.items:  # Planning will say why.
+            return listing
+        classes_of = train.builder.classes_of if isinstance(train.builder, ObjectBuilder) else own_classes
+        keys: dict[frozenset[str], frozenset[str]] = {}
+
+        def describe(item: Item) -> Candidate:
+            classes = frozenset(entry.name for entry in classes_of(item))
+            blob = getattr(item, "blob", None)
+            return Candidate(item.source, blob, keys.setdefault(classes, classes), "" if blob else item.id)
+
+        reach = classes_of is not own_classes or any(getattr(item, "entries", ()) for item in train.items)
+        kept, held = self.divide(request, {train.name: train.items}, describe, reach).values()
+        moved = Counter[str]()
+        for item in held:
+            moved.update(item.contents())
+        found = {unit: moved[unit] for unit in train.found if moved[unit]}
+        details = train.details | {CUT_FROM: train.name}
+        val = replace(train, name=self._val_name, items=renumbered(held), found=found, details=details)
+        val.rejected, val.left_out = [], []
+        train.items = renumbered(kept)
+        train.found = {unit: count - moved[unit] for unit, count in train.found.items()}
+        return Listing(listing.classes, sorted([*listing.splits, val], key=lambda split: split_order(split.name)))
+
+    def _train_among(self, names: list[str]) -> str:
+        flag = "--val" if self._choices.fold is None else "--fold"
+        if (train := match_split("train", names)) is None:
+            raise UsageError(f"{flag} divides train, and the splits are {', '.join(names)}.")
+        if known := match_split("val", names):
+            raise UsageError(
+                f"{flag} would make a second validation split beside {known}.",
+                remedy=f"Leave out {flag}, or add --split train to leave {known} unconverted and divide train alone.",
+            )
+        return train
+
+    def _held(self, request: Request, candidates: list[Candidate], reach: bool) -> list[bool]:
+        count, share, pattern = len(candidates), self._choices.share, self._choices.pattern
+        fold, folds = self._choices.folds or (1, 2)
+        fraction = Fraction(share, count) if isinstance(share, int) else share
+        wanted = int(count * (fraction or Fraction(1, folds)) + Fraction(1, 2))
+        if not 0 < wanted < count:
+            side = "training" if wanted else "validation"
+            raise UsageError(f"Of {counted(count, 'items')}, none would be for {side}.", remedy="Change the share.")
+        copies = identical(candidates, request)
+        roots = joined(count, [*copies, *(matched(candidates, pattern) if pattern else ())])
+        groups = self._groups(candidates, roots)
+        if len(groups) < folds:
+            raise UsageError(
+                f"The {counted(count, 'items')} make {counted(len(groups), 'groups')}, too few for {folds} parts. "
+                f"{'Items that --group matches alike' if pattern else 'Identical files'} are one group.",
+                remedy="Check --group." if pattern else "",
+            )
+        rules = Rules(fraction, folds, reach, exact=pattern is None, seed=self._seed)
+        sides = dict(zip(groups, deal(list(groups.values()), rules), strict=True))
+        held = [sides[root] == fold - 1 for root in roots]
+
+        if pattern or copies:
+            kept = f"{counted(len(copies), 'sets')} of identical files" if copies else "no identical files"
+            _log.info(
+                "Holding out from %s in %s, with %s.", counted(count, "items"), counted(len(groups), "groups"), kept
+            )
+        if pattern and len(groups) == count:
+            warn(f"--group {pattern.pattern!r} puts no two items together. Put the part that they share in brackets.")
+        if abs(sum(held) - wanted) > max(1, _TOLERANCE * wanted):
+            warn(f"The groups are so uneven that {sum(held):,} items are held out, and not {wanted:,}. Check --group.")
+        trained = {name for each, side in zip(candidates, held, strict=True) if not side for name in each.classes}
+        if lost := sorted({name for each in candidates for name in each.classes} - trained):
+            warn(f"Every item of {abridged(lost, 3)} is held out, so training never sees that class. It needs more.")
+        return held
+
+    def _groups(self, candidates: list[Candidate], roots: list[int]) -> dict[int, Group]:
+        """By root. A group's hash is the least of its members', which no order of listing can change."""
+        hashes, tallies, known = dict[int, int](), defaultdict[int, Counter[str]](Counter), dict[object, Counts]()
+        sizes, groups = Counter(roots), {}
+        # Without the folders that all share, which depend on how the data was packed.
+        start = os.path.commonprefix([each.path for each in candidates]).rfind("/") + 1  # noqa: RUF071
+        for each, root in zip(candidates, roots, strict=True):
+            own = xxh3_64_intdigest(f"held out {each.path[start:]}{each.part}".encode(), self._seed)
+            keys = [f":{name}" for name in each.classes] or [_NO_CLASS]
+            if sizes[root] > 1:
+                hashes[root] = min(own, hashes.get(root, own))
+                tallies[root].update((ALL, *keys))
+            else:
+                if each.classes not in known:
+                    known[each.classes] = tuple((key, 1) for key in sorted((ALL, *keys)))
+                groups[root] = Group(own, known[each.classes])
+        return groups | {root: Group(hashes[root], tuple(sorted(tally.items()))) for root, tally in tallies.items()}
