@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := cli verifiers reports converters readers kinds indexers formats core
-EXTRAS := tensorflow,dali,torch,ray,s3,hdf5,nifti,devkit
+EXTRAS := tensorflow,dali,torch,jax,keras,ray,s3,hdf5,nifti,devkit
 ONEFLOW := build/oneflow
 LOWEST := build/lowest
 LIGHT_EXTRAS := s3,hdf5,nifti,devkit

@@ -35,6 +35,13 @@ def verify(
         int | None,
         Option(metavar="N", help="The reader's crop, for Inria and volumes.  [default: 512 and 64, or less]"),
     ] = None,
+    weights: Annotated[
+        str | None, Option(metavar="NAME", help="Account for training with the weights balanced or repeat-factor.")
+    ] = None,
+    device: Annotated[
+        str | None,
+        Option(metavar="NAME", help="With --reader: compare batches on this device, such as cuda, with the CPU's."),
+    ] = None,
     expect: Annotated[
         list[str] | None, Option(metavar="SPLIT=N", help="Fail unless the split has N records. Repeatable.")
     ] = None,
@@ -93,6 +100,11 @@ def _show_epochs(report: "Report", split: str) -> None:
         say(
             f"  epoch {epoch.epoch}, by the {epoch.by}: {steps} per rank; of {counted(epoch.samples, 'samples')}, "
             f"{epoch.missing:,} missing and {epoch.repeated:,} repeated; {epoch.padded:,} padded"
+        )
+    for run in (run for run in report.devices if run.split == split):
+        say(
+            f"  {run.output} with the backend {run.backend} on {run.card} ({run.device}): {run.rate:,.0f} samples/s, "
+            f"and {run.cpu_rate:,.0f} with NumPy on the CPU; {run.samples:,} compared"
         )
     for forecast in (forecast for forecast in report.forecasts if forecast.split == split):
         advice = f" With --shards {split}={forecast.suitable_shards} the ranks would be level."

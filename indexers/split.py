@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, SupportsIndex, overload
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence
-from dataprep.core.model.manifest import Manifest, SplitEntry
+from dataprep.core.model.manifest import ClassEntry, Manifest, SplitEntry
 from dataprep.core.model.schema import Record, Schema
 from dataprep.core.storage.failures import raise_if_machine_failed
 from dataprep.core.storage.paths import AnyPath
@@ -114,6 +114,11 @@ class Split(Sequence[Record]):
         remedy = "Check its permissions." if isinstance(error, PermissionError) else self.remedy
         where = locate(error.filename or path, number, None)
         return UnreadableRecordError(where, f"it cannot be read ({error.strerror})", remedy)
+
+    @property
+    def classes(self) -> dict[int, ClassEntry]:
+        """The manifest's classes by the label that is stored, which may start at 1 or have gaps."""
+        return {entry.label: entry for entry in self.manifest.classes} if self.manifest else {}
 
     @property
     def entry(self) -> SplitEntry:

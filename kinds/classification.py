@@ -155,6 +155,7 @@ KIND = Kind(
     fits=lambda _: True,
     picture_hash=lambda record: photos.encoded_hash(record) if "encoded" in record else array_hash(record["image"]),
     label=label_of,
+    class_keys=("class/label", "label"),
     witness=Witness("label", ("class/label", "label"), _label_in_batch),
     follows_conventions=True,
     label_keys=("class/label", "object/bbox/label"),

@@ -181,6 +181,7 @@ KIND = Kind(
     reader="dataprep.readers:CocoReader",
     batch_size=4,
     picture_hash=photos.encoded_hash,
+    class_keys=("object/class/label",),
     witness=Witness("source_ids", ("source_id",), _id_in_batch),
     follows_conventions=True,
     recognise=_recognise,

@@ -75,6 +75,7 @@ class Kind:
     fits, default_format: whether a container with these conventions can hold the records, and the usual one.
     picture_hash: a hash by which duplicates and leaks are found, or None for a record that may repeat.
     label: the class of a whole record, by which `verify --deep` finds shards that were never shuffled.
+    class_keys: where a record has its classes, for a reader's `weights`. The first key that it has counts.
     witness: how `verify --reader` tells that a sample is the right one.
     keeps_sources_whole: whether a subset takes all of a source file's records or none.
     follows_conventions: whether keys and whole numbers are spelled as each container's stock readers of images expect.
@@ -96,6 +97,7 @@ class Kind:
     default_format: str = "tfrecord"
     picture_hash: Callable[[Record], bytes | None] | None = None
     label: Callable[[Record], int] | None = None
+    class_keys: tuple[str, ...] = ("label", "labels")
     witness: Witness | None = None
     keeps_sources_whole: bool = False
     follows_conventions: bool = False

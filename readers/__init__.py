@@ -3,6 +3,7 @@
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
 from dataprep.readers.classification.reader import ImageNetReader
+from dataprep.readers.detection.ground_truth import coco_ground_truth
 from dataprep.readers.detection.reader import CocoReader
 from dataprep.readers.frameworks.dali_arguments import dali_reader_arguments
 from dataprep.readers.plan import EpochPlan, Step
@@ -22,6 +23,7 @@ __all__ = [
     "Split",
     "Step",
     "VolumeReader",
+    "coco_ground_truth",
     "dali_reader_arguments",
     "open_split",
     "stitch_tiles",

@@ -1,14 +1,15 @@
 """Batches whose samples are written straight into their slots, on threads."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import closing
 from typing import Any
 
 from numpy.typing import NDArray
 
 from dataprep.core.execution.threads import ahead, in_chunks, thread_pool
-from dataprep.readers.frameworks.outputs import aligned_zeros
-from dataprep.readers.plan import Step
+from dataprep.readers.outputs.base import aligned_zeros
+from dataprep.readers.plan import Pick, Step
 from dataprep.readers.reader import Batch, Batches, Shapes
 
 Slots = dict[str, NDArray[Any]]
@@ -16,19 +17,28 @@ Slots = dict[str, NDArray[Any]]
 _BATCHES_AHEAD = 2
 
 
-def filled_batches(
-    steps: Iterator[Step], shapes: Shapes, fill: Callable[[int, int, Slots], None], workers: int
-) -> Batches:
-    """`fill(epoch, index, slots)` finds its slots zeroed. Pages that it leaves alone cost nothing."""
-
-    def make(step: Step) -> tuple[Step, Batch]:
-        batch = {key: aligned_zeros((len(step.index), *shape), dtype) for key, (shape, dtype) in shapes.items()}
-
-        def fill_slots(number: int) -> None:
-            fill(step.epoch, int(step.index[number]), {key: array[number, ...] for key, array in batch.items()})
-
-        in_chunks(pool, fill_slots, len(step.index), 1)
-        return step, batch
-
-    with thread_pool(workers) as pool, closing(ahead(make, steps, _BATCHES_AHEAD)) as batches:
+def threaded_batches(steps: Iterator[Step], make: Callable[[Executor, Step], Batch], workers: int) -> Batches:
+    """`make` spreads a step's samples over the pool, for a few steps at a time."""
+    with (
+        thread_pool(workers) as pool,
+        closing(ahead(lambda step: (step, make(pool, step)), steps, _BATCHES_AHEAD)) as batches,
+    ):
         yield from batches
+
+
+def empty_batch(step: Step, shapes: Shapes) -> Batch:
+    """Zeros. Pages that nothing is written to cost nothing."""
+    return {key: aligned_zeros((len(step.index), *shape), dtype) for key, (shape, dtype) in shapes.items()}
+
+
+def slots_of(batch: Batch, number: int) -> Slots:
+    return {key: array[number, ...] for key, array in batch.items()}
+
+
+def filled_batches(steps: Iterator[Step], shapes: Shapes, fill: Callable[[Pick, Slots], None], workers: int) -> Batches:
+    def make(pool: Executor, step: Step) -> Batch:
+        batch, picks = empty_batch(step, shapes), step.picks()
+        in_chunks(pool, lambda number: fill(picks[number], slots_of(batch, number)), len(picks), 1)
+        return batch
+
+    return threaded_batches(steps, make, workers)

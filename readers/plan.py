@@ -1,32 +1,55 @@
 """The epoch plan: which records each rank reads at each step. It knows nothing of files."""
 
-from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
+from dataprep.readers.callers import calling_object
 from dataprep.readers.draws import Indexes, key_of, permuted
+from dataprep.readers.multiset import Multiset
 
 Shuffle = Literal["global", "block", False]
+LastBatch = Literal["fill", "short", "drop"]
 
 _LONGEST_RUN = 256
 _FEWEST_RUNS = 16
+_COPY_SHIFT = 40
+
+
+class Pick(NamedTuple):
+    """One sample of a step. Its random choices follow from the `epoch` and the `key`."""
+
+    epoch: int
+    record: int
+    key: int
 
 
 @dataclass(frozen=True)
 class Step:
     """One rank's batch. `valid` is false where a real record is repeated to fill it.
 
-    `handed_out` counts the epoch's samples over all ranks, this step's included.
+    `handed_out` counts the epoch's samples over all ranks, this step's included. With weights, `copy` tells a
+    record's copies in the epoch apart, from 0.
     """
 
     index: Indexes
     valid: NDArray[np.bool_]
     epoch: int
     handed_out: int
+    copy: Indexes | None = None
+
+    @property
+    def keys(self) -> Indexes:
+        """A number per sample that no other sample of the epoch has, to seed its augmentation with."""
+        return self.index if self.copy is None else self.index + (self.copy << _COPY_SHIFT)
+
+    def picks(self) -> list[Pick]:
+        """Each sample's epoch, record and key."""
+        return [Pick(self.epoch, *pair) for pair in zip(self.index.tolist(), self.keys.tolist(), strict=True)]
 
 
 @dataclass
@@ -34,7 +57,8 @@ class EpochPlan:
     """An epoch is one order of `size` records, cut into global batches that the ranks share side by side.
 
     `step(s)` is a pure function of the fields. `start` is how many samples of the epoch were handed out
-    before step 0, under any batch size and world size. The plan is also a PyTorch `batch_sampler`.
+    before step 0, under any batch size and world size. `last_batch` and `weights`, a number per record, are as for the
+    readers. The plan is also a PyTorch `batch_sampler`.
     """
 
     size: int
@@ -47,57 +71,110 @@ class EpochPlan:
     shuffle: Shuffle = "global"
     drop_last: bool = False
     start: int = 0
+    last_batch: LastBatch | None = None
+    weights: ArrayLike | Multiset | None = None
 
     def __post_init__(self) -> None:
         for name in ("size", "batch_size", "world_size"):
             setattr(self, name, require_whole(name, getattr(self, name), 1))
-        for name, most in (("seed", None), ("epoch", None), ("rank", self.world_size - 1), ("start", self.size)):
+        if self.weights is not None and not isinstance(self.weights, Multiset):
+            self.weights = Multiset(self.weights, self.size)
+        for name, most in (("seed", None), ("epoch", None), ("rank", self.world_size - 1), ("start", self.samples)):
             setattr(self, name, require_whole(name, getattr(self, name), 0, most))
         require_choice("shuffle", self.shuffle, ("global", "block", False))
-        if self.drop_last and self.size < self.global_batch:
+        require_choice("last_batch", self.last_batch, (None, "fill", "short", "drop"))
+        if self.drop_last and self.last_batch not in (None, "drop"):
+            raise UsageError(f'drop_last=True contradicts last_batch="{self.last_batch}".')
+        self.drop_last = self.drop_last or self.last_batch == "drop"
+        if self.drop_last and self.samples < self.global_batch:
             raise UsageError(
-                f"drop_last would drop all {self.size:,} records, as one global batch is {self.global_batch:,}."
+                f"drop_last would drop all {self.samples:,} records, as one global batch is {self.global_batch:,}."
             )
+        self._on_epoch: Callable[[int], None] | None = None
+        self._was_set, self._ahead_of_accelerate = self.epoch > 0, 0
 
     @property
     def global_batch(self) -> int:
         return self.batch_size * self.world_size
 
+    @property
+    def samples(self) -> int:
+        """In one epoch, over all ranks. Without weights it is `size`."""
+        return self.weights.size if isinstance(self.weights, Multiset) else self.size
+
+    @property
+    def sampler(self) -> Self:
+        """The plan itself. This is where Lightning and accelerate look for a batch sampler's `set_epoch`."""
+        return self
+
     def set_epoch(self, epoch: int) -> None:
         """Move to the beginning of another epoch. For the current one, `start` is kept."""
         epoch = require_whole("epoch", epoch, 0)
+        # accelerate counts its passes from 0, which must not undo an epoch that the user has chosen.
+        by_accelerate = calling_object("accelerate") is not None
+        if by_accelerate:
+            if self._was_set:
+                self._ahead_of_accelerate = self.epoch - epoch
+            epoch = max(0, epoch + self._ahead_of_accelerate)
+        self._was_set = not by_accelerate
         if epoch != self.epoch:
             self.epoch, self.start = epoch, 0
+        if self._on_epoch:
+            self._on_epoch(epoch)
 
     def __len__(self) -> int:
         """Steps from `start` to the end. It is the same on every rank."""
-        full, rest = divmod(self.size - self.start, self.global_batch)
-        return full + bool(rest and not self.drop_last)
+        return self._step_count() * len(self._ranks_wanted())
 
     def __iter__(self) -> Iterator[list[int]]:
-        return (self.step(number).index.tolist() for number in range(len(self)))
+        ranks = self._ranks_wanted()
+        return (plan.step(number).index.tolist() for number in range(self._step_count()) for plan in ranks)
 
     def step(self, number: int) -> Step:
-        if not 0 <= number < len(self):
-            raise IndexError(f"the plan has {len(self):,} steps, so there is no step {number:,}")
+        if not 0 <= number < self._step_count():
+            raise IndexError(f"the plan has {self._step_count():,} steps, so there is no step {number:,}")
         first = self.start + number * self.global_batch
-        slots = first + self.rank * self.batch_size + np.arange(self.batch_size, dtype=np.int64)
-        return Step(
-            self._order(slots % self.size), slots < self.size, self.epoch, min(self.size, first + self.global_batch)
-        )
+        count = min(self.global_batch, self.samples - first)
+        offset, length = self.rank * self.batch_size, self.batch_size
+        if self.last_batch == "short":
+            # Spread evenly. A rank that would get nothing gets one repeat, or the others would wait for it for ever.
+            each, more = divmod(max(count, self.world_size), self.world_size)
+            offset, length = self.rank * each + min(self.rank, more), each + (self.rank < more)
+        slots = first + offset + np.arange(length, dtype=np.int64)
+        index, copy = self._order(slots % self.samples), None
+        if isinstance(self.weights, Multiset):
+            index, copy = self.weights.members(self.seed, self.epoch, index)
+        return Step(index, slots < self.samples, self.epoch, first + count, copy)
+
+    def _step_count(self) -> int:
+        full, rest = divmod(self.samples - self.start, self.global_batch)
+        return full + bool(rest and not self.drop_last)
+
+    def _ranks_wanted(self) -> list[Self]:
+        """accelerate's BatchSamplerShard takes every n-th batch for its process, so it is given those of all ranks."""
+        shard = calling_object("accelerate")
+        processes = getattr(shard, "num_processes", None) if getattr(shard, "batch_sampler", None) is self else None
+        if processes is None or (self.world_size == 1 and self.last_batch != "short"):
+            return [self]
+        if processes != self.world_size or getattr(shard, "split_batches", False) or self.last_batch == "short":
+            raise UsageError(
+                f"accelerate shares this plan among {processes} processes, and would lose or repeat samples.",
+                remedy='Leave rank, world_size and last_batch="short" out of the plan.',
+            )
+        return [replace(self, rank=rank) for rank in range(processes)]
 
     def _order(self, slots: Indexes) -> Indexes:
-        key = key_of("order", self.seed, self.epoch)
+        key, size = key_of("order", self.seed, self.epoch), self.samples
         if self.shuffle == "global":
-            return permuted(key, self.size, slots)
-        shift = key_of("shift", self.seed, self.epoch) % self.size
+            return permuted(key, size, slots)
+        shift = key_of("shift", self.seed, self.epoch) % size
         if self.shuffle == "block":
             # Runs change places, and the shift moves their borders from epoch to epoch.
-            run = max(1, min(_LONGEST_RUN, self.size // _FEWEST_RUNS))
+            run = max(1, min(_LONGEST_RUN, size // _FEWEST_RUNS))
             runs, inside = np.divmod(slots, run)
-            whole = runs < self.size // run
-            runs[whole] = permuted(key, self.size // run, runs[whole])
-            shuffled: Indexes = (runs * run + inside + shift) % self.size
+            whole = runs < size // run
+            runs[whole] = permuted(key, size // run, runs[whole])
+            shuffled: Indexes = (runs * run + inside + shift) % size
             return shuffled
         # Unshuffled, the same tail would be dropped for ever, so later epochs begin elsewhere.
-        return (slots + shift) % self.size if self.drop_last and self.epoch else slots
+        return (slots + shift) % size if self.drop_last and self.epoch else slots

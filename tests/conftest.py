@@ -11,7 +11,7 @@ os.environ.setdefault("DATAPREP_IN_PROCESS", "1")
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.references"]
 
-_FRAMEWORK_FIXTURES = {"tf", "dali", "torch"}
+_FRAMEWORK_FIXTURES = {"tf", "dali", "torch", "jax", "keras"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -61,6 +61,16 @@ def dali():
 @pytest.fixture(scope="session")
 def torch():
     return _framework("torch")
+
+
+@pytest.fixture(scope="session")
+def jax():
+    return _framework("jax")
+
+
+@pytest.fixture(scope="session")
+def keras():
+    return _framework("keras")
 
 
 @pytest.fixture

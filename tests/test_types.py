@@ -44,6 +44,7 @@ def test_help_shows_every_keyword_of_the_other_writers(function):
 def test_help_shows_every_keyword_of_a_reader(name, torch):
     keywords = inspect.signature(Reader).parameters.keys() - {"unknown"}
     keywords |= {field.name for field in dataclasses.fields(Params)} if name == "CocoReader" else set()
+    keywords -= {"indices", "weights", "repeat_threshold"} if name == "VolumeReader" else set()
     assert shown(getattr(readers, name), keywords) == keywords
 
 

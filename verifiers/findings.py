@@ -14,7 +14,7 @@ class Finding:
     """One fault or warning.
 
     `check` is a fixed word for scripts: manifest, shard, index, ledger, count, stray, duplicate, content, order,
-    leak, source, rebuild, epoch or reader.
+    leak, source, rebuild, epoch, reader or device.
     `file` is relative to the verified folder, `record` counts from 0 within it, `offset` is in bytes.
     """
 
@@ -42,7 +42,10 @@ class SplitCount:
 
 @dataclass(frozen=True)
 class EpochAccount:
-    """One epoch of one split over all ranks, by the `plan` or by a real `reader`. `steps` has an entry per rank."""
+    """One epoch of one split over all ranks, by the `plan` or by a real `reader`. `steps` has an entry per rank.
+
+    If it is `weighted`, `missing` and `repeated` count what falls short of the weights, or exceeds them.
+    """
 
     split: str
     epoch: int
@@ -52,6 +55,7 @@ class EpochAccount:
     missing: int
     repeated: int
     padded: int
+    weighted: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,20 @@ class Forecast:
     padded: int
     verdict: str
     suitable_shards: int | None = None
+
+
+@dataclass(frozen=True)
+class DeviceRun:
+    """So many `samples` of a split were compared with the CPU's. The rates are samples per second, for one rank."""
+
+    split: str
+    output: str
+    backend: str
+    device: str
+    card: str
+    samples: int
+    rate: float
+    cpu_rate: float
 
 
 @dataclass
@@ -86,6 +104,7 @@ class Report:
     assumed: list[Guess] = field(default_factory=list)
     unused: list[Unused] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    devices: list[DeviceRun] = field(default_factory=list)
 
     @property
     def faults(self) -> list[Finding]:

@@ -15,6 +15,8 @@ from dataprep.verifiers.files import verify_files
 from dataprep.verifiers.findings import Finding, Report
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from dataprep.core.raw.given import Paths
     from dataprep.readers.reader import Reader
 
@@ -31,6 +33,8 @@ def verify(
     reader: bool | Callable[..., "Reader"] = False,
     limit: int | None = None,
     crop: int | None = None,
+    weights: "str | ArrayLike | None" = None,
+    device: str | None = None,
     expect: Mapping[str, int] | None = None,
     strict: bool = False,
     workers: int | None = None,
@@ -48,6 +52,8 @@ def verify(
     world_size, batch_size: account for two epochs on all ranks, and forecast what stock readers would do.
     reader: run the real reader too, twice. It may be an importable callable with a reader's arguments.
     limit, crop: the reader's keywords of those names.
+    weights: the reader's keyword, for training. Each record must then come its weight's floor or ceiling times.
+    device: with `reader`, compare the batches on a device such as `"cuda"` with the CPU's. It needs no `world_size`.
     expect: the number of records by split.
     strict: warnings fail too.
     engine, ray_address: as for `convert`.
@@ -59,7 +65,7 @@ def verify(
         report = verify_files(path, scanner)
         sound, report.strict = report.ok, strict
         report.findings += _unexpected(report, expect or {})
-        if not (deep or against is not None or world_size):
+        if not (deep or against is not None or world_size or device):
             return report
         if not sound:
             if report.splits:
@@ -79,7 +85,15 @@ def verify(
             if world_size and batch_size:
                 from dataprep.verifiers.epochs.accounting import Job, check_epochs
 
-                check_epochs(path, splits, Job(world_size, batch_size, limit, crop), reader, scanner.progress, report)
+                job = Job(world_size, batch_size, limit, crop, weights)
+                check_epochs(path, splits, job, reader, scanner.progress, report)
+            if device:
+                from dataprep.verifiers.devices import check_device
+                from dataprep.verifiers.epochs.accounting import importable
+
+                own = None if isinstance(reader, bool) else importable(reader)
+                sizes = {"batch_size": batch_size, "limit": limit, "crop": crop}
+                check_device(path, splits, device, sizes, own, scanner.progress, report)
         except DataError as error:
             problem = " ".join((error.message, *error.problems)).rstrip(".")
             report.findings.append(Finding("content", ".", problem, error.remedy))
@@ -90,7 +104,9 @@ def _check_usage(given: dict[str, Any]) -> None:
     for name in ("world_size", "batch_size", "limit", "crop"):
         if given[name] is not None:
             require_whole(name, given[name], 1)
-    needs = dict.fromkeys(("batch_size", "reader", "limit", "crop"), "world_size")
+    given = given | {"reader": given["reader"] or None, "weights": given["weights"] is not None}
+    needs = dict.fromkeys(() if given["device"] else ("batch_size", "reader", "limit", "crop"), "world_size")
+    needs |= {"weights": "world_size", "device": "reader"}
     needs |= {"world_size": "batch_size", "annotations": "against", "images": "against"}
     for name, needed in needs.items():
         if given[name] and given[needed] is None:

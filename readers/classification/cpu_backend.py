@@ -14,10 +14,11 @@ from dataprep.core.errors import BadItemError, UsageError
 from dataprep.core.execution.threads import ahead, in_chunks, thread_pool
 from dataprep.readers.classification.cpu_images import Normaliser, decode_whole, decode_window
 from dataprep.readers.classification.samples import Loaded, SampleLoader
-from dataprep.readers.classification.upload import Uploader
 from dataprep.readers.draws import sample_rng
+from dataprep.readers.keywords import Transform
+from dataprep.readers.outputs.packed import Pixels
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batch, Batches, Transform
+from dataprep.readers.reader import Batch, Batches
 
 _BATCHES_AHEAD = 2
 _DECODES_PER_TASK = 8
@@ -30,20 +31,21 @@ class CpuBackend:
     workers: int
     transform: Transform | None
 
-    def batches(self, steps: Iterator[Step], gpu: int | None) -> Batches:
+    def batches(self, steps: Iterator[Step], packed: bool) -> Batches:
         cv2.setNumThreads(1)  # Its own pool would fight ours for the cores, and outlive the loop.
         recipe = self.loader.recipe
-        uploader = None if gpu is None else Uploader(recipe, self.dtype, gpu)
-        normaliser = Normaliser(recipe, *(("uint8", "NHWC") if uploader else (self.dtype, recipe.layout)))
+        normaliser = Normaliser(recipe, *(("uint8", "NHWC") if packed else (self.dtype, recipe.layout)))
 
         def make(pool: Executor, step: Step) -> tuple[Step, Batch]:
             loaded = self.loader.load(step, pool)
             batch = (self._transformed if self.transform else self._by_recipe)(loaded, normaliser, pool)
-            return step, batch | {"image": uploader.start(batch["image"])} if uploader else batch
+            if packed:
+                axes = (0, 3, 1, 2) if recipe.layout == "NCHW" else None
+                batch["image"] = Pixels(batch["image"], recipe.mean, recipe.std, self.dtype, axes)
+            return step, batch
 
         with thread_pool(self.workers) as pool, closing(ahead(partial(make, pool), steps, _BATCHES_AHEAD)) as made:
-            for step, batch in made:
-                yield step, batch | {"image": uploader.finish(batch["image"])} if uploader else batch
+            yield from made
 
     def _by_recipe(self, loaded: Loaded, normaliser: Normaliser, pool: Executor) -> Batch:
         size, windows = self.loader.recipe.size, loaded.windows.tolist()
@@ -67,9 +69,9 @@ class CpuBackend:
                 given = {"image": decode_whole(sample), "label": sample.label}
             except BadItemError as error:
                 raise self.loader.bad_record(index, error) from None
-            return self.transform(given, sample_rng(self.loader.seed, loaded.step.epoch, index))
+            return self.transform(given, sample_rng(self.loader.seed, loaded.step.epoch, keys[number]))
 
-        count = len(loaded.samples)
+        count, keys = len(loaded.samples), loaded.step.keys.tolist()
         results = in_chunks(pool, transform, count, self._chunk(count))
         pixels = [np.asarray(result.get("image") if isinstance(result, dict) else None) for result in results]
         if {(each.shape, each.dtype) for each in pixels} != {((*pixels[0].shape[:2], 3), np.dtype(np.uint8))}:

@@ -13,7 +13,7 @@ from dataprep.core.imaging.jpeg import cut_below
 from dataprep.core.imaging.pixels import Pixels
 from dataprep.readers.classification.recipes import Recipe
 from dataprep.readers.classification.samples import Sample
-from dataprep.readers.frameworks.outputs import aligned_zeros
+from dataprep.readers.outputs.base import aligned_zeros
 
 _CHROMA_MARGIN = 2  # Upsampling a row's colour looks at the row below.
 

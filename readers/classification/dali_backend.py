@@ -18,6 +18,7 @@ from dataprep.readers.reader import Batches
 
 _BATCHES_AHEAD = 2
 _MOST_READ_THREADS = 4
+_HINT_SIDE = 6500  # Above ImageNet's largest images, so that the hardware decoder's buffers need not grow.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class DaliBackend:
     workers: int
     batch_size: int
     decode_on_gpu: bool
+    hw_decoder_load: float = 0.65
 
     def pipeline(self, source: Callable[[], Any], gpu: int | None) -> Any:
         """Defined, not built."""
@@ -43,9 +45,9 @@ class DaliBackend:
             else:
                 jpegs, mirror, corner, extent = fn.external_source(source, 4, dtype=[types.UINT8, *[types.INT32] * 3])
                 window = {"start": corner, "shape": extent, "axis_names": "HW"}
-                images = fn.decoders.image_slice(
-                    jpegs, **window, output_type=types.RGB, device="mixed" if early else "cpu"
-                )
+                hints = {"preallocate_height_hint": _HINT_SIDE, "preallocate_width_hint": _HINT_SIDE}
+                mixed = {"device": "mixed", "hw_decoder_load": self.hw_decoder_load, **hints} if early else {}
+                images = fn.decoders.image_slice(jpegs, **window, output_type=types.RGB, **mixed)
             images = fn.resize(images, size=[recipe.size] * 2, interp_type=types.INTERP_LINEAR, antialias=True)
             scaling = {} if self.dtype == "uint8" else {"mean": list(recipe.mean), "std": list(recipe.std)}
             pipeline.set_outputs(

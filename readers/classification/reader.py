@@ -3,20 +3,24 @@
 from collections.abc import Iterator
 from typing import Unpack
 
-import msgspec
+import numpy as np
 
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import is_installed
-from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.ledger import read_ledger
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
 from dataprep.readers.classification.cpu_backend import CpuBackend
 from dataprep.readers.classification.dali_backend import DaliBackend
 from dataprep.readers.classification.recipes import make_recipe
 from dataprep.readers.classification.samples import SampleLoader
+from dataprep.readers.draws import Indexes
 from dataprep.readers.frameworks.dali import import_dali
+from dataprep.readers.keywords import RecordKeywords
+from dataprep.readers.labels import Labels
+from dataprep.readers.outputs.base import Output
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batches, Reader, ReaderKeywords, Shapes
+from dataprep.readers.reader import Batches, Reader, Shapes
 
 
 class ImageNetReader(Reader):
@@ -24,6 +28,7 @@ class ImageNetReader(Reader):
 
     backend: `"dali"`, the default if it is installed and there is no `transform`, or `"cpu"`.
     decode: with DALI on a GPU, `"mixed"` decodes and resizes there, and `"cpu"` only normalises there.
+    hw_decoder_load: the share of mixed decoding that goes to the card's JPEG unit, if it has one.
     recipe: `"nvidia"`, `"oneflow"` or `"torchvision"`. The keywords after it override its values.
     layout: `"NHWC"` or `"NCHW"`.
     size, resize: the side of an output image, and the shorter side that evaluation resizes to first.
@@ -34,6 +39,7 @@ class ImageNetReader(Reader):
     """
 
     dataset_name, _kind = "imagenet", "classification"
+    _keras_keys = ("image", "label")
     _reads_whole_records = True
 
     @lists_keywords(Reader)
@@ -44,6 +50,7 @@ class ImageNetReader(Reader):
         *,
         backend: str | None = None,
         decode: str = "mixed",
+        hw_decoder_load: float = 0.65,
         recipe: str = "nvidia",
         layout: str | None = None,
         size: int | None = None,
@@ -54,12 +61,14 @@ class ImageNetReader(Reader):
         flip: bool | None = None,
         mean: tuple[float, float, float] | None = None,
         std: tuple[float, float, float] | None = None,
-        **common: Unpack[ReaderKeywords],
+        **common: Unpack[RecordKeywords],
     ) -> None:
         crop = {"size": size, "resize": resize, "area": area, "aspect": aspect, "tries": tries, "flip": flip}
         self._recipe = make_recipe(recipe, crop | {"mean": mean, "std": std, "layout": layout})
         super().__init__(path, split, **common)
         require_choice("dtype", self.dtype, ("float32", "float16", "uint8"))
+        if self.dtype != "uint8":
+            self._recipe.refuse_fractions()
         require_choice("decode", decode, ("mixed", "cpu"))
         self.backend = backend or ("dali" if is_installed("nvidia.dali") and not self._transform else "cpu")
         require_choice("backend", self.backend, ("dali", "cpu"))
@@ -67,15 +76,31 @@ class ImageNetReader(Reader):
             if self._transform:
                 raise UsageError('transform needs backend="cpu": in DALI, pixels do not pass through Python.')
             import_dali()
-        self._decode_on_gpu = decode == "mixed"
+        if not 0 <= hw_decoder_load <= 1:
+            raise UsageError(f"hw_decoder_load must lie in 0 to 1, not {hw_decoder_load!r}.")
+        self._decoding = decode == "mixed", hw_decoder_load
         self._loader = self._split and SampleLoader(
             self._split, self._recipe, self.training, self._plan.seed, self._keeps_in_memory
         )
 
-    @property
-    def classes(self) -> tuple[ClassEntry, ...]:
-        first = self._loader.first_label if self._loader else 0
-        return tuple(msgspec.structs.replace(entry, label=entry.label - first) for entry in super().classes)
+    def _first_label(self) -> int:
+        return self._split.container.conventions.first_label if self._split else 0
+
+    def _labels(self, records: Indexes) -> Labels:
+        """Our ledger has each record's class in its id, which spares reading the images."""
+        split = self._split
+        if not (self._path and split and split.manifest and split.manifest.dataset == "imagenet"):
+            return super()._labels(records)
+        numbers = {entry.source_id: number for number, entry in enumerate(split.manifest.classes)}
+        written = (entry.id for entry in read_ledger(self._path, split.name) if entry.status != "skipped")
+        classes = np.array([numbers.get(name.partition("/")[0], -1) for name in written], np.int64)
+        if split.manifest.is_adopted or len(classes) != len(split) or classes.min() < 0:
+            return super()._labels(records)
+        return Labels(len(records), np.arange(len(records)), classes[records])
+
+    def _tolerance(self, key: str) -> tuple[float, float]:
+        # A card's decoder and resampler round otherwise, and may upsample colours otherwise.
+        return (6 / min(self._recipe.std), np.inf) if self.backend == "dali" else super()._tolerance(key)
 
     def _is_kept(self, index: int) -> bool:
         return bool(self._loader and index in (self._loader.kept or ()))
@@ -85,10 +110,9 @@ class ImageNetReader(Reader):
         shape = (3, size, size) if self._recipe.layout == "NCHW" else (size, size, 3)
         return {"image": (shape, self.dtype), "label": ((), "int64")}
 
-    def _load(self, steps: Iterator[Step], on_host: bool) -> Batches:
+    def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         assert self._loader
-        gpu = None if on_host else self._output.gpu
         if self.backend == "dali":
-            dali = DaliBackend(self._loader, self.dtype, self.workers, self._plan.batch_size, self._decode_on_gpu)
-            return dali.batches(steps, gpu)
-        return CpuBackend(self._loader, self.dtype, self.workers, self._transform).batches(steps, gpu)
+            dali = DaliBackend(self._loader, self.dtype, self.workers, self._plan.batch_size, *self._decoding)
+            return dali.batches(steps, output.gpu)
+        return CpuBackend(self._loader, self.dtype, self.workers, self._transform).batches(steps, output.is_staged)

@@ -37,6 +37,19 @@ class Recipe:
         if np.shape(self.mean) != (3,) or np.shape(self.std) != (3,) or min(self.std) <= 0:
             raise UsageError("mean and std must have three values each, and std's must be above 0.")
 
+    def refuse_fractions(self) -> None:
+        """torchvision's numbers are for pixels from 0 to 1."""
+        if max(self.std) < 1 or 0 < min(self.mean) <= max(self.mean) < 1:
+            scaled = (
+                f"{name}={tuple(round(float(each) * 255, 3) for each in values)}"
+                for name, values in (("mean", self.mean), ("std", self.std))
+                if max(values) <= 1
+            )
+            raise UsageError(
+                "mean and std are on the scale of 0 to 255, and these are fractions.",
+                remedy=f"Give {' and '.join(scaled)}.",
+            )
+
 
 _IMAGENET_MEAN, _IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _RECIPES = {

@@ -56,7 +56,7 @@ class SampleLoader:
         samples = in_chunks(pool, lambda number: self._sample(indexes[number]), len(indexes), _READS_PER_TASK)
         sizes = np.array([(sample.height, sample.width) for sample in samples], np.int64)
         if self._training:
-            return Loaded(step, samples, *random_windows(self.recipe, sizes, self.seed, step.epoch, step.index))
+            return Loaded(step, samples, *random_windows(self.recipe, sizes, self.seed, step.epoch, step.keys))
         return Loaded(step, samples, central_windows(self.recipe, sizes), np.zeros(len(samples), bool))
 
     def bad_record(self, index: int, problem: object) -> DataError:

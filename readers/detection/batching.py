@@ -1,7 +1,8 @@
 """From records to batches, in each mode."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,14 +10,17 @@ import cv2
 import numpy as np
 
 from dataprep.core.errors import BadItemError
-from dataprep.core.execution.threads import ahead, in_chunks, thread_pool
+from dataprep.core.execution.threads import in_chunks
 from dataprep.readers.detection.mask_rcnn import Parser
+from dataprep.readers.detection.packing import Images, packed_targets
 from dataprep.readers.detection.params import Params
 from dataprep.readers.detection.samples import Sample, SampleSource
 from dataprep.readers.draws import sample_rng
-from dataprep.readers.filling import Slots, filled_batches
-from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batch, Batches, Transform
+from dataprep.readers.filling import empty_batch, slots_of, threaded_batches
+from dataprep.readers.keywords import Transform
+from dataprep.readers.outputs.packed import Pixels
+from dataprep.readers.plan import Pick, Step
+from dataprep.readers.reader import Batch, Batches
 
 
 @dataclass(frozen=True)
@@ -28,35 +32,50 @@ class Batcher:
     workers: int
     transform: Transform | None
 
-    def parsed(self, steps: Iterator[Step], parser: Parser) -> Batches:
-        def fill(epoch: int, index: int, slots: Slots) -> None:
-            with self._sample(epoch, index) as (sample, noisy, rng):
-                parser.write(sample, noisy, rng, slots)
+    def parsed(self, steps: Iterator[Step], parser: Parser, packed: bool) -> Batches:
+        shapes = parser.shapes()
+        _, dtype = shapes.pop("images") if packed else shapes["images"]
+
+        def make(pool: Executor, step: Step) -> Batch:
+            batch, picks = empty_batch(step, shapes), step.picks()
+
+            def fill(number: int) -> Any:
+                with self._sample(*picks[number]) as (sample, noisy, rng):
+                    return parser.write(sample, noisy, rng, slots_of(batch, number))
+
+            unscaled = in_chunks(pool, fill, len(picks), 1)
+            if packed:
+                return packed_targets(batch) | {"images": Images(unscaled, self.params.padded_size, dtype)}
+            return batch
 
         cv2.setNumThreads(1)  # Its own pool would fight ours for the cores, and outlive the loop.
-        return filled_batches(steps, parser.shapes(), fill, self.workers)
+        return threaded_batches(steps, make, self.workers)
 
-    def plain(self, steps: Iterator[Step], dtype: str) -> Batches:
-        def one(epoch: int, index: int) -> tuple[Any, dict[str, Any]]:
-            with self._sample(epoch, index) as (sample, _, _):
+    def plain(self, steps: Iterator[Step], dtype: str, resize: bool, packed: bool) -> Batches:
+        def one(pick: Pick) -> tuple[Any, dict[str, Any], Any]:
+            with self._sample(*pick) as (sample, _, _):
+                info = self.params.image_info(*sample.image.shape[:2])
+                sample = sample.resized(int(info[0]), int(info[1])) if resize else sample
+                if packed:
+                    return Pixels(sample.image, (0,), (255,), dtype, (2, 0, 1)), sample.target(), info
                 image = np.ascontiguousarray(sample.image.transpose(2, 0, 1))
-                return image if dtype == "uint8" else (image / np.float32(255)).astype(
-                    dtype, copy=False
-                ), sample.target()
+                scaled = image if dtype == "uint8" else (image / np.float32(255)).astype(dtype, copy=False)
+                return scaled, sample.target(), info
 
-        def make(step: Step) -> tuple[Step, Batch]:
-            pairs = in_chunks(pool, lambda number: one(step.epoch, int(step.index[number])), len(step.index), 1)
-            return step, {"images": [image for image, _ in pairs], "targets": [target for _, target in pairs]}
+        def make(pool: Executor, step: Step) -> Batch:
+            picks = step.picks()
+            images, targets, infos = zip(*in_chunks(pool, lambda at: one(picks[at]), len(picks), 1), strict=True)
+            batch = {"images": list(images), "targets": list(targets)}
+            return batch | {"image_info": np.stack(infos)} if resize else batch
 
         cv2.setNumThreads(1)
-        with thread_pool(self.workers) as pool, closing(ahead(make, steps, 2)) as batches:
-            yield from batches
+        return threaded_batches(steps, make, self.workers)
 
     @contextmanager
-    def _sample(self, epoch: int, index: int) -> Iterator[tuple[Sample, bool, np.random.Generator]]:
+    def _sample(self, epoch: int, index: int, key: int) -> Iterator[tuple[Sample, bool, np.random.Generator]]:
         """The sample after augmentation, whether it is to get noise, and its generator."""
         try:
-            sample, rng = self.source.sample(index), sample_rng(self.seed, epoch, index)
+            sample, rng = self.source.sample(index), sample_rng(self.seed, epoch, key)
             if self.training and self.params.skip_crowd_during_training:
                 sample = sample.without_crowds()
             if self.training and not self.params.use_category:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep.readers.detection.anchors import Anchors, Floats
+from dataprep.readers.detection.packing import Unscaled
 from dataprep.readers.detection.params import MASK_BORDER, MAX_INSTANCES, Params
 from dataprep.readers.detection.samples import Sample
 from dataprep.readers.filling import Slots
@@ -51,15 +52,24 @@ class Parser:
             shapes |= dict.fromkeys(("height", "width", "num_groundtruth_labels"), ((), "int32"))
         return shapes
 
-    def write(self, sample: Sample, noisy: bool, rng: np.random.Generator, slots: Slots) -> None:
-        size = np.array(sample.image.shape[:2], np.float32)
-        scale = (np.array(self._params.image_size, np.float32) / size).min()
-        scaled = np.maximum(1, np.trunc(scale * size))
-        slots["source_ids"][...], slots["image_info"][:] = sample.source_id, (*scaled, 1 / scale, *size)
-        pixels: Any = cv2.LUT(sample.image, _NORMALISED)
+    def write(self, sample: Sample, noisy: bool, rng: np.random.Generator, slots: Slots) -> Unscaled | None:
+        """With no slot for the image, it is returned for the device to finish."""
+        slots["source_ids"][...], slots["image_info"][:] = (
+            sample.source_id,
+            self._params.image_info(*sample.image.shape[:2]),
+        )
+        scaled, size = slots["image_info"][:2], slots["image_info"][3:]
+        scale, fitted, unscaled = self._params.scale_of(size), (int(scaled[0]), int(scaled[1])), None
+        if noisy or "images" in slots:
+            pixels: Any = cv2.LUT(sample.image, _NORMALISED)
         if noisy:
             pixels *= _noise(pixels.shape, rng)
-        _resize_into(pixels, slots["images"][: int(scaled[0]), : int(scaled[1])])
+        if "images" in slots:
+            _resize_into(pixels, slots["images"][: fitted[0], : fitted[1]])
+        elif noisy:
+            unscaled = Unscaled.of_floats(pixels, fitted)
+        else:
+            unscaled = Unscaled.of_bytes(sample.image, 1 / (255 * _STD), -_MEAN / _STD, fitted)
 
         count = self._count(sample)
         if self._anchors:
@@ -78,6 +88,7 @@ class Parser:
             _padded(slots["groundtruth_classes"], sample.labels[:, None], -1)
             _padded(slots["groundtruth_is_crowd"], sample.crowds[:, None], 0)
             slots["height"][...], slots["width"][...], slots["num_groundtruth_labels"][...] = (*size, count)
+        return unscaled
 
     def _count(self, sample: Sample) -> int:
         if len(sample.boxes) > MAX_INSTANCES and not self._warned:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataprep.core.errors import UsageError, require_whole
 
@@ -50,6 +51,16 @@ class Params:
     def padded_size(self) -> tuple[int, int]:
         stride = 1 << self.max_level
         return -(-self.image_size[0] // stride) * stride, -(-self.image_size[1] // stride) * stride
+
+    def image_info(self, height: int, width: int) -> NDArray[np.float32]:
+        """The height and width once fitted into `image_size`, the factor back to the original, and its own size."""
+        size = np.array((height, width), np.float32)
+        scale = self.scale_of(size)
+        return np.array((*np.maximum(1, np.trunc(scale * size)), 1 / scale, *size), np.float32)
+
+    def scale_of(self, size: NDArray[np.float32]) -> np.float32:
+        scale: np.float32 = (np.array(self.image_size, np.float32) / size).min()
+        return scale
 
     @property
     def levels(self) -> range:

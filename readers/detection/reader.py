@@ -1,10 +1,12 @@
 """CocoReader."""
 
 import dataclasses
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import is_installed
@@ -15,13 +17,17 @@ from dataprep.readers.detection.batching import Batcher
 from dataprep.readers.detection.mask_rcnn import FEATURES, Parser
 from dataprep.readers.detection.params import Params
 from dataprep.readers.detection.samples import SampleSource
+from dataprep.readers.keywords import RecordKeywords
+from dataprep.readers.outputs.base import Output, as_array
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batch, Batches, Reader, ReaderKeywords, Shapes
+from dataprep.readers.reader import Batch, Batches, Reader, Shapes
 
 _SYNTHETIC_SIZE = (480, 640)
 
+_log = logging.getLogger("dataprep")
 
-class CocoKeywords(ReaderKeywords, total=False):
+
+class CocoKeywords(RecordKeywords, total=False):
     """Those of every reader, and the fields of Params."""
 
     image_size: tuple[int, int]
@@ -48,6 +54,8 @@ class CocoReader(Reader):
 
     mode: `"train"`, `"eval"` or `"predict"`, by default following `training`; or `"plain"`, whose batches have
         lists of `images` and `targets` in torchvision's detection convention.
+    image_size: the height and width that images are fitted into.
+    resize: whether plain mode does that too, with its boxes and masks. The other modes always do.
     use_instance_mask: by default true, unless the shards were converted without masks.
 
     The parser's parameters (`image_size`, `min_level` and so on) are keywords, beside those of every reader.
@@ -64,10 +72,16 @@ class CocoReader(Reader):
         *,
         mode: str | None = None,
         use_instance_mask: bool | None = None,
+        resize: bool | None = None,
         **keywords: Unpack[CocoKeywords],
     ) -> None:
         require_choice("mode", mode, (None, "train", "eval", "predict", "plain"))
         options: dict[str, Any] = dict(keywords)
+        if resize not in (None, True, mode != "plain"):
+            raise UsageError('resize is True, or with mode="plain" False. The size is image_size=(height, width).')
+        if mode == "plain" and resize is None and "image_size" in options:
+            _log.warning("Plain mode ignores image_size unless you give resize=True.")
+        self._resizes = bool(resize)
         self._params = Params(
             **{each.name: options.pop(each.name) for each in dataclasses.fields(Params) if each.name in options}
         )
@@ -86,6 +100,27 @@ class CocoReader(Reader):
         self._source = self._split and SampleSource(
             self._split, self._masks, self._params.regenerate_source_id, self._keeps_in_memory
         )
+
+    def original_boxes(self, batch: Mapping[str, Any], number: int, boxes: Any) -> NDArray[np.float64]:
+        """Boxes on image `number` of a batch as COCO has them: x, y, width and height on the original image.
+
+        `boxes` is N, 4 in pixels of the batch's image: x1, y1, x2, y2 in plain mode, and otherwise y1, x1, y2, x2.
+        """
+        if self._transform or (self.training and self._params.augment_input_data):
+            raise UsageError(
+                "This reader mirrors or transforms its images, so there is no way back.",
+                remedy="Give it training=False, and no transform.",
+            )
+        corners = as_array(boxes).astype(np.float64).reshape(-1, 4)
+        corners = corners if self.mode == "plain" else corners[:, [1, 0, 3, 2]]
+        if "image_info" in batch:
+            height, width, _, own_height, own_width = as_array(batch["image_info"][number]).tolist()
+            corners = corners * ([own_width / width, own_height / height] * 2)
+        return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+
+    def _tolerance(self, key: str) -> tuple[float, float]:
+        # An image with noise, or one that shrinks, crosses in 256 levels.
+        return (0.015, 0.04) if key == "images" and self.mode != "plain" else super()._tolerance(key)
 
     def _is_kept(self, index: int) -> bool:
         return bool(self._source and index in (self._source.kept or ()))
@@ -106,15 +141,26 @@ class CocoReader(Reader):
             "area": np.ones(1, np.float32),
             "image_id": 0,
         }
+        count, info = self._plan.batch_size, self._params.image_info(*_SYNTHETIC_SIZE)
+        size = (int(info[0]), int(info[1])) if self._resizes else _SYNTHETIC_SIZE
         if self._masks:
-            target["masks"] = np.zeros((1, *_SYNTHETIC_SIZE), np.uint8)
-        count = self._plan.batch_size
-        return {"images": [np.zeros((3, *_SYNTHETIC_SIZE), self.dtype)] * count, "targets": [target] * count}
+            target["masks"] = np.zeros((1, *size), np.uint8)
+        batch = {"images": [np.zeros((3, *size), self.dtype)] * count, "targets": [target] * count}
+        return batch | {"image_info": np.stack([info] * count)} if self._resizes else batch
 
-    def _load(self, steps: Iterator[Step], on_host: bool) -> Batches:
+    def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         assert self._source
         batcher = Batcher(self._source, self._params, self.training, self._plan.seed, self.workers, self._transform)
-        return batcher.plain(steps, self.dtype) if self.mode == "plain" else batcher.parsed(steps, self._parser)
+        if self.mode == "plain":
+            return batcher.plain(steps, self.dtype, self._resizes, output.is_staged)
+        return batcher.parsed(steps, self._parser, output.is_staged)
+
+    def _largest_label(self) -> int:
+        return super()._largest_label() if self._params.use_category or not self.training else 1
+
+    def _keras_defaults(self) -> tuple[list[str], list[str]]:
+        keys = self._shapes()
+        return [key for key in keys if key in FEATURES], [key for key in keys if key not in FEATURES]
 
     def _structured(self, flat: Batch) -> object:
         features = {key: value for key, value in flat.items() if key in FEATURES}

@@ -19,6 +19,7 @@ from dataprep.indexers.split import Split
 from dataprep.readers.jpegs import plain_jpeg
 
 _CORNERS = [f"object/bbox/{corner}" for corner in ("ymin", "xmin", "ymax", "xmax")]
+_NEAREST = cv2.INTER_NEAREST_EXACT
 _KEYS = ("encoded", "source_id", *_CORNERS, "object/class/label", "object/is_crowd", "object/area", "object/mask")
 
 
@@ -56,6 +57,18 @@ class Sample:
         boxes[:, 1::2] = 1 - self.boxes[:, :0:-2]
         image: Any = cv2.flip(self.image, 1)
         return replace(self, image=image, boxes=boxes, mirrored=not self.mirrored)
+
+    def resized(self, height: int, width: int) -> Self:
+        """Boxes are fractions, and so stay as they are."""
+        before = self.image.shape[0] * self.image.shape[1]
+        smooth = cv2.INTER_AREA if height * width < before else cv2.INTER_LINEAR
+        image: Any = cv2.resize(self.image, (width, height), interpolation=smooth)
+        masks = self.masks and [
+            cv2.resize(np.minimum(self.mask(number), 1).astype(np.uint8), (width, height), None, 0, 0, _NEAREST)
+            for number in range(len(self.masks))
+        ]
+        areas: Any = self.areas * np.float32(height * width / before)
+        return replace(self, image=image, masks=masks, areas=areas, mirrored=False)
 
     def target(self) -> dict[str, Any]:
         """In torchvision's detection convention."""
@@ -125,7 +138,7 @@ class SampleSource:
         if masks is not None and len(masks) != count:
             raise BadItemError("uneven", f"it has {count} boxes and {len(masks)} masks; give use_instance_mask=False")
         return Sample(
-            self._source_id(record),
+            image_id(record, self._regenerate_ids),
             _decode(record["encoded"]),
             np.stack([per_object(key, "f4") for key in _CORNERS], 1),
             per_object("object/class/label", "i8"),
@@ -134,12 +147,13 @@ class SampleSource:
             masks,
         )
 
-    def _source_id(self, record: Record) -> int:
-        """An id that is no int64 becomes a 63-bit hash of itself, and an absent one a hash of the image."""
-        text = b"" if self._regenerate_ids else record.get("source_id") or b""
-        if re.fullmatch(rb"-?[0-9]{1,19}", text) and abs(int(text)) < 2**63:
-            return int(text)
-        return int.from_bytes(digest(text or record["encoded"])[:8], "little") >> 1
+
+def image_id(record: Record, regenerate: bool = False) -> int:
+    """An id that is no int64 becomes a 63-bit hash of itself, and an absent one a hash of the image."""
+    text = b"" if regenerate else record.get("source_id") or b""
+    if re.fullmatch(rb"-?[0-9]{1,19}", text) and abs(int(text)) < 2**63:
+        return int(text)
+    return int.from_bytes(digest(text or record["encoded"])[:8], "little") >> 1
 
 
 def _decode(data: bytes) -> Pixels:

@@ -1,5 +1,6 @@
 """What the DALI backends share."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dataprep.core.extras import import_extra
+from dataprep.readers.frameworks.forking import keep_from_children
 
 
 def import_dali() -> Any:
@@ -16,6 +18,7 @@ def import_dali() -> Any:
 @contextmanager
 def running(pipeline: Any) -> Iterator[Any]:
     try:
+        keep_from_children(pipeline, lambda own: type(own)._pipes.discard(weakref.ref(own)))  # It ends these at exit.
         pipeline.build()
         yield pipeline
     finally:

@@ -9,7 +9,7 @@ from dataprep.core.model.schema import Field, Record, Value
 from dataprep.formats.features import Steps
 from dataprep.indexers.split import Split
 from dataprep.kinds.cards import spread
-from dataprep.readers.frameworks.outputs import aligned_zeros
+from dataprep.readers.outputs.base import aligned_zeros
 
 _SURVEYED = 256
 

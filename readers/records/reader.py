@@ -8,14 +8,16 @@ from typing import Unpack
 
 import numpy as np
 
-from dataprep.core.errors import DataprepError, UsageError, require_choice
+from dataprep.core.errors import DataError, DataprepError, UsageError, require_choice
 from dataprep.core.execution.threads import ahead, in_chunks, thread_pool
 from dataprep.core.model.schema import Record
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
 from dataprep.readers.draws import sample_rng
+from dataprep.readers.keywords import RecordKeywords
+from dataprep.readers.outputs.base import Output
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batch, Batches, Reader, ReaderKeywords
+from dataprep.readers.reader import Batch, Batches, Reader
 from dataprep.readers.records.columns import column, dtype_of, surveyed_fields, with_typed_numbers
 
 _BATCHES_AHEAD = 2
@@ -45,7 +47,7 @@ class RecordReader(Reader):
         split: str = "train",
         *,
         keys: Collection[str] | None = None,
-        **common: Unpack[ReaderKeywords],
+        **common: Unpack[RecordKeywords],
     ) -> None:
         casts = common.get("dtype") is not None
         common["dtype"] = common["dtype"] if casts else "float32"
@@ -66,17 +68,18 @@ class RecordReader(Reader):
     def _is_kept(self, index: int) -> bool:
         return index in self._kept
 
-    def _load(self, steps: Iterator[Step], on_host: bool) -> Batches:
+    def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         def make(step: Step) -> tuple[Step, Batch]:
-            indexes = step.index.tolist()
-            chunk = max(1, min(_MOST_PER_TASK, len(indexes) // self.workers))
-            samples = in_chunks(pool, lambda number: self._sample(step.epoch, indexes[number]), len(indexes), chunk)
+            picks = step.picks()
+            chunk = max(1, min(_MOST_PER_TASK, len(picks) // workers))
+            samples = in_chunks(pool, lambda number: self._sample(*picks[number]), len(picks), chunk)
             return step, self._collated(samples)
 
-        with thread_pool(self.workers) as pool, closing(ahead(make, steps, _BATCHES_AHEAD)) as batches:
+        workers = self.workers
+        with thread_pool(workers) as pool, closing(ahead(make, steps, _BATCHES_AHEAD)) as batches:
             yield from batches
 
-    def _sample(self, epoch: int, index: int) -> Record:
+    def _sample(self, epoch: int, index: int, key: int) -> Record:
         if (record := self._kept.get(index)) is None:
             record = self._records.read(index, self._keys)
             record = with_typed_numbers(record, self._fields)
@@ -86,7 +89,7 @@ class RecordReader(Reader):
             return record
         try:
             given = copy.deepcopy(record) if self._keeps_in_memory else record  # It may be changed in place.
-            sample = self._transform(given, sample_rng(*((self._plan.seed, epoch) if self.training else (0, 0)), index))
+            sample = self._transform(given, sample_rng(*((self._plan.seed, epoch) if self.training else (0, 0)), key))
         except DataprepError:
             raise
         except Exception as error:
@@ -100,14 +103,25 @@ class RecordReader(Reader):
         fields = {} if self._transform else self._fields
         expected = self._keys if fields and self._keys is not None else fields
         keys = dict.fromkeys([*expected, *(key for sample in samples for key in sample)])
-        return {
-            _TAKEN.get(key, key): column([sample.get(key) for sample in samples], fields.get(key), self._float_type)
-            for key in keys
-        }
+        batch = {}
+        for key in keys:
+            try:
+                with np.errstate(over="raise"):
+                    values = column([sample.get(key) for sample in samples], fields.get(key), self._float_type)
+            except FloatingPointError:
+                raise DataError(
+                    f"{key} has a value that {self._float_type} cannot hold.", remedy="Give a wider dtype, or none."
+                ) from None
+            batch[_TAKEN.get(key, key)] = values
+        return batch
+
+    def _keras_defaults(self) -> tuple[list[str], str | tuple[()]]:
+        arrays = [key for key, (shape, dtype) in self._shapes().items() if dtype != "string" and None not in shape]
+        return arrays, next((key for key in ("label", "labels") if key in arrays), ())
 
     @cached_property
     def _example(self) -> Batch:
-        return self._collated([self._sample(0, 0)])
+        return self._collated([self._sample(0, 0, 0)])
 
     def _synthetic_batch(self) -> Batch:
         count = self._plan.batch_size

@@ -1,19 +1,82 @@
-"""From stored pixels to a finished batch. PyTorch does it on any device; bytes on the host take a short cut."""
+"""From stored pixels to a finished batch, on any device. Bytes on the host take a short cut."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from dataprep.core.execution.threads import in_chunks, thread_pool
+from dataprep.core.model.arrays import Array
 from dataprep.readers.draws import uniforms
+from dataprep.readers.outputs.base import Output, Packed, Tensor
+from dataprep.readers.outputs.packed import Turn, floats
 from dataprep.readers.plan import Step
-
-Symmetry = tuple[bool, list[int]]  # Whether to transpose, after reversing these axes of C, H, W.
+from dataprep.readers.reader import Batch
 
 NORMALISATIONS = ("zero_centered", "zero_one", "standard_score", None)
+
+_UNTURNED = Turn((0, 1, 2), ())
 _OPENCV_FLIPS: dict[tuple[int, ...], int] = {(1,): 0, (2,): 1, (1, 2): -1}
+
+
+@dataclass(frozen=True)
+class Planes(Packed):
+    """`values` is N, C, H, W. Each sample is turned, normalised and then brightened by its one of `shifts`."""
+
+    values: Array
+    turns: Sequence[Turn]
+    dtype: str
+    normalize: str | None = None
+    shifts: Sequence[float] = ()
+
+    def unpack(self, output: Output) -> Tensor:
+        is_small = self.values.itemsize == 1
+        stored = output.upload(self.values if self.values.itemsize < 8 else self.values.astype(np.float32))
+        stored = stored if is_small else output.cast(stored, "float32")
+        samples = [turn.apply(output, stored[number]) for number, turn in enumerate(self.turns)]
+        if self.normalize == "standard_score":
+            samples = [output.standardised(output.cast(sample, "float32")) for sample in samples]
+        result = output.cast(output.stack(samples), "float32")
+        if self.normalize == "zero_one":
+            result = result / full_scale(self.values.dtype.name)
+        elif self.normalize == "zero_centered":
+            result = result / (full_scale(self.values.dtype.name) / 2) - 1
+        if any(self.shifts):
+            result = result + output.reshape(floats(output, self.shifts), (-1, 1, 1, 1))
+        return output.cast(result, self.dtype)
+
+    def by_table(self, threads: int) -> Array:
+        """For bytes: the arithmetic is done for 256 values only. bfloat16 comes as its bits, since NumPy has none."""
+        count = len(self.values)
+        levels = np.broadcast_to(np.arange(256, dtype=np.uint8), (count, 1, 1, 256))
+        dtype = self.dtype.replace("bfloat16", "float32")
+        tables = replace(self, values=levels, turns=[_UNTURNED] * count, dtype=dtype).unpack(Output())
+        if self.dtype == "bfloat16":  # The upper half of a float32, rounded to even.
+            words = tables.view(np.uint32)
+            tables = ((words + 0x7FFF + (words >> 16 & 1)) >> 16).astype(np.int16)
+        bits = tables.view({1: np.uint8, 2: np.int16, 4: np.int32}[tables.itemsize])
+        result = np.empty(self.values.shape, bits.dtype)
+
+        def fill(number: int) -> None:
+            axes, flips = self.turns[number]
+            for plane, target in zip(self.values[number], result[number], strict=True):
+                turned = plane if axes[1] == 1 else cv2.transpose(plane)
+                cv2.LUT(cv2.flip(turned, _OPENCV_FLIPS[tuple(flips)]) if flips else turned, bits[number, 0], target)
+
+        # The threads end here, so none is running when DataLoader forks.
+        with thread_pool(threads) as pool:
+            in_chunks(pool, fill, count, 1)
+        finished: Array = result.view(tables.dtype)
+        return finished
+
+
+@dataclass(frozen=True)
+class _Bfloat16(Packed):
+    bits: Array
+
+    def unpack(self, output: Output) -> Tensor:
+        return output.upload(self.bits).view(output.cast(floats(output, ()), "bfloat16").dtype)
 
 
 @dataclass(frozen=True)
@@ -24,73 +87,41 @@ class Finisher:
     seed: int
     dtype: str
     mask_dtype: str
-    threads: int
 
-    def __call__(self, torch: Any, step: Step, batch: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, step: Step, batch: Batch, output: Output, threads: int) -> Batch:
         cv2.setNumThreads(1)
         # Draws 0 and 1 placed the crop.
-        flips, turns, brighten = uniforms(self.seed, step.epoch, step.index, 5).T[2:]
+        flips, quarters, brighten = uniforms(self.seed, step.epoch, step.keys, 5).T[2:]
         shifts = ((brighten < 0.5) * self.brightness * self.augment).tolist()
-        keys = [key for key in ("image", "mask") if key in batch]
         square = batch["image"].shape[2] == batch["image"].shape[3]
-        symmetries = [
-            _symmetry(flip < 0.5, turn, square) if self.augment else (False, [])
-            for flip, turn in zip(flips, turns, strict=True)
+        turns = [
+            _symmetry(flip < 0.5, draw, square) if self.augment else _UNTURNED
+            for flip, draw in zip(flips, quarters, strict=True)
         ]
-        finished = {}
-        for key in keys:
-            by_table = batch[key].dtype == torch.uint8 and not batch[key].is_cuda and self.normalize != "standard_score"
-            finished[key] = (self.by_table if by_table else self.by_arithmetic)(
-                torch, key, batch[key], symmetries, shifts
-            )
-        return batch | finished
-
-    def by_arithmetic(self, torch: Any, key: str, stored: Any, symmetries: list[Symmetry], shifts: list[float]) -> Any:
-        values = stored if stored.dtype == torch.uint8 else stored.float()
-        result = torch.empty(values.shape, dtype=torch.float32, device=values.device)
-        for number, (transposed, reversed_axes) in enumerate(symmetries):
-            sample = values[number].flip(reversed_axes) if reversed_axes else values[number]
-            result[number] = sample.transpose(1, 2) if transposed else sample
-        if key == "mask":
-            return result.to(getattr(torch, self.mask_dtype))
-        result = self._normalised(torch, result, 1 if stored.dtype.is_floating_point else torch.iinfo(stored.dtype).max)
-        if any(shifts):
-            result += torch.tensor(shifts, dtype=torch.float32).to(result.device).view(-1, 1, 1, 1)
-        return result.to(getattr(torch, self.dtype))
-
-    def by_table(self, torch: Any, key: str, stored: Any, symmetries: list[Symmetry], shifts: list[float]) -> Any:
-        """The arithmetic is done for 256 values only. PyTorch's threads would fight the workers for the cores."""
-        levels = torch.arange(256, dtype=torch.uint8).expand(len(stored), 1, 1, 256)
-        tables = self.by_arithmetic(torch, key, levels, [(False, [])] * len(stored), shifts)
-        if tables.element_size() > 4:
-            return self.by_arithmetic(torch, key, stored, symmetries, shifts)
-        bits = tables.view({1: torch.uint8, 2: torch.int16, 4: torch.int32}[tables.element_size()]).numpy()
-        result = np.empty(stored.shape, bits.dtype)
-        samples = stored.numpy()
-
-        def fill(number: int) -> None:
-            transposed, reversed_axes = symmetries[number]
-            for plane, target in zip(samples[number], result[number], strict=True):
-                turned = cv2.flip(plane, _OPENCV_FLIPS[tuple(reversed_axes)]) if reversed_axes else plane
-                cv2.LUT(cv2.transpose(turned) if transposed else turned, bits[number, 0], target)
-
-        # The threads end here, so none is running when DataLoader forks.
-        with thread_pool(self.threads) as pool:
-            in_chunks(pool, fill, len(samples), 1)
-        return torch.from_numpy(result).view(tables.dtype)
-
-    def _normalised(self, torch: Any, images: Any, full_scale: int) -> Any:
-        if self.normalize == "zero_one":
-            return images.div_(full_scale)
-        if self.normalize == "zero_centered":
-            return images.div_(full_scale / 2).sub_(1)
-        for image in images if self.normalize == "standard_score" else ():
-            std, mean = torch.std_mean(image)
-            image.sub_(mean).div_(torch.where(std > 0, std, 1))  # A blank patch would become NaN.
-        return images
+        packed = {"image": Planes(batch["image"], turns, self.dtype, self.normalize, shifts)}
+        for key, dtype in (("mask", self.mask_dtype), ("known", "bool")):
+            if key in batch:
+                values = batch[key].view(np.uint8) if batch[key].dtype == bool else batch[key]
+                packed[key] = Planes(values, turns, dtype)
+        if output.is_staged:
+            return batch | packed
+        return batch | {key: _on_host(planes, threads) for key, planes in packed.items()}
 
 
-def _symmetry(flip: bool, turn_draw: float, square: bool) -> Symmetry:
+def full_scale(dtype: str) -> int:
+    return int(np.iinfo(dtype).max) if "int" in dtype else 1
+
+
+def _on_host(planes: Planes, threads: int) -> Array | Packed:
+    is_bfloat = planes.dtype == "bfloat16"
+    if planes.values.dtype == np.uint8 and planes.normalize != "standard_score" and planes.dtype != "int64":
+        return _Bfloat16(planes.by_table(threads)) if is_bfloat else planes.by_table(threads)
+    return planes if is_bfloat else planes.unpack(Output())
+
+
+def _symmetry(flip: bool, turn_draw: float, square: bool) -> Turn:
     """A horizontal flip, then quarter turns counter-clockwise. Oblongs get only half turns."""
     turns = int(turn_draw * 4) if square else 2 * int(turn_draw * 2)
-    return turns % 2 == 1, [axis for axis, wanted in ((1, turns in (2, 3)), (2, (turns in (1, 2)) != flip)) if wanted]
+    rows, columns = turns in (2, 3), (turns in (1, 2)) != flip
+    flips = (columns, rows) if turns % 2 else (rows, columns)
+    return Turn((0, 2, 1) if turns % 2 else (0, 1, 2), [axis for axis in (1, 2) if flips[axis - 1]])

@@ -61,15 +61,16 @@ class InriaDataset:
     def __len__(self) -> int:
         return len(self._split)
 
-    def __getitem__(self, key: int | tuple[int, int]) -> Record:
-        epoch, index = key if isinstance(key, tuple) else (None, key)
+    def __getitem__(self, key: int | tuple[int, ...]) -> Record:
+        # A reader's tuple ends in the key of the copy, whose draws are its own.
+        epoch, index, draws = (key[0], key[1], key[-1]) if isinstance(key, tuple) else (None, key, key)
         record = self._kept.get(index) or self._record(index)
         size = np.array(record["image"].shape[:2])
         spare = size - (self._crop or size)
         top, left = corner = (
             spare // 2
             if epoch is None
-            else (uniforms(self._seed, epoch, np.array([index]), 2)[0] * (spare + 1)).astype(np.int64)
+            else (uniforms(self._seed, epoch, np.array([draws]), 2)[0] * (spare + 1)).astype(np.int64)
         )
         window = np.s_[top : top + (self._crop or size[0]), left : left + (self._crop or size[1])]
         image = _to_gray(record["image"][window]) if self._gray else record["image"][window]
@@ -85,7 +86,7 @@ class InriaDataset:
             sample["mask"] *= sample["known"]
         return sample
 
-    def __getitems__(self, keys: Sequence[int | tuple[int, int]]) -> list[Record]:
+    def __getitems__(self, keys: Sequence[int | tuple[int, ...]]) -> list[Record]:
         """A batch, as DataLoader asks for one. From object storage its records are fetched side by side."""
         indexes = (key[1] if isinstance(key, tuple) else key for key in keys)
         with self._split.announcing() as announce:

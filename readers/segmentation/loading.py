@@ -1,33 +1,25 @@
-"""What a DataLoader worker does for one step, and the sampler that names the steps."""
+"""Reading the samples of each step: in a DataLoader's processes, or on threads."""
 
+import multiprocessing.process
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dataprep.core.errors import DataprepError, UsageError
+from dataprep.core.execution.threads import in_chunks
 from dataprep.core.extras import import_extra
 from dataprep.core.model.schema import Record
-from dataprep.readers.draws import sample_rng, uniforms
-from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batch, Transform
-from dataprep.readers.segmentation.augment import _symmetry
+from dataprep.readers.draws import sample_rng
+from dataprep.readers.filling import threaded_batches
+from dataprep.readers.frameworks.forking import keep_from_children
+from dataprep.readers.keywords import Transform
+from dataprep.readers.plan import Pick, Step
+from dataprep.readers.reader import Batch, Batches
 from dataprep.readers.segmentation.dataset import InriaDataset
-
-
-class StepSampler:
-    """One object serves every pass, since a DataLoader with persistent workers keeps its sampler."""
-
-    def __init__(self) -> None:
-        self.steps: Iterator[Step] = iter(())
-        self.in_flight: deque[Step] = deque()
-
-    def __iter__(self) -> Iterator[tuple[int, list[int]]]:
-        for step in self.steps:
-            self.in_flight.append(step)
-            yield step.epoch, step.index.tolist()
 
 
 @dataclass(frozen=True)
@@ -37,39 +29,107 @@ class StepDataset:
     seed: int
     transform: Transform | None
 
-    def __getitem__(self, key: tuple[int, Sequence[int]]) -> Batch | DataprepError:
+    def __getitem__(self, picks: Sequence[Pick]) -> Batch | DataprepError:
         """An error is returned, since DataLoader would bury its message in a traceback."""
-        epoch, indexes = key
+        # In a worker this stacks straight into shared memory.
+        collate = import_extra("torch", "torch", "InriaReader").utils.data.default_collate
         try:
-            samples = self.dataset.__getitems__([(epoch, index) if self.training else index for index in indexes])
-            if self.transform:
-                samples = [
-                    self.transform(sample, sample_rng(self.seed, epoch, index))
-                    for sample, index in zip(samples, indexes, strict=True)
-                ]
-            elif self.training and self.dataset.has_nodata:
-                self._turn_known(samples, epoch, indexes)
-            return {name: _stack(name, [sample[name] for sample in samples]) for name in samples[0]}
+            return _stacked(self._samples(picks), collate)
         except DataprepError as error:
             return error
 
-    def _turn_known(self, samples: list[Record], epoch: int, indexes: Sequence[int]) -> None:
-        """With the draws by which the Finisher will turn the image and the mask."""
-        for sample, (flip, turn) in zip(samples, uniforms(self.seed, epoch, np.array(indexes), 5)[:, 2:4], strict=True):
-            known = sample["known"]
-            transposed, reversed_axes = _symmetry(flip < 0.5, turn, known.shape[1] == known.shape[2])
-            known = np.flip(known, tuple(reversed_axes))
-            sample["known"] = known.swapaxes(1, 2) if transposed else known
+    def on_threads(self, steps: Iterator[Step], threads: int) -> Batches:
+        def make(pool: Executor, step: Step) -> Batch:
+            picks = step.picks()
+            return _stacked(in_chunks(pool, lambda at: self._samples([picks[at]], False)[0], len(picks), 1), np.stack)
+
+        return threaded_batches(steps, make, threads)
+
+    def _samples(self, picks: Sequence[Pick], together: bool = True) -> list[Record]:
+        keys = [pick if self.training else pick.record for pick in picks]
+        samples = self.dataset.__getitems__(keys) if together else [self.dataset[key] for key in keys]
+        if not self.transform:
+            return samples
+        return [
+            self.transform(sample, sample_rng(self.seed, pick.epoch, pick.key))
+            for sample, pick in zip(samples, picks, strict=True)
+        ]
 
 
-def _stack(name: str, values: list[Any]) -> Any:
-    if isinstance(values[0], str):
-        return values
-    if len(shapes := {np.shape(value) for value in values}) > 1:
-        raise UsageError(
-            f"The {name} of a batch has the shapes {sorted(shapes)}.", remedy="Give a crop, or batch_size=1."
-        )
-    # In a worker this stacks straight into shared memory.
-    return import_extra("torch", "torch", "InriaReader").utils.data.default_collate(
-        [np.asarray(value, order="C") for value in values]
-    )
+class _StepSampler:
+    """One object serves every pass, since a DataLoader with persistent workers keeps its sampler."""
+
+    def __init__(self) -> None:
+        self.steps: Iterator[Step] = iter(())
+        self.in_flight: deque[Step] = deque()
+
+    def __iter__(self) -> Iterator[list[Pick]]:
+        for step in self.steps:
+            self.in_flight.append(step)
+            yield step.picks()
+
+
+class WorkerProcesses:
+    """A DataLoader per pass or, with persistent workers, one that waits between passes."""
+
+    def __init__(self, dataset: StepDataset, prefetch_factor: int, persistent: bool) -> None:
+        self._given = dataset, prefetch_factor, persistent
+        self._idle: Any = None
+        keep_from_children(self, WorkerProcesses._forget)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return WorkerProcesses, self._given
+
+    def batches(self, steps: Iterator[Step], workers: int) -> Batches:
+        torch, (dataset, prefetch_factor, persistent) = import_extra("torch", "torch", "InriaReader"), self._given
+        loader, self._idle = self._idle, None
+        if loader is None:
+            options = {"prefetch_factor": prefetch_factor, "persistent_workers": persistent} if workers else {}
+            # With a generator of its own, DataLoader leaves the model's random numbers alone.
+            loader = torch.utils.data.DataLoader(
+                dataset, None, sampler=_StepSampler(), num_workers=workers, generator=torch.Generator(), **options
+            )
+        loader.sampler.steps = steps
+        loader.sampler.in_flight.clear()
+        keep_from_children(batches := iter(loader), _disown_workers)
+        try:
+            for batch in batches:
+                if isinstance(batch, DataprepError):
+                    raise batch
+                arrays = {key: value.numpy() for key, value in batch.items() if torch.is_tensor(value)}
+                yield loader.sampler.in_flight.popleft(), batch | arrays
+        finally:
+            if loader.persistent_workers and self._idle is None:
+                self._idle = loader
+            else:
+                _end_workers(batches)
+
+    def close(self) -> None:
+        if self._idle is not None:
+            _end_workers(self._idle._iterator)
+        self._forget()
+
+    def _forget(self) -> None:
+        self._idle = None
+
+
+def _stacked(samples: list[Record], stack: Any) -> Batch:
+    batch: Batch = {}
+    for name in samples[0]:
+        values = [sample[name] for sample in samples]
+        if len(shapes := {np.shape(value) for value in values}) > 1:
+            raise UsageError(
+                f"The {name} of a batch has the shapes {sorted(shapes)}.", remedy="Give a crop, or batch_size=1."
+            )
+        batch[name] = values if isinstance(values[0], str) else stack([np.asarray(each, order="C") for each in values])
+    return batch
+
+
+def _end_workers(iterator: Any) -> None:
+    """DataLoader has no public way to do this before it is collected."""
+    getattr(iterator, "_shutdown_workers", lambda: None)()
+
+
+def _disown_workers(iterator: Any) -> None:
+    """multiprocessing ends a process's children at its exit, and a forked copy believes them to be its own."""
+    vars(multiprocessing.process)["_children"].difference_update(getattr(iterator, "_workers", ()))

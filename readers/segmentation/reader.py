@@ -1,23 +1,29 @@
 """InriaReader."""
 
-import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any, Unpack
+from collections.abc import Iterator
+from contextlib import closing
+from multiprocessing import current_process
+from typing import Unpack
 
 import numpy as np
 
-from dataprep.core.errors import DataprepError, UsageError, require_choice, require_whole
-from dataprep.core.extras import import_extra
-from dataprep.core.hashing import hexdigest
+from dataprep.core.errors import UsageError, require_choice, require_whole
+from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
 from dataprep.indexers.split import Split
 from dataprep.kinds.segmentation import options_of, tiles_in
-from dataprep.readers.plan import EpochPlan, Step
-from dataprep.readers.reader import Batch, Batches, Reader, ReaderKeywords, Shapes
+from dataprep.readers.draws import Indexes
+from dataprep.readers.keywords import RecordKeywords
+from dataprep.readers.labels import Labels, numbered
+from dataprep.readers.outputs.base import Output
+from dataprep.readers.outputs.packed import Narrowed
+from dataprep.readers.plan import Step
+from dataprep.readers.ranges import require_room
+from dataprep.readers.reader import Batch, Batches, Reader, Shapes
 from dataprep.readers.segmentation.augment import NORMALISATIONS, Finisher
 from dataprep.readers.segmentation.dataset import InriaDataset
-from dataprep.readers.segmentation.loading import StepDataset, StepSampler
+from dataprep.readers.segmentation.loading import StepDataset, WorkerProcesses
 
 _FLOATS = ("float32", "float16", "bfloat16")
 _USUAL_CROP = 512
@@ -31,11 +37,11 @@ class InriaReader(Reader):
     crop: the side of a square cut from each record: at random in training, else its centre.
     brightness: added to half of the training images, after normalising.
     loss, mask_dtype: masks are float32, or of `dtype` for `loss="bce"`, unless `mask_dtype` says otherwise.
-    indices: read only these records, as for overfitting.
     workers, prefetch_factor, persistent_workers: DataLoader's. `close` ends persistent workers.
     """
 
     dataset_name, _kind = "inria", "segmentation"
+    _keras_keys, _channels_first = ("image", "mask"), ("image", "mask", "known")
     least_workers = 0
 
     @lists_keywords(Reader)
@@ -50,46 +56,41 @@ class InriaReader(Reader):
         brightness: float = 0.2,
         loss: str | None = None,
         mask_dtype: object = None,
-        indices: Sequence[int] | None = None,
         prefetch_factor: int = 2,
         persistent_workers: bool = False,
-        **common: Unpack[ReaderKeywords],
+        **common: Unpack[RecordKeywords],
     ) -> None:
-        self._torch = import_extra("torch", "torch", "InriaReader")
-        self._indices = None if indices is None else np.array(indices, np.int64)
         super().__init__(path, split, **common)
         if self._split is None:
             raise UsageError("InriaReader needs a path, even for synthetic batches, to know their shapes.")
         require_choice("normalize", normalize, NORMALISATIONS)
-        require_choice("dtype", self.dtype, _FLOATS if self._output.name == "torch" else _FLOATS[:2])
+        require_choice("dtype", self.dtype, _FLOATS if self._outputs.name == "torch" else _FLOATS[:2])
         require_whole("prefetch_factor", prefetch_factor, 1)
         masks = str(mask_dtype or (self.dtype if loss == "bce" else "float32")).removeprefix("torch.")
         require_choice("mask_dtype", masks, (self.dtype, "float32", "float16", "uint8", "int32", "int64", "bool"))
         seed = self._plan.seed
         self.dataset = InriaDataset(self._split, channels=channels, crop=crop, seed=seed)
         if self._keeps_in_memory:
-            self.dataset.keep_in_memory(
-                list(range(self._plan.size)) if self._indices is None else self._indices.tolist()
-            )
-        self._finish = Finisher(
-            normalize, brightness, self.training and not self._transform, seed, self.dtype, masks, max(1, self.workers)
-        )
-        self._worker_options = (
-            {"prefetch_factor": prefetch_factor, "persistent_workers": persistent_workers} if self.workers else {}
-        )
-        self._idle_loader: Any = None
-
-    @property
-    def sampler(self) -> EpochPlan:
-        """This rank's plan for the current epoch, as a batch sampler over `dataset`, or over `indices` if given."""
-        return dataclasses.replace(self._plan)
+            self.dataset.keep_in_memory(np.flatnonzero(self.weights).tolist())
+        if not self._transform:
+            self._require_room(normalize)
+        self._finish = Finisher(normalize, brightness, self.training and not self._transform, seed, self.dtype, masks)
+        self._step_dataset = StepDataset(self.dataset, self.training, seed, self._transform)
+        self._processes = WorkerProcesses(self._step_dataset, prefetch_factor, persistent_workers)
 
     def close(self) -> None:
         super().close()
         self.dataset.close()
-        if self._idle_loader is not None:
-            _end_workers(self._idle_loader._iterator)
-            self._idle_loader = None
+        self._processes.close()
+
+    def _require_room(self, normalize: str | None) -> None:
+        """The arithmetic is done in float32. Whole numbers that are normalised fit any type."""
+        statistics = self.statistics["image"]
+        require_room("image", statistics, "float32", "float32")
+        if self.dtype != "float16" or normalize == "standard_score":
+            return
+        if normalize is None or self.dataset[0]["image"].dtype.kind == "f":
+            require_room("image", statistics, self.dtype, "float32", 0.5 if normalize == "zero_centered" else 1)
 
     @classmethod
     def _fitting_crop(cls, split: Split) -> int | None:
@@ -99,24 +100,16 @@ class InriaReader(Reader):
             _USUAL_CROP, *(min(tile["height"], tile["width"]) for tile in tiles_in(split.entry.details).values())
         )
 
-    def _epoch_size(self) -> int | None:
-        size, indices = super()._epoch_size(), self._indices
-        if indices is None or size is None:
-            return size
-        if (
-            indices.ndim != 1
-            or not 0 < len(np.unique(indices)) == len(indices)
-            or not 0 <= indices.min() <= indices.max() < size
-        ):
-            raise UsageError(f"indices must be one or more different positions from 0 to {size - 1}.")
-        return len(indices)
+    def _largest_label(self) -> int:
+        return 1
 
-    def _dataset_id(self) -> str:
-        return super()._dataset_id() + ("" if self._indices is None else f" {hexdigest(self._indices.tobytes())}")
-
-    def _steps(self, plan: EpochPlan) -> Iterator[Step]:
-        for step in super()._steps(plan):
-            yield step if self._indices is None else dataclasses.replace(step, index=self._indices[step.index])
+    def _labels(self, records: Indexes) -> Labels:
+        """A patch has the classes that its mask shows."""
+        assert self._split
+        dataset = InriaDataset(self._split)
+        if not dataset.has_masks:
+            raise UsageError(f"{self._split.name} has no masks.", remedy="Give a weight per record.")
+        return numbered(set(np.flatnonzero(np.bincount(dataset[at]["mask"].ravel())).tolist()) for at in records)
 
     def _shapes(self) -> Shapes:
         if self.dataset.size is None:
@@ -134,55 +127,18 @@ class InriaReader(Reader):
 
     def _synthetic_batch(self) -> Batch:
         count, shapes = self._plan.batch_size, self._shapes()
-        zeros = {
-            key: self._torch.zeros(count, *shape, dtype=getattr(self._torch, dtype))
+        return {
+            key: [""] * count if key == "tile" else Narrowed(np.zeros((count, *shape), np.uint8), dtype)
             for key, (shape, dtype) in shapes.items()
-            if key != "tile"
         }
-        return self._handed(zeros | {"tile": [""] * count})
 
-    def _load(self, steps: Iterator[Step], on_host: bool) -> Batches:
-        gpu = None if on_host else self._output.gpu
-        loader, self._idle_loader = self._idle_loader, None
-        if loader is None:
-            dataset = StepDataset(self.dataset, self.training, self._plan.seed, self._transform)
-            # With a generator of its own, DataLoader leaves the model's random numbers alone.
-            options = {"pin_memory": gpu is not None, "generator": self._torch.Generator(), **self._worker_options}
-            loader = self._torch.utils.data.DataLoader(
-                dataset, None, sampler=StepSampler(), num_workers=self.workers, **options
-            )
-        loader.sampler.steps = steps
-        loader.sampler.in_flight.clear()
-        batches = iter(loader)
-        try:
-            for batch in batches:
-                if isinstance(batch, DataprepError):
-                    raise batch
-                step = loader.sampler.in_flight.popleft()
-                if gpu is not None:
-                    batch |= {
-                        key: batch[key].to(f"cuda:{gpu}", non_blocking=True)
-                        for key in ("image", "mask")
-                        if key in batch
-                    }
-                yield step, self._handed(self._finish(self._torch, step, batch))
-        finally:
-            if loader.persistent_workers and self._idle_loader is None:
-                self._idle_loader = loader
-            else:
-                _end_workers(batches)
-
-    def _handed(self, batch: Batch) -> Batch:
-        """Host tensors become arrays, which any output takes without a copy. NumPy has no bfloat16."""
-        torch = self._torch
-        plain = (
-            key
-            for key, value in batch.items()
-            if torch.is_tensor(value) and not value.is_cuda and value.dtype != torch.bfloat16
-        )
-        return batch | {key: batch[key].numpy() for key in plain}
-
-
-def _end_workers(iterator: Any) -> None:
-    """DataLoader has no public way to do this before it is collected."""
-    getattr(iterator, "_shutdown_workers", lambda: None)()
+    def _load(self, steps: Iterator[Step], output: Output) -> Batches:
+        workers = self.workers
+        # TensorFlow and JAX do not survive a fork, and a DataLoader's worker may have no children.
+        if self._outputs.name in ("torch", "numpy") and is_installed("torch") and not current_process().daemon:
+            loaded = self._processes.batches(steps, workers)
+        else:
+            loaded = self._step_dataset.on_threads(steps, max(1, workers))
+        with closing(loaded):
+            for step, batch in loaded:
+                yield step, self._finish(step, batch, output, max(1, workers))

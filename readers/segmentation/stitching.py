@@ -18,6 +18,7 @@ from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.core.text import abridged
 from dataprep.kinds.registry import kind_of
 from dataprep.kinds.segmentation import KIND, options_of, tiles_in
+from dataprep.readers.outputs.base import as_array
 
 _log = logging.getLogger("dataprep")
 
@@ -45,7 +46,7 @@ def stitch_tiles(path: StrPath, split: str, predictions: Iterable[Any]) -> Itera
         seen.add(index)
         name, y, x = places[index]
         size = (tiles[name]["height"], tiles[name]["width"])
-        patch = _checked(_as_array(values), index, size, manifest)
+        patch = _checked(as_array(values), index, size, manifest)
         if name not in canvases:
             canvases[name] = _Canvas(size, patch)
         canvases[name].add(patch, int(y), int(x))
@@ -95,14 +96,6 @@ def _is_pair(prediction: Any) -> bool:
         and len(prediction) == 2
         and not getattr(prediction[0], "ndim", isinstance(prediction[0], list))
     )
-
-
-def _as_array(values: Any) -> Array:
-    """A PyTorch tensor may need gradients, lie on a GPU or be bfloat16."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.float() if str(values.dtype).endswith("bfloat16") else values
-    return np.asarray(values)
 
 
 def _inria_manifest(path: StrPath) -> Manifest:

@@ -27,12 +27,14 @@ class DaliBackend:
     fields: list[VolumeField]
     edge: int
     workers: int
+    batch_size: int
 
     def batches(self, steps: Iterator[Step], gpu: int | None) -> Batches:
         # The reader's files cannot be an input of the graph, so each epoch gets a pipeline.
         for epoch, group in groupby(steps, lambda step: step.epoch):
             own = list(group)
-            crops = [[self.plan.crop(epoch, index) for index in step.index.tolist()] for step in own]
+            filled = (np.resize(step.index, self.batch_size).tolist() for step in own)  # Its reader has no short batch.
+            crops = [[self.plan.crop(epoch, index) for index in indexes] for indexes in filled]
             with running(self.pipeline(crops, gpu)) as pipeline:
                 for number, (step, batch) in enumerate(zip(own, crops, strict=True)):
                     outputs = self._run(pipeline, crops[number : number + _STEPS_HELD])
@@ -115,7 +117,10 @@ class DaliBackend:
                 volume = fn.flip(volume, depthwise=flips[0], vertical=flips[1], horizontal=flips[2])
                 if field.vectors:
                     signs = [
-                        [[[[[-1 if c in field.negated(crop) else 1 for c in range(field.channels)]]]] for crop in batch]
+                        [
+                            [[[[-1 if c in field.negated(crop.flips) else 1 for c in range(field.channels)]]]]
+                            for crop in batch
+                        ]
                         for batch in crops
                     ]
                     volume = volume * column(signs, "float32")

@@ -7,7 +7,7 @@ import numpy as np
 
 from dataprep.core.errors import UsageError
 from dataprep.core.model.schema import Schema
-from dataprep.readers.volumes.crops import PERMUTATIONS, Crop
+from dataprep.readers.volumes.crops import PERMUTATIONS
 
 Vectors = Mapping[str, Sequence[int] | Sequence[Sequence[int]]]
 
@@ -28,8 +28,8 @@ class VolumeField(NamedTuple):
                 order[channel] = vector[axis]
         return order
 
-    def negated(self, crop: Crop) -> set[int]:
-        return {channel for vector in self.vectors for channel, flip in zip(vector, crop.flips, strict=True) if flip}
+    def negated(self, flips: Sequence[int]) -> set[int]:
+        return {channel for vector in self.vectors for channel, flip in zip(vector, flips, strict=True) if flip}
 
 
 def volume_fields(schema: Schema, dtype: str, vectors: Vectors) -> list[VolumeField]:

@@ -11,9 +11,12 @@ from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import options_of, volumes_in
 from dataprep.readers.filling import filled_batches
 from dataprep.readers.frameworks.dali import import_dali
+from dataprep.readers.keywords import ReaderKeywords
 from dataprep.readers.mapped import MappedShards
+from dataprep.readers.outputs.base import Output
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batches, Reader, ReaderKeywords, Shapes
+from dataprep.readers.ranges import require_room
+from dataprep.readers.reader import Batches, Reader, Shapes
 from dataprep.readers.volumes.cpu_backend import CpuBackend
 from dataprep.readers.volumes.crops import CropPlan
 from dataprep.readers.volumes.dali_backend import DaliBackend
@@ -34,6 +37,7 @@ class VolumeReader(Reader):
     """
 
     dataset_name, _kind = "volumes", "volumes"
+    _keras_keys = _channels_first = ("data", "label")
 
     @lists_keywords(Reader)
     def __init__(
@@ -49,6 +53,8 @@ class VolumeReader(Reader):
         backend: str | None = None,
         **common: Unpack[ReaderKeywords],
     ) -> None:
+        if unfit := [name for name in ("indices", "weights", "repeat_threshold") if name in common]:
+            raise UsageError(f"VolumeReader has no keyword {unfit[0]}: its samples are crops, not records.")
         require_whole("crop", crop, 1)
         if samples is not None:
             require_whole("samples", samples, 1)
@@ -58,17 +64,29 @@ class VolumeReader(Reader):
         super().__init__(path, split, **common)
         assert self._split is not None
         assert self._split.schema is not None
-        require_choice("dtype", self.dtype, ("float32", "float16"))
+        require_choice("dtype", self.dtype, ("float32", "float16", "float64"))
         self._fields = volume_fields(self._split.schema, self.dtype, vectors or {})
+        self._stored_types = {field.name: field.dtype for field in self._split.schema.fields}
         self._maps = MappedShards(self._split, self._keeps_in_memory)
-        needs_python = bool(self._transform or self._keeps_in_memory)
-        prefers_dali = self.device != "cpu" and is_installed("nvidia.dali") and not needs_python
-        self.backend = backend or ("dali" if prefers_dali else "cpu")
-        require_choice("backend", self.backend, ("dali", "cpu"))
-        if self.backend == "dali":
-            if needs_python:
-                raise UsageError('transform and cache="memory" need backend="cpu": DALI reads the files itself.')
+        if not self._transform:
+            for field in self._fields:
+                require_room(field.name, self.statistics.get(field.name), field.dtype, "float64")
+        self._suits_dali = not (self._transform or self._keeps_in_memory or self.dtype == "float64")
+        self._backend = backend
+        require_choice("backend", backend, (None, "dali", "cpu"))
+        if backend == "dali":
+            if not self._suits_dali:
+                raise UsageError('transform, cache="memory" and dtype="float64" need backend="cpu".')
             import_dali()
+
+    @property
+    def backend(self) -> str:
+        prefers_dali = self._suits_dali and is_installed("nvidia.dali")
+        return self._backend or ("dali" if prefers_dali and self.device != "cpu" else "cpu")
+
+    @backend.setter
+    def backend(self, name: str) -> None:
+        self._backend = name
 
     @property
     def volumes(self) -> list[str]:
@@ -100,6 +118,14 @@ class VolumeReader(Reader):
         self._crops = CropPlan(split, self._edge, self._pad, self._tile, self.training, self._seed)
         return self._samples or self._crops.natural_size
 
+    def _largest_label(self) -> int:
+        manifest = self._split.manifest if self._split else None
+        assert manifest
+        labels = [each.statistics["label"] for each in manifest.splits.values() if "label" in each.statistics]
+        if not labels or not any("int" in field.dtype for field in self._fields if field.name == "label"):
+            raise UsageError("The volumes have no label of whole numbers, and so no classes.")
+        return int(max(value or 0 for label in labels for value in label.max))
+
     def _dataset_id(self) -> str:
         return f"{super()._dataset_id()} crop {self._edge}{' tiled' if self._tile else ''}"
 
@@ -107,9 +133,11 @@ class VolumeReader(Reader):
         arrays = {field.name: ((field.channels, *[self._edge] * 3), field.dtype) for field in self._fields}
         return arrays | {"volume": ((), "int64"), "origin": ((3,), "int64")}
 
-    def _load(self, steps: Iterator[Step], on_host: bool) -> Batches:
+    def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         if self.backend == "dali":
-            dali = DaliBackend(self._maps, self._crops, self._fields, self._edge, self.workers)
-            return dali.batches(steps, None if on_host else self._output.gpu)
+            dali = DaliBackend(self._maps, self._crops, self._fields, self._edge, self.workers, self._plan.batch_size)
+            return dali.batches(steps, output.gpu)
         cpu = CpuBackend(self._maps, self._crops, self._fields, self._edge, self._seed, self._transform)
+        if output.is_staged and not self._transform:
+            return cpu.packed(steps, self._stored_types, self.workers)
         return filled_batches(steps, self._shapes(), cpu.fill, self.workers)

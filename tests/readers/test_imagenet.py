@@ -15,7 +15,6 @@ from dataprep.indexers import index
 from dataprep.readers import ImageNetReader, dali_reader_arguments, open_split
 from dataprep.readers.classification.dali_backend import DaliBackend
 from dataprep.readers.classification.recipes import make_recipe, random_windows
-from dataprep.readers.classification.upload import normalise
 from tests.support import imagenet
 from tests.support.files import dataprep, put
 from tests.support.pictures import decoded, distance, encoded, noise
@@ -112,15 +111,6 @@ def test_normalisation_and_layout(options, mean, std, channels_first, dtype, bac
     expected = (pixels - np.array(mean)) / std
     assert (found.dtype, found.flags.c_contiguous, found.flags.writeable) == (dtype, True, True)
     np.testing.assert_allclose(found, expected.transpose(0, 3, 1, 2) if channels_first else expected, atol=4e-3)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
-def test_the_arithmetic_that_follows_an_upload(torch, dtype, shards):
-    pixels = torch.from_numpy(one_batch(shards["tfrecord"], backend="cpu", dtype="uint8")["image"])
-    expected = one_batch(shards["tfrecord"], backend="cpu", dtype=dtype, recipe="oneflow")["image"]
-    np.testing.assert_allclose(
-        normalise(torch, pixels, make_recipe("oneflow", {}), dtype), expected, atol=2e-3, strict=True
-    )
 
 
 def test_pytorch_and_tensorflow_get_the_same_values(torch, tf, backend, shards):

@@ -7,7 +7,6 @@ from PIL import Image
 from dataprep.converters import convert
 from dataprep.core import UsageError
 from dataprep.readers import InriaReader, stitch_tiles
-from dataprep.readers.segmentation.augment import Finisher
 from tests.support.reader_contract import ReaderContract, ReaderRecipe, digest
 from tests.support.tiles import random_tile, write_pair
 
@@ -147,14 +146,3 @@ def test_the_dataset_and_sampler_work_in_a_plain_dataloader(aerial, torch):
 def test_a_transform_replaces_the_augmentation(aerial):
     [batch] = open_whole(aerial, training=True, normalize=None, transform=lambda s, rng: s | {"image": s["image"][:1]})
     np.testing.assert_array_equal(batch["image"][0, 0], IMAGE[..., 0])
-
-
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_the_code_for_a_gpu_gives_what_the_hosts_short_cut_gives(dtype, aerial, torch, monkeypatch):
-    def batches():
-        return list(InriaReader(aerial / "npy", batch_size=23, workers=0, dtype=dtype, loss="bce", device="cpu"))
-
-    [by_table] = batches()
-    monkeypatch.setattr(Finisher, "by_table", Finisher.by_arithmetic)
-    [by_arithmetic] = batches()
-    assert all(torch.equal(by_table[key], by_arithmetic[key]) for key in ("image", "mask"))

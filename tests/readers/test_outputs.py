@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from dataprep.converters import convert
-from dataprep.readers.frameworks.outputs import aligned_zeros, make_output
+from dataprep.readers.outputs.base import aligned_zeros
+from dataprep.readers.outputs.tensorflow import TensorFlowOutput
 
 SHAPE = (4, 1 << 15)
 
@@ -14,7 +15,7 @@ SHAPE = (4, 1 << 15)
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int32", "uint8"])
 def test_tensorflow_takes_a_batch_without_a_copy_and_keeps_it_alive(tf, dtype):
     array = aligned_zeros(SHAPE, dtype)
-    tensor = make_output("tf", "cpu", 0).tensor(array)
+    tensor = TensorFlowOutput().send(array)
     array[1] = 7
     del array
     gc.collect()
@@ -28,7 +29,7 @@ def test_arrays_that_tensorflow_cannot_share_are_copied(tf, kind):
     array[...] = np.arange(SHAPE[1])
     array = {"unaligned": array.reshape(-1)[1:], "strided": array[:, ::2], "read-only": array}[kind]
     array.flags.writeable = kind != "read-only"
-    assert np.array_equal(make_output("tf", "cpu", 0).tensor(array) + 1, array + 1)
+    assert np.array_equal(TensorFlowOutput().send(array) + 1, array + 1)
 
 
 ENDS_IN_MID_EPOCH = """

@@ -117,7 +117,7 @@ def test_it_is_a_pytorch_batch_sampler(torch):
 @pytest.mark.parametrize(
     ("variables", "place"),
     [
-        ({}, (0, 1, 0, 1)),
+        ({}, (0, 1, None, None)),
         (
             {
                 "RANK": 5,
@@ -129,13 +129,13 @@ def test_it_is_a_pytorch_batch_sampler(torch):
             },
             (5, 8, 1, 4),
         ),
-        ({"OMPI_COMM_WORLD_RANK": 3, "OMPI_COMM_WORLD_SIZE": 4, "OMPI_COMM_WORLD_LOCAL_RANK": 1}, (3, 4, 1, 1)),
-        ({"HOROVOD_RANK": 1, "HOROVOD_SIZE": 2}, (1, 2, 0, 1)),
+        ({"OMPI_COMM_WORLD_RANK": 3, "OMPI_COMM_WORLD_SIZE": 4, "OMPI_COMM_WORLD_LOCAL_RANK": 1}, (3, 4, 1, None)),
+        ({"HOROVOD_RANK": 1, "HOROVOD_SIZE": 2}, (1, 2, None, None)),
         (
             {"SLURM_PROCID": 6, "SLURM_STEP_NUM_TASKS": 8, "SLURM_LOCALID": 2, "SLURM_STEP_TASKS_PER_NODE": "4(x2)"},
             (6, 8, 2, 4),
         ),
-        ({"SLURM_PROCID": 0, "SLURM_NTASKS": 8}, (0, 1, 0, 1)),
+        ({"SLURM_PROCID": 0, "SLURM_NTASKS": 8}, (0, 1, None, None)),
     ],
     ids=["alone", "torchrun inside srun", "mpi", "horovod", "srun", "sbatch without srun"],
 )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dataprep.core.errors import UsageError
 from dataprep.core.execution.local import run_in_fresh_process
@@ -32,6 +33,7 @@ class Job(NamedTuple):
     batch_size: int
     limit: int | None
     crop: int | None
+    weights: str | ArrayLike | None = None
 
 
 def check_epochs(
@@ -44,40 +46,58 @@ def check_epochs(
 ) -> None:
     by_plan: list[Finding] = []
     by_reader: list[Finding] = []
+    weighed = False
     for name, split in splits.items():
         if not split:
             continue
-        size = _epoch_size(split, job)
+        own = job if canonical_split(name) == "train" else job._replace(weights=None)
+        expected = _expected_counts(path, split, own)
+        if own.weights is not None:  # So that the labels are read only once.
+            own, weighed = own._replace(weights=expected), True
+        size = min(len(expected), job.limit or len(expected))
         shuffle: Shuffle = "global" if canonical_split(name) == "train" else False
-        plan = EpochPlan(size, job.batch_size, world_size=job.world_size, shuffle=shuffle)
+        plan = EpochPlan(
+            size,
+            job.batch_size,
+            world_size=job.world_size,
+            shuffle=shuffle,
+            weights=None if own.weights is None else expected[:size],
+        )
         progress.start(f"Planning {name}", len(EPOCHS) * job.world_size, "ranks")
         for epoch in EPOCHS:
             ranks = (_planned(replace(plan, epoch=epoch, rank=rank), progress) for rank in range(job.world_size))
-            by_plan += _account(name, epoch, "plan", size, ranks, report)
+            by_plan += _account(name, epoch, "plan", expected, ranks, report)
         report.forecasts += forecasts(split, job.world_size, job.batch_size)
         if reader:
-            by_reader += _run_twice(path, split, size, job, reader, progress, report)
+            by_reader += _run_twice(path, split, expected, own, reader, progress, report)
     progress.finish()
+    if job.weights is not None and not weighed:
+        raise UsageError("--weights is for the training split, and there is none.")
     if not any(splits.values()):
         report.unchecked.append("Epochs, since there are no records.")
         return
     ranks_text = counted(job.world_size, "ranks")
     crops = sorted({crop for split in splits.values() if (crop := job.crop or reader_for(split)._fitting_crop(split))})
     sample = f"sample (with crop={abridged(crops)})" if crops else "sample"
-    report.add(by_plan, f"In each of two epochs, the plan gives every {sample} once to {ranks_text} in step.")
+    often = "as often as its weight says" if weighed else "once"
+    report.add(by_plan, f"In each of two epochs, the plan gives every {sample} {often} to {ranks_text} in step.")
     if reader:
+        often = "as often as its weight says" if any(each.weighted for each in report.epochs) else "once"
         report.add(
             by_reader,
-            "The real reader gives each sample once, and the same batches in two processes and after a resume.",
+            f"The real reader gives each sample {often}, and the same batches in two processes and after a resume.",
         )
     if job.limit and any(len(split) > job.limit for split in splits.values()):
         report.unchecked.append(f"Epochs beyond their first {counted(job.limit, 'samples')}, because of --limit.")
 
 
-def _epoch_size(split: Split, job: Job) -> int:
+def _expected_counts(path: AnyPath, split: Split, job: Job) -> Array:
+    """How often each sample should come in an epoch."""
     reader = reader_for(split)
+    if job.weights is not None:
+        return reader(path, split.name, batch_size=1, output="numpy", limit=job.limit, weights=job.weights).weights
     size = reader._natural_size(split, job.crop or reader._fitting_crop(split))
-    return min(size, job.limit or size)
+    return np.ones(min(size, job.limit or size))
 
 
 def _planned(plan: EpochPlan, progress: Progress) -> list[tuple[Indexes, Array]]:
@@ -89,7 +109,7 @@ def _account(
     split: str,
     epoch: int,
     by: Literal["plan", "reader"],
-    size: int,
+    expected: Array,
     ranks: Iterable[Iterable[tuple[Indexes, Array] | Seen]],
     report: Report,
 ) -> Iterator[Finding]:
@@ -101,10 +121,18 @@ def _account(
         padded += sum(count - len(kept) for kept, count in batches)
         valid.append(np.concatenate([valid[0], *(kept for kept, _ in batches)]))
     indexes, counts = np.unique(np.concatenate(valid), return_counts=True)
-    missing, repeated = np.setdiff1d(np.arange(size), indexes), indexes[counts > 1]
-    report.epochs.append(EpochAccount(split, epoch, by, size, steps, len(missing), int((counts - 1).sum()), padded))
+    is_known, seen = (indexes >= 0) & (indexes < len(expected)), np.zeros(len(expected), np.int64)
+    seen[indexes[is_known]] = counts[is_known]
+    weights, size = expected.round(9), round(float(expected.sum()))
+    lacking, surplus = np.maximum(0, np.floor(weights) - seen), np.maximum(0, seen - np.ceil(weights))
+    missing, repeated, unknown = np.flatnonzero(lacking), np.flatnonzero(surplus), indexes[~is_known]
+    faults, weighted = (int(lacking.sum()), int(surplus.sum())), bool((weights != 1).any())
+    report.epochs.append(EpochAccount(split, epoch, by, size, steps, *faults, padded, weighted))
     check, start = "epoch" if by == "plan" else "reader", f"in epoch {epoch}, the {by}"
-    unknown = indexes[(indexes < 0) | (indexes >= size)]
+    if not any(faults) and abs(seen.sum() - expected.sum()) > 0.501:
+        yield Finding(
+            check, split, f"{start} gives {seen.sum():,} samples, and the weights add up to {size:,}", _REMEDY
+        )
     for verb, found in (("misses", missing), ("repeats", repeated), ("invents", unknown)):
         if len(found):
             yield Finding(check, split, f"{start} {verb} {counted(len(found), 'samples')}: {abridged(found)}", _REMEDY)
@@ -115,15 +143,17 @@ def _account(
 def _run_twice(
     path: AnyPath,
     split: Split,
-    size: int,
+    expected: Array,
     job: Job,
     reader: bool | Callable[..., Reader],
     progress: Progress,
     report: Report,
 ) -> Iterator[Finding]:
     matching, options = match_reader(split, {"crop": job.crop, "limit": job.limit, "batch_size": job.batch_size})
+    if job.weights is not None:
+        options["weights"] = job.weights
     trial = Trial(
-        matching if isinstance(reader, bool) else _importable(reader), path, split.name, job.world_size, options
+        matching if isinstance(reader, bool) else importable(reader), path, split.name, job.world_size, options
     )
     progress.start(f"Reading {split.name}", 2, "runs")
     with tempfile.TemporaryDirectory(prefix="dataprep-") as cache:
@@ -134,7 +164,9 @@ def _run_twice(
         second = run_in_fresh_process(replace(trial, state=first.state), hash_seed=2)
         progress.advance(1)
     for epoch, ranks in zip(EPOCHS, first.epochs, strict=True):
-        yield from _account(split.name, epoch, "reader", size, ranks, report)
+        yield from _account(
+            split.name, epoch, "reader", expected if first.weights is None else first.weights, ranks, report
+        )
     for index, problem in sorted(first.mismatches.items()):
         shard, record = split.find(index)
         yield Finding("reader", split.shards[shard].name, problem, _REMEDY, record)
@@ -144,7 +176,7 @@ def _run_twice(
         )
 
 
-def _importable(reader: Callable[..., Reader]) -> Callable[..., Reader]:
+def importable(reader: Callable[..., Reader]) -> Callable[..., Reader]:
     try:
         if b"__main__" not in pickle.dumps(reader):
             return reader

@@ -37,6 +37,7 @@ class Outcome:
     resumed: list[list[Seen]] = field(default_factory=list)
     state: dict[str, object] | None = None
     saved_after: int = 0
+    weights: Array | None = None  # Of a reader that was given some, or indices.
     mismatches: dict[int, str] = field(default_factory=dict)
 
 
@@ -60,6 +61,7 @@ class Trial:
         for rank in range(self.world_size):
             place = {"rank": rank, "world_size": self.world_size, "device": "cpu", "output": "numpy"}
             with self.make_reader(self.path, self.split, **place, **self.options) as reader:
+                outcome.weights = reader.weights if reader._selection.fingerprint else None
                 if self.state:
                     reader.load_state_dict(self.state)
                     outcome.resumed.append([_seen(batch) for batch in reader])

@@ -1,0 +1,136 @@
+"""A reader as what Keras's `fit`, `evaluate` and `predict` take."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dataprep.core.errors import UsageError
+from dataprep.core.extras import import_extra
+from dataprep.readers.callers import frames_of
+from dataprep.readers.frameworks.exit_guard import guard_exit
+from dataprep.readers.outputs.base import Output
+from dataprep.readers.plan import EpochPlan
+
+if TYPE_CHECKING:
+    from dataprep.readers.reader import Batch, Batches, Reader
+
+keras: Any = import_extra("keras", "keras", "as_keras")
+
+Keys = str | Sequence[str]
+
+
+class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
+    """`[n]` is step n of the reader's epoch.
+
+    `fit` asks for steps in a shuffled order of its own, which would defeat reading ahead. So in an epoch of `fit`
+    each request gets the next step, whatever its number.
+    """
+
+    def __init__(self, reader: "Reader", inputs: Keys | None, targets: Keys | None) -> None:
+        super().__init__()
+        self._reader, self._shapes = reader, {**reader._shapes(), "index": ((), "int64"), "valid": ((), "bool")}
+        if inputs is None or targets is None:
+            usual = reader._keras_defaults()
+            targets = usual[1] if targets is None else targets
+            others = [key for key in _listed(usual[0]) if key not in _listed(targets)]
+            inputs = inputs if inputs is not None else others[0] if len(others) == 1 else others
+        self._inputs, self._targets = inputs, targets
+        usable = [key for key, (shape, dtype) in self._shapes.items() if dtype != "string" and None not in shape]
+        if not inputs or any(key not in usable for key in (*_listed(inputs), *_listed(targets))):
+            raise UsageError(
+                f"as_keras takes its inputs and targets from the arrays of one shape: {', '.join(usable)}.",
+                remedy="Name them, or decode the records with transform=.",
+            )
+        self._lock = threading.Lock()
+        self._stream: Batches | None = None
+        self._next: tuple[int, int] | None = None  # The epoch and the step that the stream gives next.
+        self._in_fit = False
+        self._fitted_at: int | None = None  # How often the epoch had been set when `fit` last began one.
+        guard_exit()
+
+    @property
+    def num_batches(self) -> int | None:
+        return None if self._reader._repeat else len(self) * _keras_shards()
+
+    def __len__(self) -> int:
+        return len(self._plan())
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return (self[number * _keras_shards()] for number in range(len(self)))
+
+    def __getitem__(self, number: int) -> tuple[Any, ...]:
+        with self._lock:
+            plan, step = self._plan(), number // _keras_shards()
+            if self._in_fit:
+                step = self._next[1] % len(plan) if self._next else 0
+            elif step < 0 or (step >= len(plan) and not self._reader._repeat):
+                raise IndexError(f"an epoch has {len(plan):,} steps, so there is no step {step:,}")
+            if self._stream is None or self._next != (plan.epoch, step):
+                self._close()
+                later, within = divmod(step, len(plan))
+                start = replace(plan, epoch=plan.epoch + later, start=within * plan.global_batch)
+                self._stream = self._reader._batches(start, Output())
+            self._next = None  # Should the read fail, the stream is over.
+            _, batch = next(self._stream)
+            self._next = (plan.epoch, step + 1)
+            if step + 1 == len(plan) and not self._reader._repeat:
+                self._close()
+        return tuple(self._part(batch, keys) for keys in (self._inputs, self._targets) if keys)
+
+    def on_epoch_begin(self) -> None:
+        """Keras also calls this to evaluate, and to build a model."""
+        reader, epoch = self._reader, _epoch_of_fit()
+        if epoch is None or reader._repeat or not (reader.training or reader._plan.shuffle):
+            return
+        with self._lock:
+            if self._fitted_at == reader._set_epochs or reader._plan.start == reader._plan.samples:
+                epoch = max(epoch, reader.epoch + 1)
+            elif reader._set_epochs:
+                epoch = reader.epoch
+            if reader._plan.start and epoch == reader.epoch:
+                reader._warn_once("Keras cannot resume in mid-epoch, so epoch %d starts again.", epoch)
+            reader.set_epoch(epoch)
+            self._close()
+            self._fitted_at, self._in_fit, self._next = reader._set_epochs, True, None
+
+    def on_epoch_end(self) -> None:
+        self._in_fit = False
+
+    def _plan(self) -> EpochPlan:
+        plan = self._reader._plan
+        return self._reader._placed(replace(plan, start=0, last_batch="drop" if plan.drop_last else "short"))
+
+    def _close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
+            self._stream = None
+
+    def _part(self, batch: "Batch", keys: Keys) -> Any:
+        if not isinstance(keys, str):
+            return {key: self._part(batch, key) for key in keys}
+        is_moved = keys in self._reader._channels_first and keras.config.image_data_format() == "channels_last"
+        return np.ascontiguousarray(np.moveaxis(batch[keys], 1, -1)) if is_moved else batch[keys]
+
+
+def _listed(keys: Keys) -> Sequence[str]:
+    return [keys] if isinstance(keys, str) else keys
+
+
+def _epoch_of_fit() -> int | None:
+    """Keras tells a dataset neither the epoch nor who reads it."""
+    for frame in frames_of("keras"):
+        if frame.f_code.co_name in ("evaluate", "predict", "_symbolic_build"):
+            break
+        if frame.f_code.co_name == "fit" and isinstance(epoch := frame.f_locals.get("epoch"), int):
+            return epoch
+    return None
+
+
+def _keras_shards() -> int:
+    """Under a distribution, Keras takes every n-th batch for its process. Ours are shared out already."""
+    distribution = keras.distribution.distribution()
+    is_sharding = getattr(distribution, "auto_shard_dataset", False)
+    return int(getattr(distribution, "num_data_shards", 1)) if is_sharding else 1
