@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dataprep.converters import convert
+from dataprep.converters import convert, write_dataset
+from tests.support import records
 from tests.support.files import put
 from tests.support.pictures import encoded
 
@@ -36,3 +37,11 @@ def backend(request):
     if request.param == "dali":
         request.getfixturevalue("dali")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def numbers(tmp_path_factory):
+    """A user's own records, which cost next to nothing to read."""
+    out = tmp_path_factory.mktemp("numbers") / "out"
+    write_dataset(out, records.ITEMS, records.build, workers=1, shards=3)
+    return out
