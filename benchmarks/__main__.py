@@ -19,6 +19,7 @@ RACES = (
     "coco_reader",
     "inria_reader",
     "volume_reader",
+    "sampling",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

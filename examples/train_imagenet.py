@@ -30,7 +30,7 @@ if reader.device != "cpu":
 backend = "gloo" if reader.device == "cpu" else "nccl"
 distributed.init_process_group(backend, arguments.init_method, rank=rank, world_size=world_size)
 
-layers = [nn.Conv2d(3, 32, 5, 4), nn.ReLU(), nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(128, len(reader.classes))]
+layers = [nn.Conv2d(3, 32, 5, 4), nn.ReLU(), nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(128, reader.num_classes)]
 model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers).to(reader.device))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
 parts = {"model": model, "optimizer": optimizer, "reader": reader}

@@ -260,6 +260,8 @@ class Reader(ABC):
         plan._on_epoch = self._follow_trainer
         return plan
 
+    batch_sampler = sampler  # Lightning expects both of a loader, or neither.
+
     def __len__(self) -> int:
         """Steps in a whole epoch, on every rank."""
         self._told_length = self._length()

@@ -39,6 +39,14 @@ class Selection:
         else:
             values = checked_weights(weights, self._total)[records]
         self.multiset = Multiset(values, self.size)
+        if not isinstance(weights, str) and values.max() < 1 and self.multiset.size < self.size / 2:
+            _log.warning(
+                "A weight is how often a record comes in an epoch, not a probability, so an epoch has %d samples for "
+                "%d records. To keep its length, multiply the weights by %g.",
+                self.multiset.size,
+                self.size,
+                self.size / values.sum(),
+            )
 
     def counts(self) -> NDArray[np.float64]:
         """How often each of all records comes in an epoch, on average."""

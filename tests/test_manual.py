@@ -18,7 +18,8 @@ BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # What a page takes as converted already, and what its reader is expected to bring.
 CONVERTED = {
     "verifying.md": {"out": "coco"},
-    "readers.md": {"out": "imagenet"},
+    "readers.md": {"out": "imagenet", "coco": "coco"},
+    "sampling.md": {"out": "imagenet"},
     "scaling.md": {"out": "imagenet"},
     "migrating.md": {name: name for name in ("coco", "imagenet", "volumes")},
 }

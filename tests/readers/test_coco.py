@@ -14,7 +14,7 @@ from dataprep.readers.detection.anchors import Anchors
 from dataprep.readers.detection.params import Params
 from tests.support.coco import HEIGHT, PICTURES, WIDTH, document, write_raw
 from tests.support.pictures import decoded, distance, encoded, quadrants
-from tests.support.reader_contract import ReaderContract, ReaderRecipe
+from tests.support.reader_contract import ReaderRecipe, RecordContract
 
 SMALL = {"image_size": (64, 96), "max_level": 4, "anchor_scale": 3, "gt_mask_size": 8, "output": "numpy"}
 EXACT = {"augment_input_data": False, "rpn_batch_size_per_im": 10**7, "shuffle": False, "output": "numpy"}
@@ -29,7 +29,7 @@ def shapes(tmp_path_factory):
     return folder
 
 
-class TestContract(ReaderContract):
+class TestContract(RecordContract):
     @pytest.fixture
     def recipe(self, shapes):
         return ReaderRecipe(

@@ -1,7 +1,10 @@
 """Each example runs, and `dataprep bench` picks each dataset's reader."""
 
+import re
 import runpy
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +30,20 @@ def test_example_and_bench(case, script, arguments, printed, reader, tf, torch, 
     assert printed in capsys.readouterr().out
     timing = time_reader(out, "train", 2, 2, 1, crop=None if reader == "CocoReader" else 3)
     assert (timing.reader, timing.samples_per_second > 0) == (reader, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("trainer", "printed"),
+    [
+        ("lightning", r"epoch 1: \d of 7 are right"),
+        ("keras", "7 predictions"),
+        ("accelerate", "epoch 1: trained on 23 samples"),
+        ("jax", "epoch 1: trained on 23 samples"),
+    ],
+    ids=lambda value: value.split()[0],
+)
+def test_each_trainers_example(trainer, printed, tf, torch, jax, shards, tmp_path):
+    command = [sys.executable, Path(f"examples/train_{trainer}.py").absolute(), shards["tfrecord"]]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=200)
+    assert (result.returncode, bool(re.search(printed, result.stdout))) == (0, True), result.stdout + result.stderr

@@ -18,7 +18,7 @@ from dataprep.readers.classification.recipes import make_recipe, random_windows
 from tests.support import imagenet
 from tests.support.files import dataprep, put
 from tests.support.pictures import decoded, distance, encoded, noise
-from tests.support.reader_contract import ReaderContract, ReaderRecipe
+from tests.support.reader_contract import ReaderRecipe, RecordContract
 
 SMALL = {"size": 32, "output": "numpy", "workers": 1}
 
@@ -28,7 +28,7 @@ def one_batch(path, split="val", count=7, **options):
     return batch
 
 
-class TestContract(ReaderContract):
+class TestContract(RecordContract):
     @pytest.fixture(params=["tfrecord-cpu", "tfrecord-dali", "ofrecord-cpu", "npy-cpu", "npy-dali"])
     def recipe(self, request, shards):
         format, backend = request.param.split("-")

@@ -7,7 +7,7 @@ from PIL import Image
 from dataprep.converters import convert
 from dataprep.core import UsageError
 from dataprep.readers import InriaReader, stitch_tiles
-from tests.support.reader_contract import ReaderContract, ReaderRecipe, digest
+from tests.support.reader_contract import ReaderRecipe, RecordContract, digest
 from tests.support.tiles import random_tile, write_pair
 
 pytestmark = [pytest.mark.usefixtures("torch"), pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")]
@@ -27,7 +27,7 @@ def aerial(tmp_path_factory):
     return folder
 
 
-class TestContract(ReaderContract):
+class TestContract(RecordContract):
     @pytest.fixture
     def recipe(self, aerial):
         return ReaderRecipe(InriaReader, aerial / "npy", aerial / "tfrecord", 23, {"output": "numpy", "workers": 0})

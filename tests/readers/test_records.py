@@ -8,7 +8,7 @@ from dataprep.core import Field, UsageError
 from dataprep.readers import RecordReader, open_split
 from dataprep.verifiers import verify
 from tests.support.pictures import decoded
-from tests.support.reader_contract import ReaderContract, ReaderRecipe
+from tests.support.reader_contract import ReaderRecipe, RecordContract
 from tests.support.records import ITEMS, build
 
 
@@ -24,7 +24,7 @@ def own(tmp_path_factory):
     return folder / "main"
 
 
-class TestContract(ReaderContract):
+class TestContract(RecordContract):
     @pytest.fixture
     def recipe(self, own):
         return ReaderRecipe(RecordReader, own, own.with_name("other"), 23, {"output": "numpy", "transform": jittered})

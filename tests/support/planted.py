@@ -46,3 +46,8 @@ class MislabellingReader(SoundReader):
 
 def _noise(sample, rng):
     return sample | {"image": np.random.default_rng().integers(0, 256, (8, 8, 3), np.uint8)}
+
+
+class UnweightedReader(ImageNetReader):
+    def __init__(self, path, split, weights=None, **options):
+        super().__init__(path, split, size=8, **options | {"backend": "cpu"})

@@ -152,6 +152,30 @@ class ReaderContract:
         assert sorted(by_index(all_ranks(recipe, 2, limit=5))) == list(range(5))
         assert digest(recipe.open(rank=2, world_size=3, replicate=True)) == digest(recipe.open())
 
+    @pytest.mark.parametrize(("world_size", "batch_size"), [(1, 5), (2, 5), (5, 2)])
+    def test_a_short_last_batch_is_shared_evenly(self, recipe, world_size, batch_size):
+        options = {"batch_size": batch_size, "last_batch": "short"}
+        batches, rest = all_ranks(recipe, world_size, **options), recipe.size % (world_size * batch_size)
+        assert by_index(batches) == by_index(recipe.open())
+        assert {len(value) for value in batches[-1].values()} == {max(rest, world_size)}
+        assert batches[-1]["valid"].sum() == rest
+
+    def test_a_pickled_reader_goes_on_where_it_stood(self, recipe):
+        reader = recipe.open()
+        reader.set_epoch(2)
+        expected, held = list(reader), iter(reader)
+        next(held)
+        twin = pickle.loads(pickle.dumps(reader))
+        twin.load_state_dict(twin.state_dict())
+        assert digest(twin) == digest(held) == digest(expected[1:])
+
+    def test_a_consumer_that_counts_steps_gets_whole_epochs_after_a_resume(self, recipe):
+        reader, resumed = recipe.open(), recipe.open()
+        list(islice(reader, 2))
+        resumed.load_state_dict(reader.state_dict())
+        list(islice(resumed, len(reader) - 2))
+        assert len(list(resumed)) == len(reader)
+
     def test_repeat_runs_through_the_epochs_and_resumes(self, recipe):
         plain, expected = recipe.open(), []
         for epoch in range(3):
@@ -217,3 +241,34 @@ class ReaderContract:
     def test_wrong_options(self, recipe, options):
         with pytest.raises(UsageError):
             recipe.open(**options)
+
+
+class RecordContract(ReaderContract):
+    """For readers whose samples are whole records."""
+
+    def test_indices_choose_records_and_keep_their_draws(self, recipe):
+        chosen, everything = [20, 3, 4, 11, 17], by_index(recipe.open())
+        assert by_index(all_ranks(recipe, 2, indices=chosen, batch_size=2)) == {at: everything[at] for at in chosen}
+        assert list(by_index(recipe.open(indices=chosen, shuffle=False))) == chosen
+        with pytest.raises(DataError, match="dataset"):
+            recipe.open(indices=chosen[::-1]).load_state_dict(recipe.open(indices=chosen).state_dict())
+
+    def test_weights_give_copies_with_draws_of_their_own_and_stay_elastic(self, recipe):
+        def rows(batches):
+            keys = sorted(batches[0].keys() - {"valid"})
+            return [
+                (int(batch["index"][k]), b"".join(np.asarray(batch[key][k]).tobytes() for key in keys))
+                for batch in batches
+                for k in np.flatnonzero(batch["valid"])
+            ]
+
+        weights = np.zeros(recipe.size)
+        weights[[2, 7, 9]] = 12, 1, 4
+        whole = rows(list(recipe.open(weights=weights)))
+        assert np.bincount([index for index, _ in whole], minlength=recipe.size).tolist() == weights.tolist()
+        assert len({content for index, content in whole if index == 2}) > 3
+        reader = recipe.open(weights=weights, batch_size=3, rank=1, world_size=2)
+        list(islice(reader, 1))
+        assert rows(all_ranks(recipe, 3, reader.state_dict(), weights=weights, batch_size=2)) == whole[6:]
+        with pytest.raises(DataError, match="dataset"):
+            recipe.open(weights=weights[::-1]).load_state_dict(reader.state_dict())

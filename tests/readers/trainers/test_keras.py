@@ -37,7 +37,9 @@ def test_the_other_backends(name, keras, shards):
 
 def test_a_repeating_reader_runs_on_through_fits_epochs(script, shards):
     data, notes = script.small(shards["tfrecord"], repeat=True).as_keras(["image", "index"]), script.Notes()
-    script.compiled(script.Recorder()).fit(data, epochs=3, steps_per_epoch=4, callbacks=[notes], verbose=0)
+    script.compiled(script.Recorder()).fit(
+        data, epochs=3, steps_per_epoch=4, shuffle=False, callbacks=[notes], verbose=0
+    )
     expected = script.by_hand(shards["tfrecord"], 0) + script.by_hand(shards["tfrecord"], 1)
     assert [step for steps in notes.epochs.values() for step in steps] == expected
 
