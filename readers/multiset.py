@@ -69,7 +69,7 @@ def checked_weights(weights: ArrayLike, records: int) -> NDArray[np.float64]:
     except (TypeError, ValueError):
         raise UsageError('weights must be "balanced", "repeat-factor" or a number per record.') from None
     if values.shape != (records,):
-        raise UsageError(f"weights has the shape {values.shape}, and there are {records:,} records.")
+        raise UsageError(f"weights has the shape {values.shape}, and there are {records:,} records in all.")
     if len(wrong := np.flatnonzero(~((values >= 0) & (values <= MOST_COPIES)))):
         raise UsageError(f"The weight of record {wrong[0]:,} is {values[wrong[0]]}, not from 0 to {MOST_COPIES:,}.")
     return values

@@ -1,5 +1,6 @@
 """One pass of a reader."""
 
+import inspect
 import os
 from collections.abc import Callable, Generator, Iterator
 from typing import Generic, TypeVar
@@ -19,6 +20,11 @@ class Pass(Iterator[Made], Generic[Made]):
         self._batches: Generator[Made, None, None] | None = None
         self._process = os.getpid()
         self._is_closed = False
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether it has given a batch, and waits to be asked for the next."""
+        return self._batches is not None and inspect.getgeneratorstate(self._batches) == inspect.GEN_SUSPENDED
 
     def __next__(self) -> Made:
         if self._is_closed:

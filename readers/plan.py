@@ -1,14 +1,15 @@
 """The epoch plan: which records each rank reads at each step. It knows nothing of files."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
-from dataprep.readers.callers import calling_object
+from dataprep.readers.callers import calling_object, frames_of
 from dataprep.readers.draws import Indexes, key_of, permuted
 from dataprep.readers.multiset import Multiset
 
@@ -75,6 +76,11 @@ class EpochPlan:
     weights: ArrayLike | Multiset | None = None
 
     def __post_init__(self) -> None:
+        if type(self.size).__name__.startswith("DistributedSampler"):
+            raise UsageError(
+                "Lightning is trying to put a DistributedSampler into this plan.",
+                remedy="Give the Trainer use_distributed_sampler=False, and the plan rank and world_size.",
+            )
         for name in ("size", "batch_size", "world_size"):
             setattr(self, name, require_whole(name, getattr(self, name), 1))
         if self.weights is not None and not isinstance(self.weights, Multiset):
@@ -128,6 +134,7 @@ class EpochPlan:
 
     def __iter__(self) -> Iterator[list[int]]:
         ranks = self._ranks_wanted()
+        self._inform_accelerate()
         return (plan.step(number).index.tolist() for number in range(self._step_count()) for plan in ranks)
 
     def step(self, number: int) -> Step:
@@ -162,6 +169,22 @@ class EpochPlan:
                 remedy='Leave rank, world_size and last_batch="short" out of the plan.',
             )
         return [replace(self, rank=rank) for rank in range(processes)]
+
+    def _inform_accelerate(self) -> None:
+        """`gather_for_metrics` cuts the last batch to the loader's `remainder`, which follows the dataset's size."""
+        for frame in frames_of("accelerate") if "accelerate" in sys.modules else ():
+            loader: Any = frame.f_locals.get("self")
+            if type(loader).__name__ == "DataLoaderDispatcher" and self.world_size > 1:
+                raise UsageError(
+                    "With dispatch_batches, accelerate reads only rank 0's share of this plan.",
+                    remedy="Leave rank and world_size out of the plan.",
+                )
+            if type(loader).__name__ == "DataLoaderShard" and frame.f_code.co_name == "__iter__":
+                processes = getattr(loader.batch_sampler, "num_processes", 1)
+                is_split = getattr(loader.batch_sampler, "split_batches", False)
+                step = self.batch_size * (1 if is_split else processes)
+                loader.remainder = 0 if self.drop_last else (self.samples - self.start) % step
+                return
 
     def _order(self, slots: Indexes) -> Indexes:
         key, size = key_of("order", self.seed, self.epoch), self.samples

@@ -27,8 +27,9 @@ from dataprep.indexers.split import Split
 from dataprep.kinds.registry import kind_of
 from dataprep.readers.draws import Indexes
 from dataprep.readers.frameworks.launcher import Place, UnknownRankError, cores_of_rank, find_place
+from dataprep.readers.frameworks.lightning import fit_loop, resumed_start
 from dataprep.readers.frameworks.tf_data import make_dataset
-from dataprep.readers.frameworks.wrappers import accelerator_is_live, refuse_wrappers
+from dataprep.readers.frameworks.wrappers import accelerator_is_live, in_loader_worker, refuse_wrappers
 from dataprep.readers.keywords import Transform
 from dataprep.readers.labels import LVIS_THRESHOLD, Labels, numbered, stored_labels
 from dataprep.readers.outputs.base import Output
@@ -110,6 +111,8 @@ class Reader(ABC):
         self._workers = None if workers is None else require_whole("workers", workers, self.least_workers)
         self._outputs = OutputChoice(output, device)
         self._selection = Selection(self._epoch_size() or limit or 0, indices, limit)
+        if repeat_threshold != LVIS_THRESHOLD and not (isinstance(weights, str) and weights == "repeat-factor"):
+            raise UsageError('repeat_threshold belongs to weights="repeat-factor".')
         if weights is not None:
             self._selection.weigh(weights, repeat_threshold, self._labels)
         order = self.training if shuffle is None else shuffle
@@ -131,7 +134,10 @@ class Reader(ABC):
         self._set_epochs = 0  # How often the epoch was chosen.
         self._is_spent = False  # Whether it has been read since.
         self._resumed_at: int | None = None  # That count, when a state was last loaded.
+        self._passed_at: int | None = None  # That count, when a pass last began.
         self._warned = set[str]()
+        self._fitted_at: int | None = None  # That count, when Keras last began an epoch.
+        self._fitted_steps = 0  # With `repeat`, those of Keras's epochs so far.
         self._told_length: int | None = None
 
     @abstractmethod
@@ -359,6 +365,14 @@ class Reader(ABC):
         return self._is_spent or (self._resumed_at == self._set_epochs and not len(self._placed(self._plan)))
 
     def _follow_trainer(self, epoch: int) -> None:
+        if loop := fit_loop():
+            epoch = loop.epoch
+            if loop.abandoned:
+                self._warn_once(
+                    "Lightning counts the stopped epoch as finished, so its last %d steps are left out.", loop.abandoned
+                )
+            if self._resumed_at == self._set_epochs:
+                self._plan.epoch, self._plan.start = epoch, resumed_start(loop, self._placed(self._plan))
         self.set_epoch(epoch)
         for batches in self._passes:
             batches.plan = dataclasses.replace(self._plan)
@@ -382,9 +396,28 @@ class Reader(ABC):
             refuse_wrappers(find_place(*self._given_place), self._placed_by_user_in)
         if self._told_length not in (None, length := self._length()):
             self._warn_once("len(reader) was %d before the ranks were known, and is now %d.", self._told_length, length)
-        if self._is_spent and not self._repeat and plan.epoch == self.epoch:
+        if in_loader_worker() and self.training and not (self._set_epochs or self._repeat):
+            self._warn_once(
+                "A DataLoader's worker has its own copy of this reader, which gives epoch 0 each time. Iterate the "
+                "reader itself, or call set_epoch before each pass and leave persistent_workers off."
+            )
+        interrupts = self._passed_at == self._set_epochs and any(each.is_under_way for each in self._passes)
+        self._passed_at = self._set_epochs
+        if self._is_spent and not (self._repeat or interrupts) and plan.epoch == self.epoch:
             self._warn_of_repeat(plan.epoch)
-        self._position = (plan.epoch, plan.start)
+        before, self._position = (self._position, self._plan.start), (plan.epoch, plan.start)
+        number = 0
+        try:
+            with closing(self._counted(plan)) as batches:
+                for number, batch in enumerate(batches, 1):
+                    if number == 2 and interrupts and not self._repeat:
+                        self._warn_of_repeat(plan.epoch)
+                    yield batch
+        finally:
+            if interrupts and number <= 1:  # Only a look, as a callback takes. The saved state is the other pass's.
+                self._position, self._plan.start = before
+
+    def _counted(self, plan: EpochPlan) -> Generator[Batch, None, None]:
         with closing(self._batches(plan, self._output())) as batches:
             for number, (step, batch) in enumerate(batches, 1):
                 self._position = (step.epoch, step.handed_out)

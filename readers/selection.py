@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.hashing import hexdigest
+from dataprep.core.text import counted
 from dataprep.readers.draws import Indexes
 from dataprep.readers.labels import WEIGHTINGS, Labels, weights_by_class
 from dataprep.readers.multiset import Multiset, checked_weights
@@ -31,19 +32,21 @@ class Selection:
         records = self.records(np.arange(self.size))
         if isinstance(weights, str):
             require_choice("weights", weights, WEIGHTINGS)
-            values = weights_by_class(weights, labels_of(records), threshold)
+            values = weights_by_class(weights, labels := labels_of(records), threshold)
+            if weights == "balanced" and len(labels.classes) > labels.size and np.allclose(values, 1):
+                _log.warning(
+                    "Every record has the same rarest class, so balancing changes nothing. Give your own weights."
+                )
             if weights == "repeat-factor" and values.max() == 1:
                 _log.warning("No class is rare enough to be repeated. Raise repeat_threshold above %g.", threshold)
-        elif self._indices is not None and np.shape(weights) == self._indices.shape != (self._total,):
-            values = checked_weights(weights, len(self._indices))[: self.size]
         else:
             values = checked_weights(weights, self._total)[records]
         self.multiset = Multiset(values, self.size)
         if not isinstance(weights, str) and values.max() < 1 and self.multiset.size < self.size / 2:
             _log.warning(
-                "A weight is how often a record comes in an epoch, not a probability, so an epoch has %d samples for "
+                "A weight is how often a record comes in an epoch, not a probability, so an epoch has %s for "
                 "%d records. To keep its length, multiply the weights by %g.",
-                self.multiset.size,
+                counted(self.multiset.size, "samples"),
                 self.size,
                 self.size / values.sum(),
             )

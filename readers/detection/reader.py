@@ -127,7 +127,9 @@ class CocoReader(Reader):
 
     def _shapes(self) -> Shapes:
         if self.mode == "plain":
-            raise UsageError("Plain batches are lists of images of many sizes, which tf.data cannot hold.")
+            raise UsageError(
+                "Plain batches are lists of images of many sizes, which neither tf.data nor Keras can take."
+            )
         return self._parser.shapes()
 
     def _synthetic_batch(self) -> Batch:

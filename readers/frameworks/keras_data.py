@@ -1,6 +1,7 @@
 """A reader as what Keras's `fit`, `evaluate` and `predict` take."""
 
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -48,12 +49,24 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         self._stream: Batches | None = None
         self._next: tuple[int, int] | None = None  # The epoch and the step that the stream gives next.
         self._in_fit = False
-        self._fitted_at: int | None = None  # How often the epoch had been set when `fit` last began one.
+        self._skipped = 0  # With `repeat`, the steps before those of this call of `fit`.
+        self._fit: weakref.ref[Any] | None = None
         guard_exit()
 
     @property
     def num_batches(self) -> int | None:
         return None if self._reader._repeat else len(self) * _keras_shards()
+
+    @property
+    def workers(self) -> int:
+        return 1
+
+    @workers.setter
+    def workers(self, count: int) -> None:
+        if count != 1:
+            raise UsageError(
+                "Keras's workers would lose and repeat batches.", remedy="Give the reader workers instead."
+            )
 
     def __len__(self) -> int:
         return len(self._plan())
@@ -63,7 +76,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
 
     def __getitem__(self, number: int) -> tuple[Any, ...]:
         with self._lock:
-            plan, step = self._plan(), number // _keras_shards()
+            plan, step = self._plan(), self._skipped + number // _keras_shards()
             if self._in_fit:
                 step = self._next[1] % len(plan) if self._next else 0
             elif step < 0 or (step >= len(plan) and not self._reader._repeat):
@@ -82,11 +95,27 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
 
     def on_epoch_begin(self) -> None:
         """Keras also calls this to evaluate, and to build a model."""
-        reader, epoch = self._reader, _epoch_of_fit()
-        if epoch is None or reader._repeat or not (reader.training or reader._plan.shuffle):
+        reader, (caller, variables) = self._reader, _caller()
+        if caller == "predict" and (reader.training or reader._plan.shuffle):
+            reader._warn_once(
+                "This reader shuffles or augments, so predictions are not the records'. Give training=False."
+            )
+        if caller != "fit" or not isinstance(epoch := variables.get("epoch"), int):
+            return
+        steps = variables.get("steps_per_epoch")
+        if reader._repeat:
+            self._follow_steps(variables["epoch_iterator"], epoch, steps or 0)
+        elif steps and steps < len(self):
+            reader._warn_once(
+                "With steps_per_epoch=%d, each epoch leaves out %d batches. To go on where the last one ended, give "
+                "the reader repeat=True.",
+                steps,
+                len(self) - steps,
+            )
+        if reader._repeat or not (reader.training or reader._plan.shuffle):
             return
         with self._lock:
-            if self._fitted_at == reader._set_epochs or reader._plan.start == reader._plan.samples:
+            if reader._fitted_at == reader._set_epochs or reader._plan.start == reader._plan.samples:
                 epoch = max(epoch, reader.epoch + 1)
             elif reader._set_epochs:
                 epoch = reader.epoch
@@ -94,7 +123,15 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
                 reader._warn_once("Keras cannot resume in mid-epoch, so epoch %d starts again.", epoch)
             reader.set_epoch(epoch)
             self._close()
-            self._fitted_at, self._in_fit, self._next = reader._set_epochs, True, None
+            reader._fitted_at, self._in_fit, self._next = reader._set_epochs, True, None
+
+    def _follow_steps(self, fit: object, epoch: int, steps: int) -> None:
+        """Each call of `fit` asks for steps from 0, whatever its first epoch."""
+        reader = self._reader
+        if self._fit is None or self._fit() is not fit:
+            reader._fitted_steps = self._skipped = max(reader._fitted_steps, epoch * steps)
+            self._fit = weakref.ref(fit)
+        reader._fitted_steps += steps
 
     def on_epoch_end(self) -> None:
         self._in_fit = False
@@ -119,14 +156,11 @@ def _listed(keys: Keys) -> Sequence[str]:
     return [keys] if isinstance(keys, str) else keys
 
 
-def _epoch_of_fit() -> int | None:
-    """Keras tells a dataset neither the epoch nor who reads it."""
-    for frame in frames_of("keras"):
-        if frame.f_code.co_name in ("evaluate", "predict", "_symbolic_build"):
-            break
-        if frame.f_code.co_name == "fit" and isinstance(epoch := frame.f_locals.get("epoch"), int):
-            return epoch
-    return None
+def _caller() -> tuple[str, dict[str, Any]]:
+    """The model's method that is reading, and its variables. Keras tells a dataset neither that nor the epoch."""
+    methods = ("fit", "evaluate", "predict", "_symbolic_build")
+    frame = next((each for each in frames_of("keras") if each.f_code.co_name in methods), None)
+    return (frame.f_code.co_name, frame.f_locals) if frame else ("", {})
 
 
 def _keras_shards() -> int:

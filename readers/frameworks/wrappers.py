@@ -15,6 +15,11 @@ def accelerator_is_live() -> bool:
     return bool(state and state.is_initialized())
 
 
+def in_loader_worker() -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return bool(data and data.get_worker_info())
+
+
 def refuse_wrappers(place: Place, placed_by_user_in: int | None) -> None:
     """`placed_by_user_in` is the process in which the reader was made with a rank and a world size of the user's."""
     data = sys.modules.get("torch.utils.data")

@@ -111,6 +111,8 @@ def test_repeat_factors_that_change_nothing_are_pointed_out(skewed, caplog):
         ({"weights": [1] * 22 + [-1]}, "record 22 is -1"),
         ({"weights": [1] * 22 + [np.nan]}, "record 22 is nan"),
         ({"weights": [0] * 23}, "would be empty"),
+        ({"weights": [1, 2], "indices": [4, 5]}, "23 records in all"),
+        ({"repeat_threshold": 0.1}, "belongs to"),
         ({"weights": "even"}, "balanced"),
         ({"weights": "balanced"}, "has a label"),
         ({"indices": [1, 1]}, "give weights"),

@@ -32,7 +32,13 @@ def test_a_plan_is_shared_once_and_reshuffled(name, way, epochs, seen):
 
 
 def test_metrics_get_each_sample_once(seen):
-    assert sorted(seen["gathered"][0][0]) == list(range(SIZE))
+    plain, doubled, *dropping = map(sorted, seen["gathered"][0])
+    assert (plain, doubled) == (list(range(SIZE)), sorted(plain * 2))
+    assert [(len(each), len(set(each))) for each in dropping] == [(18, 18)] * 2
+
+
+def test_a_placed_plan_is_not_dispatched(seen):
+    assert "only rank 0's share" in seen["dispatched"][0][0]
 
 
 def test_a_reader_inside_a_prepared_loader_is_refused(seen):

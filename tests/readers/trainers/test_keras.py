@@ -36,12 +36,17 @@ def test_the_other_backends(name, keras, shards):
 
 
 def test_a_repeating_reader_runs_on_through_fits_epochs(script, shards):
-    data, notes = script.small(shards["tfrecord"], repeat=True).as_keras(["image", "index"]), script.Notes()
-    script.compiled(script.Recorder()).fit(
-        data, epochs=3, steps_per_epoch=4, shuffle=False, callbacks=[notes], verbose=0
-    )
-    expected = script.by_hand(shards["tfrecord"], 0) + script.by_hand(shards["tfrecord"], 1)
-    assert [step for steps in notes.epochs.values() for step in steps] == expected
+    script.check_repeat(shards["tfrecord"])
+
+
+def test_uses_that_would_lose_samples_are_pointed_out(script, shards, caplog):
+    data, model = script.small(shards["tfrecord"]).as_keras(["image", "index"]), script.compiled(script.Recorder())
+    model.fit(data, steps_per_epoch=2, verbose=0)
+    assert ("leaves out 4 batches" in caplog.text, "training=False" in caplog.text) == (True, False)
+    model.predict(data, verbose=0)
+    assert "training=False" in caplog.text
+    with pytest.raises(UsageError, match="Give the reader workers"):
+        data.workers = 2
 
 
 def test_every_reader_gives_inputs_and_targets_with_channels_last(keras, drawn, numbers, tmp_path):

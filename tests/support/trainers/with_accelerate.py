@@ -36,8 +36,14 @@ for name, place in (("placed", {"rank": rank, "world_size": 2}), ("unplaced", {}
             assert len(batches) == len(loader)
             note(folder, f"{name}-{way}", rank, batches)
 
-gathered = [accelerator.gather_for_metrics(batch).tolist() for batch in loader]
-note(folder, "gathered", rank, [index for batch in gathered for index in batch])
+for options in ({}, {"weights": [2] * SIZE}, {"drop_last": True}, {"drop_last": True, "rank": rank, "world_size": 2}):
+    loader = accelerator.prepare(DataLoader(range(SIZE), batch_sampler=EpochPlan(SIZE, BATCH, **options)))
+    note(
+        folder,
+        "gathered",
+        rank,
+        [index for batch in loader for index in accelerator.gather_for_metrics(batch).tolist()],
+    )
 
 
 class Wrapped(IterableDataset):
@@ -50,4 +56,11 @@ try:
     next(iter(accelerator.prepare(DataLoader(Wrapped(), batch_size=1))))
 except UsageError as error:
     note(folder, "wrapped", rank, str(error))
+try:
+    accelerator.dataloader_config.dispatch_batches = True
+    loader = accelerator.prepare(DataLoader(range(SIZE), batch_sampler=EpochPlan(SIZE, BATCH, rank=rank, world_size=2)))
+    if rank == 0:  # It alone reads, and the other would wait for it.
+        next(iter(loader))
+except UsageError as error:
+    note(folder, "dispatched", rank, str(error))
 accelerator.end_training()

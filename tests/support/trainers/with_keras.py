@@ -52,14 +52,27 @@ def by_hand(path, epoch):
 
 def check_fit(path):
     model, keys = compiled(Recorder()), ["image", "index"]
-    data, validation = small(path).as_keras(keys), small(path, "val").as_keras(keys)
+    data, validation = (reader := small(path)).as_keras(keys), small(path, "val").as_keras(keys)
     assert len(data) == 6
     model.fit(data, validation_data=validation, epochs=3, callbacks=[notes := Notes()], verbose=0)
     assert notes.epochs == {epoch: by_hand(path, epoch) for epoch in range(3)}
-    model.fit(data, callbacks=[notes], verbose=0)  # A second call goes on, though Keras counts from 0 again.
+    model.fit(reader.as_keras(keys), callbacks=[notes], verbose=0)  # It goes on, though Keras counts from 0 again.
     assert notes.epochs[0] == by_hand(path, 3)
     model.fit(small(path).as_keras(keys), initial_epoch=5, epochs=7, callbacks=[notes], verbose=0)
     assert [notes.epochs[5], notes.epochs[6]] == [by_hand(path, 5), by_hand(path, 6)]
+
+
+def check_repeat(path):
+    def steps(reader, **options):
+        model.fit(
+            reader.as_keras(keys), steps_per_epoch=4, shuffle=False, callbacks=[notes := Notes()], verbose=0, **options
+        )
+        return [step for own in notes.epochs.values() for step in own]
+
+    model, keys, reader = compiled(Recorder()), ["image", "index"], small(path, repeat=True)
+    expected = [step for epoch in range(3) for step in by_hand(path, epoch)]
+    assert steps(reader, epochs=3) + steps(reader) == expected[:16]
+    assert steps(small(path, repeat=True), initial_epoch=2, epochs=4) == expected[8:16]
 
 
 def check_evaluate_and_predict(path):
@@ -78,5 +91,6 @@ def check_evaluate_and_predict(path):
 
 if __name__ == "__main__":
     check_fit(sys.argv[1])
+    check_repeat(sys.argv[1])
     check_evaluate_and_predict(sys.argv[1])
     print(keras.backend.backend())

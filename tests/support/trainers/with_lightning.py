@@ -33,13 +33,13 @@ class Model(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=1e-4, momentum=0.9)
 
 
-def fit(path, folder, name, *loaders, resume=None, save=None, trainer=None, **options):
+def fit(path, folder, name, *loaders, resume=None, save=None, callbacks=(), trainer=None, **options):
     """`save` has ModelCheckpoint's keywords."""
     torch.manual_seed(0)
     saver = lightning.callbacks.ModelCheckpoint(Path(folder) / name, "{step:03d}", save_top_k=-1, **save or {})
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
     settings = {"max_epochs": 3, "accelerator": "cpu", "enable_checkpointing": bool(save)} | quiet | (trainer or {})
-    lightning.Trainer(callbacks=[saver] if save else [], **settings).fit(
+    lightning.Trainer(callbacks=[*callbacks, *([saver] if save else [])], **settings).fit(
         Model(path, folder, name, **options), *loaders, ckpt_path=resume
     )
 
