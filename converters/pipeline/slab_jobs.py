@@ -90,13 +90,14 @@ class SlabsJob(Staged):
             for slab in slabs:
                 units.extend(slab.files[column].units)
             files.append(WrittenFile(whole_file_sum(header, units), units))
-        counts, measurements = Counter[tuple[str, str]](), Measurements()
+        counts, measurements, observed = Counter[tuple[str, str]](), Measurements(), Counter[str]()
         for slab in slabs:
             counts.update({(note.reason, note.detail): note.count for note in slab.entries[0].repairs})
             merge_into(measurements, slab.measurements)
+            observed.update(slab.observed)
         entry = written_entry(self.item, Built({}, source_hash or "", [Note(*key, n) for key, n in counts.items()]))
         entry.record, [entry.checksum] = 0, record_checksums([file.units for file in files], self.schema)
-        return Receipt(files, [entry], measurements)
+        return Receipt(files, [entry], measurements, observed=dict(observed))
 
 
 @dataclass(frozen=True)
@@ -143,4 +144,6 @@ class _SlabTask:
             except BadItemError as error:
                 return Receipt([], [bad_item_entry(job.item, error, job.slab_hash(self.start, self.stop))])
             files = [WrittenFile(FileSum(0, ""), writer.finish()) for writer in writers.values()]  # No sum yet.
-        return Receipt(files, [written_entry(job.item, built)], built.measurements or {})
+        return Receipt(
+            files, [written_entry(job.item, built)], built.measurements or {}, observed=dict(built.observed or {})
+        )

@@ -288,3 +288,55 @@ def test_a_crash_costs_one_volume(kind, fatal, raw, out, tmp_path, monkeypatch):
     run(raw, out, on_error="skip")
     assert list(reassemble(out)) == ["a"]
     assert "crashes the process (SIGABRT)" in (out / "ledger/train.jsonl").read_text()
+
+
+def with_attributes(raw, kind, data, label):
+    if kind == "h5":
+        with h5py.File(save_hdf5(raw / "a.h5", {"data": SCAN, "label": MASK}), "a") as file:
+            file["data"].attrs.update(data)
+            file["label"].attrs.update(label)
+    else:
+        group = zarr.open_group(raw / "a.zarr")
+        group.create_array("data", data=SCAN, attributes=data)
+        group.create_array("label", data=MASK, attributes=label)
+
+
+@pytest.mark.parametrize("kind", ["h5", "zarr"])
+@pytest.mark.parametrize(
+    ("data", "label", "is_guessed"),
+    [
+        ({"resolution": [40, 4, 4]}, {"resolution": [40, 4, 4], "offset": [400, 40, 40]}, True),
+        ({}, {"offset": [400, 40, 40]}, True),
+        ({"origin": [1, 0, 0]}, {}, True),
+        ({}, {"offset": [0, 0, 0]}, False),
+        ({"offset": [1, 2, 3]}, {"offset": [1, 2, 3]}, False),
+        ({"origin": "a scanner"}, {}, False),
+    ],
+)
+def test_an_offset_on_one_side_is_stated(kind, data, label, is_guessed, raw, out):
+    with_attributes(raw, kind, data, label)
+    assert [f"a.{kind} (label)" in guess.statement for guess in run(raw, out).assumed] == [True] * is_guessed
+    run(raw, out, label_grid="ignore", strict=True)
+
+
+@pytest.mark.parametrize("kind", ["h5", "zarr"])
+def test_attributes_that_change_what_values_mean_are_reported(kind, raw, out):
+    declared = {"scale_factor": 0.01, "add_offset": 273, "_FillValue": -32768}
+    with_attributes(raw, kind, declared, {"scale_factor": [1.0], "_FillValue": "AAAAAAAA+H8="})
+    manifest = run(raw, out)
+    [warning] = manifest.warnings
+    assert f"a.{kind} (data) has scale_factor 0.01 and add_offset 273 and _FillValue -32768." in warning
+    assert manifest.splits["train"].details["volumes"]["a"]["sources"]["data"]["unapplied"] == declared
+    np.testing.assert_array_equal(only(out), SCAN, strict=True)
+
+
+@pytest.mark.parametrize("kind", ["zarr2", "zarr3", "h5-chunked", "npy", "npy-fortran", "npz"])
+def test_five_axes_with_one_moment(kind, raw, out):
+    values = random_volume(0, (1, 2, 7, 8, 9))
+    save(raw / "a", kind, values)
+    run(raw, out, block=5)
+    np.testing.assert_array_equal(reassemble(out)["a"], values[0].transpose(1, 2, 3, 0))
+    assert verify(out, against=raw, workers=1).findings == []
+    save(raw / "b", kind, np.concatenate([values, values]))
+    with pytest.raises(DataError, match="save each moment"):
+        run(raw, out)

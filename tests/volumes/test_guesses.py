@@ -1,6 +1,7 @@
 """What the layout leaves out, assumes and asks."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -262,3 +263,82 @@ def test_splits_that_number_their_classes_differently(value, warnings, raw, out)
     save_hdf5(raw / "train.h5", {"data": SCAN, "label": MASK})
     save_hdf5(raw / "val.h5", {"data": SCAN + 1, "label": np.sign(MASK) * value})
     assert ["val (255) share no class" in each for each in run(raw, out).warnings] == [True] * warnings
+
+
+def suggested(flag, text):
+    return re.search(f"{flag} '([^']+)'", text)[1]
+
+
+@pytest.mark.parametrize(
+    ("scan", "mask", "values"),
+    [
+        ("p{}/ct", "p{}/tumor", MASK.astype(np.int16)),
+        ("CT/p{}", "liver/p{}", np.sign(MASK)),
+        ("train/CT/p{}", "train/liver/p{}", np.sign(MASK) * 255),
+        ("p{}_ct", "p{}_tumor", MASK.astype(np.float32)),
+        ("brain_{}", "lesion_{}", MASK),
+    ],
+)
+def test_masks_among_scans_are_named_with_the_flag_that_pairs_them(scan, mask, values, raw, out):
+    for case in (1, 2):
+        save(raw / scan.format(case), "npy", (SCAN + case).astype(values.dtype))
+        save(raw / mask.format(case), "npy", np.roll(values, case))
+    [warning] = run(raw, out, block=3).warnings
+    assert f"label map does: {mask.format(1)}.npy, {mask.format(2)}.npy." in warning
+    run(raw, out, label_files=suggested("--label-files", warning), strict=True)
+    data, labels = stored(out), stored(out, "label")
+    for case, name in enumerate(sorted(data), 1):
+        np.testing.assert_equal((data[name], labels[name]), ((SCAN + case).astype(values.dtype), np.roll(values, case)))
+
+
+def test_one_swapped_pair_is_named_and_a_scans_dark_corner_is_not(raw, out):
+    scan = SCAN.astype(np.uint8)
+    scan[:2] = MASK[:2]
+    for name, (data, label) in {"a": (scan, MASK), "b": (MASK, scan), "c": (scan, MASK)}.items():
+        save_hdf5(raw / f"{name}.h5", {"data": data, "label": label})
+    [warning] = run(raw, out, block=2).warnings
+    assert "label map does: b.h5." in warning
+
+
+@pytest.mark.parametrize(
+    ("marks", "dtype", "warns"),
+    [
+        ([(1, 1), (255, 255), (1, 1)], np.uint8, True),
+        ([(1, 1), (255, 255)], np.float32, True),
+        ([(1, 1), (2, 2)], np.uint8, False),
+        ([(255, 255), (255, 255), (0, 0)], np.uint8, False),
+        ([(1, 1), (255, 255), (1, 255), (1, 255)], np.uint8, False),
+    ],
+)
+def test_masks_of_two_conventions(marks, dtype, warns, raw, out):
+    for name, own in zip("abcd", marks, strict=False):
+        save_hdf5(raw / f"{name}.h5", {"data": SCAN, "label": np.array([0, *own], dtype)[MASK]})
+    assert ["only 0 and 255 (b.h5)" in each for each in run(raw, out).warnings] == [True] * warns
+
+
+@pytest.mark.parametrize("names", [("sub-{}_T1w", "sub-{}_T2w"), ("s{}_CT_iso", "s{}_PET_iso"), ("{}/CT", "{}/PET")])
+def test_the_suggested_channel_can_be_pasted(names, raw, out):
+    scans(raw, [name.format(case) for case in (1, 2) for name in names], "nii.gz")
+    with pytest.raises(DataError) as caught:
+        run(raw, out)
+    run(raw, out, data_files=suggested("--data-files", caught.value.remedy), strict=True)
+    np.testing.assert_equal([scan for _, scan in sorted(stored(out).items())], [SCAN, SCAN + 2])
+
+
+def test_the_suggested_types_keep_labels_whole(raw, out):
+    save_hdf5(raw / "a.h5", {"data": SCAN, "label": MASK.astype(np.float32)})
+    save_hdf5(raw / "b.h5", {"data": SCAN.astype(np.uint8), "label": MASK})
+    with pytest.raises(DataError) as caught:
+        run(raw, out)
+    run(raw, out, dtype=re.findall(r"--dtype ([\w=]+)", caught.value.remedy), strict=True)
+    np.testing.assert_array_equal(stored(out, "label")["a"], MASK, strict=True)
+    [warning] = run(raw, out, dtype="float32").warnings
+    assert "--dtype label=uint8" in warning
+
+
+@pytest.mark.parametrize(("name", "is_layout"), [("a.npy", False), ("a_label.npy", True)])
+def test_layouts_are_listed_only_where_one_is_at_fault(name, is_layout, raw, out):
+    put(raw / name, "x")
+    with pytest.raises(DataError, match="No volume") as caught:
+        run(raw, out)
+    assert ("Known layouts" in str(caught.value)) == is_layout

@@ -141,6 +141,7 @@ class _VolumeTask:
 
     def _compare(self, field: str, array: Any, source: Origin) -> Iterator[Finding]:
         axes, boxes = source["axes"], []
+        moment = (0,) if len(array.shape) == 5 and array.shape[0] == 1 else ()
         for part in self.blocks:
             record = part[0]
             stored, origin = record[field], record["origin"]
@@ -150,7 +151,7 @@ class _VolumeTask:
                 slab = stored[start : start + step]
                 box = {axis: slice(*span) for axis, span in zip("DHW", boxes[-1], strict=True)}
                 box |= {"D": slice(origin[0] + start, origin[0] + start + len(slab)), "C": slice(None)}
-                values = np.asarray(array[tuple(box[axis] for axis in axes)])
+                values = np.asarray(array[(*moment, *(box[axis] for axis in axes))])
                 values = values.transpose([axes.index(axis) for axis in "DHWC" if axis in axes])
                 with np.errstate(all="ignore"):
                     if field == "label" and values.dtype.kind == "f" and stored.dtype.kind in "iu":
@@ -163,7 +164,8 @@ class _VolumeTask:
                     )
                     yield lost(part.shards[0].name, problem, 0)
                     break
-        if self.whole and (gap := _first_gap(boxes, [array.shape[axes.index(axis)] for axis in "DHW"])):
+        space = [array.shape[len(moment) + axes.index(axis)] for axis in "DHW"]
+        if self.whole and (gap := _first_gap(boxes, space)):
             yield lost(source["file"], f"its voxel {gap} is in no block")
 
 

@@ -13,8 +13,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep.converters.sources.volumes.grids import Grid
+from dataprep.converters.sources.volumes.grids import NO_OFFSET, Grid, Vector
 from dataprep.converters.sources.volumes.raw_array import read_box
+from dataprep.converters.sources.volumes.unapplied import Unapplied
 from dataprep.core.errors import BadItemError, DataprepError
 from dataprep.core.execution.crashes import guarded
 from dataprep.core.execution.quiet import warnings_ignored
@@ -51,6 +52,8 @@ class StoredArray:
     absent_chunks: int = 0
     grid: Grid | None = None
     affine: list[list[float]] | None = None
+    declared_origin: Vector = NO_OFFSET
+    unapplied: Unapplied = ()
 
     is_stored_apart = False
 
@@ -196,7 +199,7 @@ class Hdf5Array(StoredArray):
         self.require_codecs()
         with open_hdf5(self.path, self.name) as file:
             dataset = file[self.key]
-            yield lambda box: dataset[tuple(box)]
+            yield lambda box: dataset[_index(box, dataset.ndim)]
 
 
 @dataclass(frozen=True)
@@ -211,7 +214,12 @@ class ZarrArray(StoredArray):
 
         array = zarr.open_array(store_at(self.path), path=self.key, mode="r")
         with zarr.config.set({"async.concurrency": 2}):  # Each chunk in flight is held whole.
-            yield lambda box: np.asarray(array[tuple(box)])
+            yield lambda box: np.asarray(array[_index(box, array.ndim)])
+
+
+def _index(box: Sequence[slice], dimensions: int) -> tuple[int | slice, ...]:
+    """A box lacks the first axis of a 5-D array, whose length is 1."""
+    return (*[0] * (dimensions - len(box)), *box)
 
 
 @contextmanager

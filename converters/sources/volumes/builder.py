@@ -18,6 +18,7 @@ from dataprep.core.model.ledger import Note
 from dataprep.core.model.measuring import measure
 from dataprep.core.model.statistics import Measurements, merge_into
 from dataprep.core.storage.paths import AnyPath
+from dataprep.kinds.volumes_judge import NO_MASK, mask_top, observe_field
 
 Array = NDArray[Any]
 
@@ -42,8 +43,10 @@ class VolumeBuilder:
 
     def build_slab(self, item: Block, start: int, stop: int, sinks: dict[str, Sink]) -> Built:
         hasher, measurements, notes = Hasher(), Measurements(), list[Note]()
+        observed: dict[str, int] = {}
         for name, source in item.fields.items():
             rounded = 0
+            tops = {NO_MASK} if name == "data" and source.shape[3] > 1 else set[int]()
             for plane, row, values in self._strips(item, source, start, stop):
                 hasher.update(bytes_of(values))
                 stored = _cast(values, source)
@@ -51,14 +54,18 @@ class VolumeBuilder:
                 own = np.s_[: max(0, item.owned[0] - plane), : max(0, item.owned[1] - row), : item.owned[2]]
                 owned = stored[own]
                 rounded += int(np.count_nonzero(owned != values[own])) if source.rounding else 0
-                merge_into(measurements, {name: measure(owned, name == "label" and stored.dtype.kind != "f")})
+                measured = measure(owned, name == "label" and stored.dtype.kind != "f")
+                merge_into(measurements, {name: measured})
+                if NO_MASK not in tops:
+                    tops.add(mask_top(owned, measured))
+            observed |= observe_field(item.volume, name, tops)
             if start == 0 and not any(item.origin):
                 notes += _volume_notes(source)
             if rounded:
                 notes.append(Note("rounded", f"voxels of {source.array.title}, saved with a slope", rounded))
             if count := measurements[name].non_finite:
                 notes.append(Note("non-finite-kept", f"NaN or infinity in {source.array.title}", count))
-        return Built({}, hasher.hexdigest(), notes, measurements=measurements)
+        return Built({}, hasher.hexdigest(), notes, measurements=measurements, observed=observed)
 
     def _strips(self, item: Block, source: Oriented, start: int, stop: int) -> Iterator[tuple[int, int, Array]]:
         """First plane, first row and values, as contiguous D, H, W, C of the source's type."""

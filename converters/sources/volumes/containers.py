@@ -4,10 +4,10 @@ import gzip
 import math
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -22,8 +22,9 @@ from dataprep.converters.sources.volumes.arrays import (
     open_hdf5,
     reading,
 )
-from dataprep.converters.sources.volumes.grids import declared_grid, nifti_grid
+from dataprep.converters.sources.volumes.grids import declared_grid, declared_origin, nifti_grid
 from dataprep.converters.sources.volumes.npy_source import read_npy_header
+from dataprep.converters.sources.volumes.unapplied import read_unapplied
 from dataprep.core.errors import BadItemError
 from dataprep.core.execution.crashes import guarded
 from dataprep.core.extras import import_extra
@@ -56,11 +57,24 @@ def _list_arrays(path: AnyPath, name: str) -> list[StoredArray]:
     suffix = "zarr" if path.is_dir() else match[1].lower() if (match := SUFFIX.search(name)) else ""
     lister = {"npy": _npy, "npz": _npz, "zarr": _zarr, "nii": _nifti, "nii.gz": _nifti}.get(suffix, _hdf5)
     with reading(storable(name), path):
-        arrays = sorted(lister(path, name), key=lambda array: array.key)
+        arrays = sorted(map(_without_lone_moment, lister(path, name)), key=lambda array: array.key)
         if suffix == "zarr":
             return arrays
         size = path.stat().st_size
         return [replace(array, stored_bytes=size) for array in arrays]
+
+
+def _without_lone_moment(array: StoredArray) -> StoredArray:
+    """OME-Zarr has time first, even where there is one moment. NIfTI has space first."""
+    if len(array.shape) == 5 and array.shape[0] == 1 and not array.channels_last:
+        return replace(array, shape=array.shape[1:], grain=array.grain[1:])
+    return array
+
+
+def _described(array: StoredArray, levels: Sequence[tuple[str, Mapping[str, Any]]]) -> StoredArray:
+    """With what its attributes say. `levels` has its own, and then those of each group above it."""
+    unapplied = read_unapplied(levels[0][1])
+    return replace(array, grid=declared_grid(levels), declared_origin=declared_origin(levels), unapplied=unapplied)
 
 
 def _no_volume(path: AnyPath, name: str, key: str, shape: tuple[int, ...]) -> StoredArray:
@@ -123,9 +137,9 @@ def _hdf5(path: AnyPath, name: str) -> list[StoredArray]:
             plugins = tuple(number for number in filters if number not in _H5PY_FILTERS)
             chunks = math.prod(_chunk_grid(node.shape, grain)) if node.chunks else 0
             absent = chunks - node.id.get_num_chunks() if node.chunks else int(not node.id.get_storage_size())
-            grid = declared_grid((way, file[group or "/"].attrs) for group, way in _levels(key))
+            levels = [(way, file[group or "/"].attrs) for group, way in _levels(key)]
             header = (path, name, key, node.shape, node.dtype, grain, plugins)
-            arrays.append(Hdf5Array(*header, chunks=chunks, absent_chunks=max(0, absent), grid=grid))
+            arrays.append(_described(Hdf5Array(*header, chunks=chunks, absent_chunks=max(0, absent)), levels))
     return arrays
 
 
@@ -149,9 +163,10 @@ def _zarr(path: AnyPath, name: str) -> list[StoredArray]:
         sizes = list(_chunk_sizes(path / key, _chunk_grid(node.shape, node.shards or node.chunks)))
         chunks = math.prod(_chunk_grid(node.shape, node.chunks))
         absent = max(0, chunks - len(sizes) * math.prod(_chunk_grid(node.shards or node.chunks, node.chunks)))
-        grid = declared_grid((way, nodes[group].attrs.asdict()) for group, way in _levels(key) if group in nodes)
+        levels = [(way, nodes[group].attrs.asdict()) for group, way in _levels(key) if group in nodes]
         header = (path, name, key, node.shape, np.dtype(node.dtype), node.chunks)
-        arrays.append(ZarrArray(*header, stored_bytes=sum(sizes), chunks=chunks, absent_chunks=absent, grid=grid))
+        array = ZarrArray(*header, stored_bytes=sum(sizes), chunks=chunks, absent_chunks=absent)
+        arrays.append(_described(array, levels))
     return arrays
 
 

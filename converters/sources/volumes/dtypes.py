@@ -1,6 +1,6 @@
 """The types to store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -40,25 +40,46 @@ def parse_dtypes(option: DtypeOption) -> dict[str, str]:
     return dict(sorted(dtypes.items()))
 
 
-def dtype_for(field: str, arrays: Sequence[StoredArray], given: dict[str, str]) -> str:
+def dtypes_for(fields: Mapping[str, Sequence[StoredArray]], given: dict[str, str]) -> dict[str, str]:
     """A type given for no field in particular leaves whole-number labels as they are, if they agree."""
-    by_type: dict[str, list[str]] = {}
-    for array in arrays:
-        by_type.setdefault("uint8" if array.dtype == np.bool_ else array.dtype.name, []).append(array.title)
-    usable = len(by_type) == 1 and min(by_type) in _DALI_DTYPES
-    scaled = [array.title for array in arrays if field == "label" and array.scaling_error]
+    _warn_of_slopes(fields.get("label", ()), given)
+    chosen, unusable = {}, {}
+    for field, arrays in fields.items():
+        by_type: dict[str, list[str]] = {}
+        for array in arrays:
+            by_type.setdefault("uint8" if array.dtype == np.bool_ else array.dtype.name, []).append(array.title)
+        own = min(by_type) if len(by_type) == 1 and min(by_type) in _DALI_DTYPES else ""
+        if dtype := given.get(field) or (own if field == "label" and "int" in own else given.get("*", own)):
+            chosen[field] = dtype
+        else:
+            unusable[field] = by_type
+        if field == "label" and "label" not in given and "float" in dtype and (whole := _whole_type(by_type)):
+            warn(f"The labels are of several types, and become {dtype}. For classes, add --dtype label={whole}.")
+    if unusable:
+        types = {field: (field == "label" and _whole_type(own)) or "float32" for field, own in unusable.items()}
+        raise DataError(
+            f"The {' and the '.join(unusable)} {'are' if len(unusable) > 1 else 'is'} not of one type that DALI reads:",
+            [
+                f"{abridged(titles)} {'is' if len(titles) == 1 else 'are'} {name}"
+                for by_type in unusable.values()
+                for name, titles in by_type.items()
+            ],
+            f"Cast with {' '.join(f'--dtype {field}={dtype}' for field, dtype in types.items())}, for example.",
+        )
+    return chosen
+
+
+def _whole_type(names: Iterable[str]) -> str | None:
+    """One that holds all the integer types among these, if there are any."""
+    if not (whole := [name for name in names if "int" in name]):
+        return None
+    return common.name if (common := np.result_type(*whole)).kind in "iu" else "int64"
+
+
+def _warn_of_slopes(labels: Sequence[StoredArray], given: dict[str, str]) -> None:
+    scaled = [array.title for array in labels if array.scaling_error]
     if scaled and "label" not in given and "int" not in given.get("*", ""):
         warn(
             f"Labels that were saved with a slope may not be whole numbers: {abridged(scaled, 3)}. "
             "If they are classes, give --dtype label=uint8 or a wider type, and if not, --dtype label=float32."
         )
-    keep = field == "label" and usable and "int" in min(by_type)
-    if chosen := given.get(field) or (None if keep else given.get("*")):
-        return chosen
-    if not usable:
-        raise DataError(
-            f"The {field} is not of one type that DALI reads:",
-            [f"{abridged(titles)} {'is' if len(titles) == 1 else 'are'} {name}" for name, titles in by_type.items()],
-            "Cast it with --dtype, for example --dtype float32.",
-        )
-    return min(by_type)

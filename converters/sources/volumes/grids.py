@@ -1,6 +1,7 @@
 """Where an array's voxels lie in space, as its container says, and whether a label's lie where its scan's do."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from dataprep.core.model.ledger import Note
 
 Vector = tuple[float, ...]
 
+NO_OFFSET = (0.0, 0.0, 0.0)
 _ROUNDING = 0.002
 _MICROMETRES = {
     "angstrom": 1e-4, "nanometer": 1e-3, "micrometer": 1.0, "micron": 1.0,
@@ -50,6 +52,20 @@ def declared_grid(levels: Iterable[tuple[str, Mapping[str, Any]]]) -> Grid | Non
         except (AttributeError, LookupError, OSError, TypeError, ValueError):
             continue  # Attributes are free-form, and those of another meaning declare no grid.
     return None
+
+
+def declared_origin(levels: Iterable[tuple[str, Mapping[str, Any]]]) -> Vector:
+    """The nearest offset among the attributes, with or without a spacing. Where there is none, it is zero."""
+    for _, attributes in levels:
+        for key in filter(attributes.__contains__, _ORIGIN_KEYS):
+            with suppress(OSError, TypeError, ValueError):
+                if origin := _vector(attributes[key]):
+                    return origin
+    return NO_OFFSET
+
+
+def compares_origins(scan: Grid, label: Grid) -> bool:
+    return bool(scan.convention == label.convention and scan.origin and label.origin)
 
 
 def _attribute_grid(attributes: Mapping[str, Any]) -> Grid | None:

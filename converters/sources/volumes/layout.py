@@ -179,10 +179,11 @@ def _partners(labels: dict[str, str], volumes: dict[str, str], globs: Globs) -> 
     for file in volumes.values():
         stem = bare(file)
         case = without_channel(stem) if globs.data else stem.removesuffix("_0000")
-        for key in {*_name_keys(stem), *_name_keys(case), ("folder", _folder_words(stem) or stem.rpartition("/")[0])}:
+        folder = ("folder", _folder_words(stem) or stem.rpartition("/")[0])
+        for key in {*_name_keys(stem), *_name_keys(case), folder, *_case_keys(case)}:
             by_key.setdefault(key, []).append(file)
     for label in labels.keys() - partners.keys():
-        keys = [*_name_keys(bare(label)), *_folder_keys(label)]
+        keys = [*_name_keys(bare(label)), *_case_keys(bare(label)), *_folder_keys(label)]
         # Only a user's word makes partners of files whose names differ.
         fitting = next(filter(None, map(by_key.get, keys if any(globs) else keys[:1])), [])
         if len(fitting) == 1:
@@ -194,6 +195,16 @@ def _name_keys(stem: str) -> Iterator[object]:
     yield "path", case_words(stem)
     if own := case_words(stem.rpartition("/")[2]):
         yield "name", own, tuple(filter(str.isdigit, _folder_words(stem)))
+
+
+def _case_keys(stem: str) -> Iterator[object]:
+    """`p1_ct` and `p1_tumor` differ in their last word alone, and `ct_1` and `tumor_1` in their first."""
+    folder, _, name = stem.rpartition("/")
+    parts = re.split("[-_.]", name)
+    if len(parts) > 1:
+        for case, role in ((parts[:-1], parts[-1]), (parts[1:], parts[0])):
+            if not role.isdigit() and any(map(str.isdigit, "".join(case))):
+                yield "case", folder, tuple(case)
 
 
 def _folder_keys(label: str) -> Iterator[object]:

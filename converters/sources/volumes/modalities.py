@@ -44,7 +44,10 @@ def ask_about_channels(labels: Mapping[str, str | None]) -> None:
             assume("channels", "these are volumes of their own, not channels of one", "--data-files", files)
     if plain:
         first = plain[0][0]
-        one = f"*{_tag(first)}{first[len(bare(first)) :]}" if bare(first).lower().endswith(_tag(first)) else "GLOB"
+        at = bare(first).lower().rindex(_tag(first))
+        end = at + len(_tag(first))
+        # A glob minds the case. `*CT.nii` would also choose `SPECT.nii`, so the mark before the tag stays.
+        one = f"*{first[max(0, at - 1) :]}" if end == len(bare(first)) else f"*{first[max(0, at - 1) : end + 1]}*"
         raise DataError(
             "The names of these files make them channels of one scan, and files are not stacked as channels:",
             map(abridged, plain),

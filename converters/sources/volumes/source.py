@@ -13,15 +13,16 @@ from dataprep.converters.sources.volumes.axes import axes_for, parse_axes
 from dataprep.converters.sources.volumes.blocks import Oriented, cut_blocks
 from dataprep.converters.sources.volumes.builder import UnpackStage, VolumeBuilder
 from dataprep.converters.sources.volumes.containers import list_arrays
-from dataprep.converters.sources.volumes.dtypes import DtypeOption, dtype_for, parse_dtypes
-from dataprep.converters.sources.volumes.grids import difference, permuted_affine
+from dataprep.converters.sources.volumes.dtypes import DtypeOption, dtypes_for, parse_dtypes
+from dataprep.converters.sources.volumes.grids import compares_origins, difference, permuted_affine
 from dataprep.converters.sources.volumes.keys import Picked, account_for_arrays, pick_arrays
 from dataprep.converters.sources.volumes.layout import KNOWN_LAYOUTS, Entry, Globs, Pair, find_pairs
 from dataprep.converters.sources.volumes.sizes import check_block_count, check_size
+from dataprep.converters.sources.volumes.unapplied import warn_of_unapplied
 from dataprep.core.errors import BadItemError, DataError, UsageError, require_whole
 from dataprep.core.model.ledger import LedgerEntry, Note, describe_skip, skipped_entry
 from dataprep.core.model.schema import Field, Schema
-from dataprep.core.raw.accounting import warn
+from dataprep.core.raw.accounting import assume, warn
 from dataprep.core.text import abridged, storable
 
 _Contents = dict[Entry, list[StoredArray] | Note]
@@ -78,8 +79,10 @@ class VolumeSource(Source):
                 volumes[split][name] = fields
             except BadItemError as error:
                 rejected[split].append(_rejection(name, fields["data"].array.name, error))
+        kept = [fields for split in volumes.values() for fields in split.values()]
+        warn_of_unapplied({each.array.title: each.array.unapplied for fields in kept for each in fields.values()})
         if self.block:
-            spaces = (fields["data"].shape[:3] for split in volumes.values() for fields in split.values())
+            spaces = (fields["data"].shape[:3] for fields in kept)
             check_block_count(spaces, self.block, self.overlap)
         splits = [self._list_split(name, volumes[name], len(pairs[name]), rejected[name], request) for name in pairs]
         return Listing((), splits)
@@ -115,7 +118,10 @@ class VolumeSource(Source):
         for array in picked.arrays.values():
             if array.dtype.kind not in "buifc":
                 raise BadItemError("not-numbers", f"{array.title} holds {array.dtype} values; save it as plain numbers")
-            if len(array.shape) not in (3, 4) or min(array.shape) < 1:
+            if len(array.shape) > 4:
+                problem = f"{array.title} has the shape {array.shape}, which is more than space and channels"
+                raise BadItemError("not-a-volume", f"{problem}; save each moment or sample as an array of its own")
+            if len(array.shape) < 3 or min(array.shape) < 1:
                 raise BadItemError("not-a-volume", f"{array.title} has the shape {array.shape}, not 3 or 4 dimensions")
             array.require_codecs()
         if self.label_grid == "check":
@@ -123,11 +129,12 @@ class VolumeSource(Source):
         return picked
 
     def _orient(self, volumes: list[Picked]) -> list[dict[str, Oriented]]:
-        dtypes = {
-            field: dtype_for(field, arrays, parse_dtypes(self.dtype))
+        by_field = {
+            field: arrays
             for field in ("data", "label")
             if (arrays := [volume.arrays[field] for volume in volumes if field in volume.arrays])
         }
+        dtypes = dtypes_for(by_field, parse_dtypes(self.dtype))
         whole = {field for field, dtype in dtypes.items() if field == "label" and "int" in dtype}
         return [
             {
@@ -146,7 +153,10 @@ class VolumeSource(Source):
         request: Request,
     ) -> SplitListing:
         if not volumes:
-            raise DataError(f"No volume of {split} is usable:", map(describe_skip, rejected), KNOWN_LAYOUTS)
+            is_unpaired = any(entry.skips[0].reason == "missing-partner" for entry in rejected)
+            raise DataError(
+                f"No volume of {split} is usable:", map(describe_skip, rejected), KNOWN_LAYOUTS if is_unpaired else ""
+            )
         items, stages, details = [], [], {}
         for name, fields in volumes.items():
             voxel_bytes = sum(each.shape[3] * np.dtype(each.dtype).itemsize for each in fields.values())
@@ -173,6 +183,10 @@ def _check_grids(arrays: Arrays) -> None:
     scan, label = arrays["data"].grid, arrays.get("label")
     if scan and label and label.grid and (problem := difference(scan, label.grid)):
         raise BadItemError(problem.reason, f"its label {label.title} {problem.detail}")
+    were_compared = scan and label and label.grid and compares_origins(scan, label.grid)
+    if label and not were_compared and arrays["data"].declared_origin != label.declared_origin:
+        statement = "these labels lie on their scans voxel by voxel, although the two do not declare the same offset"
+        assume("grid", statement, "--label-grid ignore", [label.title])
 
 
 def _check_extent(fields: dict[str, Oriented]) -> None:
@@ -190,6 +204,7 @@ def _details(fields: dict[str, Oriented]) -> dict[str, object]:
         details["affine"] = affine
     details["sources"] = {
         field: {"file": storable(each.array.name), "key": each.array.key, "axes": each.axes}
+        | ({"unapplied": dict(each.array.unapplied)} if each.array.unapplied else {})
         for field, each in fields.items()
     }
     return details
