@@ -10,7 +10,7 @@ from dataprep.core.hashing import digest
 from dataprep.core.imaging import jpeg
 from dataprep.core.imaging.decoding import check_jpeg, outline, unusual_samples
 from dataprep.core.imaging.pixels import check_pixel_count, opened_image
-from dataprep.core.imaging.samples import DARK
+from dataprep.core.imaging.samples import BLANK, DARK, FIRST_PAGE, REDUCED
 from dataprep.core.model.schema import Record
 from dataprep.core.raw.accounting import warn
 from dataprep.core.text import counted, text_of
@@ -28,6 +28,24 @@ _KEYPOINT_LISTS = tuple(f"object/keypoint/{name}" for name in ("x", "y", "visibi
 _PER_OBJECT = CORNERS + tuple(
     f"object/{name}" for name in ("class/label", "class/text", "is_crowd", "area", "mask", "keypoint/num", "bbox/label")
 )
+_LOSSES = {
+    DARK: (
+        "The values of {} fill at most 14 of 16 bits, or are signed, and are stored dark",
+        "Say how many bits are used, as with --bits 12, or --bits 16 to keep them so.",
+    ),
+    BLANK: (
+        "Transparency is dropped, which leaves {} blank",
+        "Save them on a background that shows the drawing.",
+    ),
+    FIRST_PAGE: (
+        "Only the first page is stored of {} with several",
+        "Save each page as a file of its own or, if the pages are channels, save them as one RGB picture.",
+    ),
+    REDUCED: (
+        "Bands or bits of {} are lost, since they are stored as 8-bit RGB",
+        "Save them as gray or RGB TIFF, which keeps all of both.",
+    ),
+}
 
 
 def image_size(data: bytes) -> tuple[int, int]:
@@ -103,12 +121,10 @@ BOX_CHECK = Check(
 
 
 def judge_pixels(overview: Overview) -> None:
-    """Warn of 16-bit files whose values use so few of their bits that they were stored almost black."""
-    if dark := sum(split.tally.repairs.get(DARK, 0) for split in overview.splits.values()):
-        warn(
-            f"The values of {counted(dark, 'images')} fill at most 12 of 16 bits, and are stored almost black; the "
-            f"ledger names them as {DARK}. Say how many bits are used, as with --bits 12, or --bits 16 to keep them so."
-        )
+    """Warn of images that lost much of what they show on the way to 8-bit RGB."""
+    for reason, (loss, remedy) in _LOSSES.items():
+        if count := sum(split.tally.repairs.get(reason, 0) for split in overview.splits.values()):
+            warn(f"{loss.format(counted(count, 'images'))}; the ledger names them as {reason}. {remedy}")
 
 
 def label_problems(label: int, stated: bytes | None, attribute: str, context: Context) -> Problems:

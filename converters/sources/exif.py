@@ -70,5 +70,5 @@ def _tag(image: Blob) -> tuple[int, Size] | None:
     if jpeg.is_jpeg(head := image.head(_HEAD_BYTES)):
         header = jpeg.read_header(head) or jpeg.read_header(image.read())
         return (header.exif_tags[0].value, (header.width, header.height)) if header and header.exif_tags else None
-    size, orientation, _ = outline(image.read())
+    size, orientation, *_ = outline(image.read())
     return orientation, size

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 import simplejpeg
 
 from dataprep.core.errors import BadItemError
@@ -18,23 +19,29 @@ from dataprep.core.imaging.pixels import (
     opened_image,
     stored_pixels,
 )
-from dataprep.core.imaging.samples import Samples, samples_to_rgb
+from dataprep.core.imaging.samples import Samples, alpha_notes, is_blank, samples_to_rgb
 from dataprep.core.model.ledger import Note
 
 SIMPLEJPEG_REFUSALS = (ValueError, KeyError)  # It has no name for 4:4:1 sampling.
 
 _LOST_PIXELS = re.compile("premature end|bad huffman|bad arithmetic|instead of rst|inconsistent progression", re.I)
 _PNG_TAG_MARKS = (b"eXIf", b"type exif", b":Orientation")
+_DESCRIPTION, _SUB_PAGES = 270, 330  # A TIFF's tags.
+_STACK = re.compile('images=|"truncated"')
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes")
 _HARMLESS_LEFT_OVER = 16  # Some encoders leave a few bytes. More means that the decoder lost its place.
 
 
 class Outline(NamedTuple):
-    """What the header of a file that is no JPEG says. `size` is before any turn, and `form` is for the ledger."""
+    """What the header of a file that is no JPEG says. `size` is before any turn, and `form` is for the ledger.
+
+    A TIFF `may_have_pages` unless it plainly has just one.
+    """
 
     size: tuple[int, int]
     orientation: int
     form: str
+    may_have_pages: bool
 
 
 def outline(data: bytes) -> Outline:
@@ -45,7 +52,10 @@ def outline(data: bytes) -> Outline:
             orientation = 1 if is_bare else exif_orientation(image)
             size = image.size[::-1] if image.format == "TIFF" and orientation >= 5 else image.size
             frames = ", first frame" if getattr(image, "is_animated", False) else ""
-            return Outline(size, orientation, f"{image.format} ({image.mode}{frames})")
+            tags = getattr(image, "tag_v2", {})
+            is_stack = _SUB_PAGES in tags or _STACK.search(str(tags.get(_DESCRIPTION, "")))
+            may_have_pages = image.format == "TIFF" and bool(frames or is_stack)
+            return Outline(size, orientation, f"{image.format} ({image.mode}{frames})", may_have_pages)
     except BadItemError as error:
         if not data.startswith(TIFF_MAGIC) or error.reason == "too-large":
             raise
@@ -55,7 +65,7 @@ def outline(data: bytes) -> Outline:
         check_pixel_count(*(size := (int(page.imagewidth), int(page.imagelength))))
         frames = ", first frame" if page.parent.pages.is_multipage else ""
         form = f"TIFF ({page.samplesperpixel} x {page.bitspersample} bits{frames})"
-        return Outline(size, tiffs.orientation_of(page), form)
+        return Outline(size, tiffs.orientation_of(page), form, True)
 
 
 def check_jpeg(data: bytes) -> list[Note]:
@@ -71,7 +81,10 @@ def decode_strictly(data: bytes, bits: int | None = None) -> tuple[Pixels, list[
         return samples_to_rgb(samples, bits)
     if not jpeg.is_jpeg(data):
         with opened_image(data) as image:
-            return stored_pixels(image), []
+            pixels = stored_pixels(image)
+            if image.has_transparency_data and is_blank(pixels):
+                return pixels, alpha_notes(np.asarray(image.convert("RGBA"))[..., 3])
+            return pixels, []
     with suppress(*SIMPLEJPEG_REFUSALS):
         if simplejpeg.decode_jpeg_header(data)[2] not in ("CMYK", "YCCK"):  # Pillow knows Adobe's inverted inks.
             return simplejpeg.decode_jpeg(data, "RGB"), []

@@ -20,6 +20,7 @@ PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By colour type. A palette is ex
 
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
 _WIDE_PNM = re.compile(rb"P([2356])" + _GAP + rb"(\d{1,9})" + _GAP + rb"(\d{1,9})" + _GAP + rb"65535\s")
+_ANY_PNM = re.compile(rb"P[2356]" + (_GAP + rb"(\d{1,9})") * 3)
 _JP2_MAGIC, _CODESTREAM = b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"
 _JP2_CMYK, _JP2_LAB = 12, 14
 _FILLER = b"\x5a\xa5" * 32
@@ -32,6 +33,10 @@ class Jpeg2000Header(NamedTuple):
     bits: int
     space: int
     has_palette: bool
+
+    @property
+    def is_cmyk(self) -> bool:
+        return self.space == _JP2_CMYK and self.channels >= 4
 
     @property
     def suits_pillow(self) -> bool:
@@ -53,6 +58,16 @@ def deep_samples(data: bytes) -> Samples | None:
             check_expansion(len(data), image.width * image.height * header.channels * -(-header.bits // 8))
             return _jpeg2000_samples(data, header)
     return None
+
+
+def narrowed_bits(data: bytes) -> int:
+    """The depth of a PNM or an AVIF, which Pillow scales to 8 bits without saying so. 8 for other files."""
+    if match := _ANY_PNM.match(data):
+        return int(match[3]).bit_length()
+    if data[4:8] == b"ftyp" and (at := data.find(b"av1C")) >= 0:
+        flags = int.from_bytes(data[at + 6 : at + 7])  # Its third byte has high_bitdepth and twelve_bit.
+        return (12 if flags & 0x20 else 10) if flags & 0x40 else 8
+    return 8
 
 
 def _pnm_samples(body: bytes, kind: int, width: int, height: int) -> Samples:

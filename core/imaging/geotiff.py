@@ -52,16 +52,30 @@ def georeference_tags(georeference: Georeference) -> list[tuple[int, str, int, b
 def read_nodata(page: "tifffile.TiffPage") -> float | None:
     """GDAL's tag, as the pixels would hold it. None if they cannot."""
     try:
-        value = float(str(page.tags.valueof(_GDAL_NODATA)).replace(",", "."))
+        return held_as(float(str(page.tags.valueof(_GDAL_NODATA)).replace(",", ".")), np.dtype(page.dtype))
     except ValueError:
         return None
-    dtype = np.dtype(page.dtype)
+
+
+def held_as(value: float, dtype: np.dtype[np.generic]) -> float | None:
+    """A declared nodata value as pixels of this type would hold it. None if they cannot."""
     if dtype.kind != "f":
         return value if value.is_integer() else None
-    largest = float(np.finfo(dtype).max)
+    largest = float(np.finfo(dtype.name).max)
     if math.isclose(abs(value), largest, rel_tol=1e-5):  # It is often printed with too few digits.
         return math.copysign(largest, value)
-    return None if largest < abs(value) < math.inf else float(dtype.type(value))
+    return None if largest < abs(value) < math.inf else float(np.array(value, dtype))
+
+
+def is_placed(georeference: Georeference) -> bool:
+    return _affine(georeference) is not None
+
+
+def placed_by(affine: Array) -> Georeference:
+    """`affine` is 2 x 3, from a pixel corner's column and row to the map."""
+    matrix = np.eye(4)
+    matrix[:2, [0, 1, 3]] = affine
+    return {"transformation": matrix.ravel().tolist()}
 
 
 def grid_difference(first: Georeference, second: Georeference, height: int, width: int) -> str | None:

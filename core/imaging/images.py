@@ -14,6 +14,7 @@ from dataprep.core.imaging.pixels import (
     turn_upright,
 )
 from dataprep.core.imaging.quick_check import is_plainly_whole
+from dataprep.core.imaging.samples import FIRST_PAGE
 from dataprep.core.model.ledger import Note
 
 Size = tuple[int, int]
@@ -55,6 +56,7 @@ class _Survey(NamedTuple):
     orientation: int
     irregular: Note | None
     tags: list[jpeg.OrientationTag]
+    losses: tuple[Note, ...] = ()
 
 
 def prepare_image(data: bytes, policy: ImagePolicy, declared: Size | None = None) -> StoredImage:
@@ -96,7 +98,7 @@ def _decide(survey: _Survey, policy: ImagePolicy, declared: Size | None) -> tupl
     """Whether to turn the pixels, and the repairs to be made."""
     declared_turned = survey.orientation >= 5 and survey.size != declared == survey.size[::-1]
     turn = survey.orientation > 1 and (policy.apply_exif or declared_turned)
-    repairs = [survey.irregular] if survey.irregular else []
+    repairs = [survey.irregular, *survey.losses] if survey.irregular else []
     if turn:
         repairs.append(Note("exif-applied", f"pixels turned by EXIF orientation {survey.orientation}"))
     elif survey.tags or survey.orientation > 1:
@@ -106,8 +108,9 @@ def _decide(survey: _Survey, policy: ImagePolicy, declared: Size | None) -> tupl
 
 def _survey(data: bytes, policy: ImagePolicy) -> _Survey:
     if not jpeg.is_jpeg(data):
-        size, orientation, form = outline(data)
-        return _Survey(size, orientation, Note("not-jpeg", f"{form} converted to RGB"), [])
+        size, orientation, form, may_have_pages = outline(data)
+        losses = _lost_pages(data) if may_have_pages else ()
+        return _Survey(size, orientation, Note("not-jpeg", f"{form} converted to RGB"), [], losses)
     header = jpeg.read_header(data)
     if header is None or not header.width or not header.height:
         raise BadItemError("damaged-image", "the JPEG's header is cut short or damaged")
@@ -121,3 +124,9 @@ def _survey(data: bytes, policy: ImagePolicy) -> _Survey:
         irregular = Note("grayscale", "grayscale JPEG re-encoded with three channels")
     orientation = header.exif_tags[0].value if header.exif_tags else 1
     return _Survey((header.width, header.height), orientation, irregular, header.exif_tags + header.xmp_tags)
+
+
+def _lost_pages(data: bytes) -> tuple[Note, ...]:
+    from dataprep.core.imaging.tiff_pages import loses_pages  # tifffile is slow to import.
+
+    return (Note(FIRST_PAGE, "the TIFF's other pages are not stored"),) if loses_pages(data) else ()

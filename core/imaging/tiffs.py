@@ -20,7 +20,11 @@ from dataprep.core.model.arrays import Array
 _ORIENTATION, _INK_SET, _YCBCR_COEFFICIENTS, _YCBCR_LEVELS = 274, 332, 529, 532
 _FULL_LEVELS = (0, 1, 255, 1, 128, 1, 255, 1, 128, 1, 255, 1)  # Six fractions.
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
-_BEYOND_PILLOW = (COMPRESSION.WEBP, COMPRESSION.JPEGXL, COMPRESSION.LERC, COMPRESSION.JPEG2000, COMPRESSION.PNG)
+_BEYOND_PILLOW = (
+    *(COMPRESSION.WEBP, COMPRESSION.JPEGXL, COMPRESSION.LERC, COMPRESSION.JPEG2000, COMPRESSION.PNG),
+    COMPRESSION.ZSTD,  # Only some of its builds have this.
+)
+_FAX = (2, 3, 4)  # Older versions of tifffile have other names for these, and no decoders.
 _MOST_PHOTO_BANDS = 8
 _MODELS: dict[int, str] = {
     PHOTOMETRIC.MINISWHITE: "MinIsWhite",
@@ -83,6 +87,8 @@ def stored_values(page: TiffPage, data: bytes) -> Array:
     _require_whole(page, data)
     if page.is_final and page.dtype is not None and page.parent.byteorder == "<":
         pixels: Array = np.frombuffer(data, page.dtype, page.size, page.dataoffsets[0])
+    elif page.compression in _FAX and page.compression not in tifffile.TIFF.DECOMPRESSORS and palette_of(page) is None:
+        pixels = (_shown_by_libtiff(page, data)[..., 0] > 0) ^ (page.photometric == PHOTOMETRIC.MINISWHITE)
     else:
         pixels = page.asarray(maxworkers=1)
     planes, _, height, width, samples = page.shaped
@@ -94,10 +100,9 @@ def page_samples(page: TiffPage, data: bytes) -> Samples:
     """The picture that a page shows."""
     model, bands = foreign_model(page), page.samplesperpixel
     if model == "YCbCr" and page.bitspersample == 8:
-        # libtiff knows the subsampling and the reference levels. Of an orientation it applies only the mirroring.
+        # libtiff knows the subsampling and the reference levels.
         _require_whole(page, data)
-        mirroring = (orientation_of(page) - 1) % 4 + 1
-        return Samples(turn_upright(imagecodecs.tiff_decode(data, asrgb=True), mirroring), 8, "RGB")
+        return Samples(_shown_by_libtiff(page, data), 8, "RGB")
     if model == "YCbCr" or not isinstance(page.bitspersample, int):
         raise _unknown_colours(page)
     values, bits = stored_values(page, data), min(page.bitspersample, 16)
@@ -132,6 +137,8 @@ def photo_samples(data: bytes) -> Samples | None:
             check_expansion(len(data), page.nbytes)
             if page.samplesperpixel > _MOST_PHOTO_BANDS:
                 raise _unknown_colours(page)
+            if _has_jpegs_ycbcr(page):
+                return Samples(stored_values(page, data), 8, "YCbCr")
             return page_samples(page, data)
     except BadItemError:
         if is_parsed:
@@ -139,21 +146,32 @@ def photo_samples(data: bytes) -> Samples | None:
         return None
 
 
+def _shown_by_libtiff(page: TiffPage, data: bytes) -> Array:
+    """RGB, not turned. Of an orientation libtiff applies only the mirroring."""
+    return turn_upright(imagecodecs.tiff_decode(data, asrgb=True)[..., :3], (orientation_of(page) - 1) % 4 + 1)
+
+
 def _suits_pillow(page: TiffPage) -> bool:
     bands, bits, model = page.samplesperpixel, page.bitspersample, page.photometric
     if page.compression in _BEYOND_PILLOW:
         return False
     if model == PHOTOMETRIC.YCBCR:
-        # Pillow hands only compressed files to libtiff. It takes the others for JPEG's YCbCr.
-        is_as_jpeg = (
-            (page.planarconfig, page.subsampling) == (1, (1, 1))
-            and page.tags.valueof(_YCBCR_LEVELS, _FULL_LEVELS) == _FULL_LEVELS
-            and _YCBCR_COEFFICIENTS not in page.tags
-        )
-        return bits == 8 and (page.compression != COMPRESSION.NONE or is_as_jpeg)
+        return bits == 8 and page.compression != COMPRESSION.NONE  # Pillow hands only compressed files to libtiff.
+    if model == PHOTOMETRIC.PALETTE and page.colormap is not None and page.colormap.max() <= 255:
+        return False  # Some writers put 8-bit colours into the 16-bit table, and Pillow shows those as black.
     if bands == 1:
         return bits in (1, 2, 4, 8) and page.sampleformat == 1
     return (model, bands, bits, page.planarconfig) in ((PHOTOMETRIC.RGB, 3, 8, 1), (PHOTOMETRIC.RGB, 4, 8, 1))
+
+
+def _has_jpegs_ycbcr(page: TiffPage) -> bool:
+    """Uncompressed, and with the levels and weights that Pillow's conversion assumes."""
+    return (
+        (page.photometric, page.compression, page.bitspersample) == (PHOTOMETRIC.YCBCR, COMPRESSION.NONE, 8)
+        and (page.samplesperpixel, page.planarconfig, page.subsampling) == (3, 1, (1, 1))
+        and page.tags.valueof(_YCBCR_LEVELS, _FULL_LEVELS) == _FULL_LEVELS
+        and _YCBCR_COEFFICIENTS not in page.tags
+    )
 
 
 def _require_whole(page: TiffPage, data: bytes) -> None:

@@ -15,6 +15,7 @@ from dataprep.core.raw.folders import FolderGuard
 from dataprep.core.storage.paths import AnyPath, is_clutter, walk_files
 
 Tree = dict[str, Blob]
+_Test = Callable[[str], bool]
 
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _ZIP_ENCRYPTED = 1
@@ -22,24 +23,33 @@ _ZIP_ENCRYPTED = 1
 _ONE_ITEM = re.compile(r"(?i)\.(jpe?g|png|tiff?|webp|bmp|np[yz]|nii(\.gz)?|h5|hdf5)$")
 
 
-def list_tree(root: AnyPath, progress: Progress, accountant: Accountant | None = None) -> Tree:
+def list_tree(
+    root: AnyPath, progress: Progress, accountant: Accountant | None = None, ignore: _Test = is_clutter
+) -> Tree:
     """Every file under a folder or in a zip, by name. An unpacked file hides its zipped twin."""
     accountant = accountant or Accountant()
-    tree, is_folder = list_files(root, progress, accountant), root.is_dir()
+    tree, is_folder = list_files(root, progress, accountant, ignore=ignore), root.is_dir()
     for name in sorted(name for name in tree if name.lower().endswith(".zip")):
         del tree[name]
-        _mount_zip(root / name if is_folder else root, name if is_folder else "", tree, accountant)
+        _mount_zip(root / name if is_folder else root, name if is_folder else "", tree, accountant, ignore)
     return tree
 
 
 def list_files(
-    root: AnyPath, progress: Progress, accountant: Accountant, is_one_file: Callable[[str], bool] = lambda name: False
+    root: AnyPath,
+    progress: Progress,
+    accountant: Accountant,
+    is_one_file: _Test = lambda name: False,
+    ignore: _Test = is_clutter,
 ) -> Tree:
     """With archives left shut. A folder that `is_one_file`, such as a zarr store, is listed and not entered."""
     if not root.exists():
         raise DataError(f"{root} does not exist.", remedy="Give the folder that holds the raw data.")
     progress.start("Listing", None, "files")
-    tree = _list_folder(root, progress, accountant, is_one_file) if root.is_dir() else {root.name: file_blob(root)}
+    if root.is_dir():
+        tree = _list_folder(root, progress, accountant, is_one_file, ignore)
+    else:
+        tree = {root.name: file_blob(root)}
     accountant.files = tree
     progress.finish()
     return tree
@@ -49,13 +59,13 @@ def file_blob(path: AnyPath) -> Blob:
     return Blob(container_of(path.parent), path.name, path.stat().st_size)
 
 
-def member_name(stored: str) -> str | None:
+def member_name(stored: str, ignore: _Test = is_clutter) -> str | None:
     """An archive member's name as a plain relative path, or None for clutter."""
     parts = [part for part in stored.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    return None if not parts or any(map(is_clutter, parts)) else "/".join(parts)
+    return None if not parts or any(map(ignore, parts)) else "/".join(parts)
 
 
-def _list_folder(root: AnyPath, progress: Progress, accountant: Accountant, is_one_file: Callable[[str], bool]) -> Tree:
+def _list_folder(root: AnyPath, progress: Progress, accountant: Accountant, is_one_file: _Test, ignore: _Test) -> Tree:
     container, guard, tree, dead_links = container_of(root), FolderGuard(root, accountant), Tree(), []
 
     def enter(name: str) -> bool:
@@ -64,12 +74,12 @@ def _list_folder(root: AnyPath, progress: Progress, accountant: Accountant, is_o
         return name not in tree and guard.admits(name)
 
     try:
-        for name, size in walk_files(root, enter=enter):
+        for name, size in walk_files(root, ignore, enter):
             if size is None:
                 accountant.leave([name], "Pipes and devices are not read.", "entries")
             elif size or not isinstance(root, Path) or _ONE_ITEM.search(name) or (root / name).exists():
                 tree[name] = Blob(container, name, size)
-            elif not is_paperwork(name):
+            elif not (is_paperwork(name) or is_clutter(posixpath.basename(name))):
                 dead_links.append(name)
             if len(tree) % 1024 == 0:
                 progress.advance(1024)
@@ -92,13 +102,14 @@ def _account_for_dead_links(root: AnyPath, names: list[str], accountant: Account
     accountant.leave(names, "They lead nowhere. If one was a class's folder, later classes have other labels.", "links")
 
 
-def _mount_zip(path: AnyPath, name: str, tree: Tree, accountant: Accountant) -> None:
-    entries = list(_zip_members(path))
+def _mount_zip(path: AnyPath, name: str, tree: Tree, accountant: Accountant, ignore: _Test) -> None:
+    entries = list(_zip_members(path, ignore))
     members = [(member, info) for member, info in entries if not _is_folder(info)]
     # Like a desktop unzipper: beside the zip if it has one top entry, else in a folder of its name.
     beside = posixpath.dirname(name)
-    one_top_entry = len({member.partition("/")[0] for member, _ in members}) == 1
-    unpacked = all(type(tree.get(posixpath.join(beside, member))) is Blob for member, _ in members)
+    proper = [member for member, _ in members if ignore is is_clutter or member_name(member)]
+    one_top_entry = len({member.partition("/")[0] for member in proper}) == 1
+    unpacked = all(type(tree.get(posixpath.join(beside, member))) is Blob for member in proper)
     prefix = beside if one_top_entry or unpacked else name[: -len(".zip")]
     container = container_of(path)
     accountant.folders.update(posixpath.join(prefix, member) for member, info in entries if _is_folder(info))
@@ -120,7 +131,7 @@ def _mount_zip(path: AnyPath, name: str, tree: Tree, accountant: Accountant) -> 
             )
 
 
-def _zip_members(path: AnyPath) -> Iterator[tuple[str, zipfile.ZipInfo]]:
+def _zip_members(path: AnyPath, ignore: _Test) -> Iterator[tuple[str, zipfile.ZipInfo]]:
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             infos = archive.infolist()
@@ -133,7 +144,7 @@ def _zip_members(path: AnyPath) -> Iterator[tuple[str, zipfile.ZipInfo]]:
             remedy="Download it again, or move it away.",
         ) from None
     for info in infos:
-        member = member_name(info.filename)
+        member = member_name(info.filename, ignore)
         if member is None:
             continue
         if info.flag_bits & _ZIP_ENCRYPTED or info.compress_type not in _ZIP_METHODS:

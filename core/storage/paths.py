@@ -73,6 +73,11 @@ def is_clutter(name: str) -> bool:
     return lower.startswith((".", "~$")) or lower in _CLUTTER_NAMES or lower.endswith(_CLUTTER_ENDINGS)
 
 
+def is_clutter_to_gis(name: str) -> bool:
+    """Without the `.aux.xml` and world files, which may say what a raster's values mean and where it lies."""
+    return is_clutter(name) and (name.startswith(".") or not name.lower().endswith((".aux.xml", ".tfw")))
+
+
 def walk_files(root: AnyPath, ignore: _Test = is_clutter, enter: _Test = bool) -> Iterator[tuple[str, int | None]]:
     """Every file under `root` but clutter, with its relative POSIX name and its size, in no set order.
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -18,9 +19,10 @@ from dataprep.verifiers import verify
 from dataprep.verifiers.source import decoders
 from tests.support import grid
 from tests.support.files import put
-from tests.support.pictures import decoded
+from tests.support.pictures import decoded, encoded
 
 GRID = grid.grid()
+LOSSY = re.compile(r" (10|12|16)\b|^jpeg2000 (gray\+alpha|rgba)")
 SUFFIXES = {"tiff": "tif", "jpeg": "jpg", "jpeg2000": "jp2"}
 
 
@@ -81,7 +83,12 @@ def test_tiles(tmp_path):
         raw, out = tmp_path / f"raw{key}", tmp_path / f"out{key}"
         for name in names:
             put(raw / "test/images" / file_name(name), GRID[name].data)
-        convert("inria", raw, out, workers=1, whole=True, shards=1, strict=True)
+        account = convert("inria", raw, out, workers=1, whole=True, shards=1).account
+        # These are the forms of more than 8 bits, or with alpha, that keep no bands.
+        lossy = [name for name in names if key == (3, 1) and GRID[name].bands is None and LOSSY.search(name)]
+        assert [f"bits of {len(lossy)} images are lost" in each for each in account.objections()] == [True] * bool(
+            lossy
+        )
         assert verify(out, against=raw, workers=1).faults == []
         pictures |= by_file(out, "image", "test")
     for name, case in GRID.items():
@@ -163,3 +170,30 @@ def test_a_tiff_whose_one_tile_is_far_larger_than_itself():
             data[at : at + 2] = (60_000).to_bytes(2, "little")
     with pytest.raises(BadItemError, match="limit"):
         prepare_image(bytes(data), ImagePolicy())
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(14, np.uint16), (15, np.int16)])
+def test_dim_16_bit_files(bits, dtype, tmp_path, out):
+    data = grid.tiff(grid.at_depth(grid.GRAYS, bits).astype(dtype), "minisblack")
+    raw = write_classes(tmp_path / "raw", {"a.tif": data, "b.png": GRID["png rgb 16"].data})
+    [warning] = convert("imagenet", raw, out, workers=1).warnings
+    assert "1 image fill" in warning
+    pixels = decode_image(data, ImagePolicy(bits=bits))[0]
+    np.testing.assert_allclose(grid.middles(pixels), grid.GRAYS.repeat(3, 2), atol=1)
+
+
+def test_drawings_that_only_their_alpha_shows(tmp_path, out):
+    alpha = grid.at_depth(grid.GRAYS, 8)
+    black = np.dstack([alpha * 0] * 3 + [alpha])
+    blank = {
+        "rgba.png": grid.png(black, 8, 6),
+        "deep.png": grid.png(black[..., 2:].astype(np.uint16) * 257, 16, 4),
+        "palette.png": encoded(Image.fromarray(black).quantize(4), "PNG"),
+        "planes.tif": grid.tiff(black, "rgb", planar=True, extrasamples=[1]),
+        "lossy.webp": encoded(Image.fromarray(black), "WEBP"),
+    }
+    sound = {"opaque.png": grid.png(np.dstack([black[..., :3], alpha | 255]), 8, 6), "c.png": GRID["png rgba 8"].data}
+    [warning] = convert("imagenet", write_classes(tmp_path / "raw", blank | sound), out, workers=1).warnings
+    assert "leaves 5 images blank" in warning
+    named = [entry for entry in read_ledger(out, "train") if entry.repairs[-1].reason == "blank-without-alpha"]
+    assert {entry.source.rpartition("/")[2] for entry in named} == blank.keys()

@@ -3,18 +3,19 @@
 import os
 import resource
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
 
 from dataprep.converters import convert, plan_conversion, reshard
 from dataprep.converters.sources.inria import mask_values, source
-from dataprep.core import DataError, UsageError, read_ledger
+from dataprep.core import DataError, OutputError, UsageError, read_ledger
 from dataprep.readers import InriaReader, open_split
 from dataprep.reports import summarize
 from dataprep.verifiers import verify
 from tests.support import grid, tiles
-from tests.support.files import dataprep, put
+from tests.support.files import dataprep, put, zip_folder
 from tests.support.pictures import encoded
 from tests.support.tiles import GEO_TAGS, random_tile, write_pair
 
@@ -333,3 +334,91 @@ def test_a_crash_names_the_tile(crash, form, raw, out, tmp_path):
     assert (result.returncode, "images/b.tif: reading it crashes the process" in result.stderr) == (1, True)
     assert dataprep(*command, "--on-error", "skip", env=environment).returncode == 0
     assert {record["tile"] for record in open_split(out)} == {b"a"}
+
+
+def aux(*nodata, more=""):
+    bands = "".join(f"<PAMRasterBand><NoDataValue>{value}</NoDataValue></PAMRasterBand>" for value in nodata)
+    return f"<PAMDataset>{more}{bands}</PAMDataset>"
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_masks_nodata_in_a_sidecar(zipped, raw, out):
+    write(raw, tiff(WITH_GAP), tiff(ONLY_GAP))
+    for name in "ab":
+        put(raw / f"gt/{name}.tif.aux.xml", aux("2.55000000000000E+02"))
+    if zipped:
+        zip_folder(raw, ".", (raw := raw.with_name("zipped")) / "all.zip")
+    manifest = run(raw)
+    assert (["255 is nodata" in each.statement for each in manifest.assumed], manifest.unused) == ([True], ())
+    np.testing.assert_equal(stored_masks(out), [WITH_GAP, ONLY_GAP])
+    assert_proved(out, raw)
+
+
+def test_a_tiles_nodata_in_a_sidecar(raw, out):
+    write_pair(raw, "a", np.where(GAP[..., None], np.int16(-9999), IMAGE), MASK)
+    put(raw / "images/a.tif.aux.xml", aux(-9999, -9999, -9999))
+    np.testing.assert_allclose(run(raw).splits["train"].statistics["image"].mean, IMAGE[~GAP].mean(0))
+    assert_proved(out, raw)
+    put(raw / "images/a.tif.aux.xml", aux(0))
+    with pytest.raises(OutputError, match="have changed"):
+        convert("inria", raw, out, workers=1, whole=True, val_tiles="none")
+
+
+def world(east):
+    """The tile's tags have its corner at 617100, 3344400.5, and a world file has the first pixel's centre."""
+    return f"0.3\r\n0\r\n0\r\n-0.3\r\n{617100.15 + east}\r\n3344400.35\r\n"
+
+
+@pytest.mark.parametrize("east", [0, 12])
+@pytest.mark.parametrize("sidecar", ["a.tfw", "A.TFW", "a.wld", "a.pgw", "a.pngw", "a.tif.aux.xml"])
+@pytest.mark.parametrize("is_tagged", [False, True])
+def test_a_mask_that_a_sidecar_puts_on_another_grid(east, sidecar, is_tagged, raw, out):
+    put(raw / "images/a.tif", grid.tiff(IMAGE, "rgb", extratags=GEO_TAGS if is_tagged else ()))
+    put(raw / "images/a.tfw", world(99 if is_tagged else 0))
+    put(raw / f"gt/a.{'png' if '.p' in sidecar else 'tif'}", BILEVEL if ".p" in sidecar else tiff(MASK))
+    transform = f"<GeoTransform>{617100 + east}, 0.3, 0, 3344400.5, 0, -0.3</GeoTransform>"
+    put(raw / "gt" / sidecar, aux(more=transform) if "aux" in sidecar else world(east))
+    if east:
+        with pytest.raises(DataError, match=r"a corner lies 40\.0 pixels away"):
+            run(raw)
+    else:
+        run(raw, strict=True)
+        assert_proved(out, raw)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.tfw", "0.3\n0\n"),
+        ("a.tif.aux.xml", aux(255)[:-9]),
+        ("a.tif.aux.xml", aux(255, 7)),
+        ("a.tif.aux.xml", '<!DOCTYPE a [<!ENTITY e SYSTEM "value.md">]>' + aux("&e;")),
+    ],
+)
+def test_a_sidecar_that_cannot_be_read_is_a_warning(name, text, raw, out, monkeypatch):
+    put(write(raw, tiff(MASK * 255)) / "gt" / name, text)
+    monkeypatch.chdir(put(raw / "gt/value.md", "255").parent)
+    [warning] = run(raw).warnings
+    assert f"ignored: gt/{name}" in warning
+    np.testing.assert_equal(stored_masks(out), [MASK])
+    assert_proved(out, raw)
+
+
+def test_lost_bands_and_bits_are_a_warning_and_not_proved(raw, out):
+    put(raw / "images/a.jp2", imagecodecs.jpeg2k_encode(random_tile(0, channels=4, dtype=np.uint16)[0]))
+    put(raw / "gt/a.tif", tiff(MASK))
+    [warning] = run(raw).warnings
+    assert "Bands or bits of 1 image are lost" in warning
+    report = verify(out, against=raw, workers=1)
+    assert any("beyond 8-bit RGB of 1 tile" in sentence for sentence in report.unchecked)
+    assert "Apart from what this report names, every pixel" in str(report.proved)
+
+
+@pytest.mark.parametrize("photometric", [0, 1])
+def test_a_fax_mask_keeps_its_stored_bits(photometric, raw, out):
+    data = encoded(Image.fromarray(MASK > 0), "TIFF", compression="group4")
+    tag = b"\x06\x01\x03\0\x01\0\0\0"
+    assert data.count(tag + b"\x01") == 1
+    run(write(raw, data.replace(tag + b"\x01", tag + bytes([photometric]))))
+    np.testing.assert_equal(stored_masks(out), [MASK])
+    assert_proved(out, raw)

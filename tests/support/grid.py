@@ -131,6 +131,8 @@ def _tiffs():
         indexes, table = INDEXES % 2**bits, np.resize(PALETTE, (2**bits, 3))
         data = _tiff_of_depth(spread(indexes), bits, 3, False, {320: (table.T * 257).ravel().tolist()})
         yield f"palette {bits}", Case(data, table[indexes[..., 0]])
+        data = _tiff_of_depth(spread(indexes), bits, 3, False, {320: table.T.ravel().tolist()})
+        yield f"palette of bytes {bits}", Case(data, table[indexes[..., 0]])
     for bits, planar, compression in product((8, 16), (False, True), (None, "lzw")):
         name, options = f"{bits} {compression}{' planar' if planar else ''}", {"compression": compression}
         colour, dtype, unit = at_depth(COLOURS, bits), f"uint{bits}", 2 ** (bits - 8)

@@ -141,6 +141,8 @@ def _tiff_values(page: "TiffPage", data: bytes, is_jpeg: bool) -> Array:
     if page.photometric <= 2 and page.bitspersample in (8, 16, 32, 64) and not is_jpeg:
         with suppress(RuntimeError, ValueError):  # It lacks some codecs, and refuses sparse files.
             values = imagecodecs.tiff_decode(data)
+    if page.compression in (2, 3, 4) and page.photometric <= 1 and 262 in page.tags:  # Older tifffiles read no fax.
+        values = _libtiff_colours(data, int(page.tags.valueof(274, 1)))[..., 0] == (255 if page.photometric else 0)
     if values is None:
         values = page.asarray()
     height, width = page.imagelength, page.imagewidth

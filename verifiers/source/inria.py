@@ -1,10 +1,14 @@
 """Every pixel of every tile and mask."""
 
+import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from dataprep.core.errors import BadItemError
@@ -12,7 +16,9 @@ from dataprep.core.imaging.pixels import TIFF_MAGIC, is_image_name
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.splits import split_in_name
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.text import storable, text_of
+from dataprep.core.raw.tree import list_tree
+from dataprep.core.storage.paths import is_clutter_to_gis
+from dataprep.core.text import abridged, counted, storable, text_of
 from dataprep.formats.spelling import plain_record
 from dataprep.indexers.split import Split
 from dataprep.kinds.segmentation import NODATA, arrays_of, options_of
@@ -26,10 +32,17 @@ _MAY_ROUND = (b"\xff", b"\0\0\0\x0cjP")  # JPEG and JPEG 2000
 _ROUNDING = 2  # Two builds of a decoder may round differently, and so do two ways to scale or convert colours.
 _LAB_ROUNDING = 48  # Pillow interpolates in a table, which shows in the darkest tones of strong colours.
 _LONGEST_TILE_LIST = 1 << 20
+_SIDECAR = re.compile(r"(?i)\.(aux\.xml|wld|(tf|pg|jg|j2|bp|gf|wp)w|(tiff?|png|jpe?g|jp2|bmp|gif|webp)w)$")
+_DEEP_AVIF = re.compile(rb"(?s).{4}ftyp.*?av1C\x81.[\x40-\x7f\xc0-\xff]")  # Pillow decodes it to 8 bits.
+_MOST_PAGES = 64
 
 
 def check(audit: Audit) -> Iterator[Finding]:
-    files = audit.files()
+    tree = list_tree(audit.raw, audit.scanner.progress, ignore=is_clutter_to_gis)
+    files = {storable(name): blob for name, blob in tree.items()}
+    audit.inventory = files
+    audit.use(filter(_SIDECAR.search, files))
+    aux = {name.lower().removesuffix(".aux.xml"): files[name] for name in files if name.lower().endswith(".aux.xml")}
     images, masks = _with_role(files, {"images"}), {_tile_key(name): name for name in _with_role(files, _MASK_FOLDERS)}
     yield from audit.unaccounted(images, "tiles")
     paired = {name: masks[key] for name in images if (key := _tile_key(name)) in masks}
@@ -42,7 +55,7 @@ def check(audit: Audit) -> Iterator[Finding]:
     }
     meanings = given_meanings(options["mask_values"]) if "mask_values" in options else Meanings(nodata=tuple(nodata))
     if "mask_values" not in options and (numbers := {value for value in nodata if not np.isnan(value)}):
-        declared = [declared_nodata(files[name]) for name in masks.values()]
+        declared = [declared_nodata(files[name], aux.get(name.lower())) for name in masks.values()]
         for value in numbers:
             if not any(each is not None and np.isclose(each, value) for each in declared):
                 yield lost(".", f"{value:g} was taken for nodata, and no mask declares it")
@@ -58,17 +71,24 @@ def check(audit: Audit) -> Iterator[Finding]:
                 continue
             audit.compared[split] += len(records)
             whole, mask = source not in incomplete and not options["crop"], files.get(paired.get(source, ""))
-            resized = bool(options["resize"])
-            tasks.append(_TileTask(files[source], mask, records, resized, whole, meanings, options.get("bits")))
+            resized, mask_aux = bool(options["resize"]), aux.get(paired.get(source, "").lower())
+            tasks.append(
+                _TileTask(files[source], mask, mask_aux, records, resized, whole, meanings, options.get("bits"))
+            )
     marks: dict[float, str] = {}
     results = audit.scanner.run(tasks, [task.image.size for task in tasks], "Comparing", decodes=True)
-    for task, (findings, buildings) in zip(tasks, results, strict=True):
+    for task, (findings, buildings, _) in zip(tasks, results, strict=True):
         yield from findings
         marks = dict.fromkeys(buildings, str(task)) | marks
     if len(marks) > 1 and "mask_values" not in options:
         found = ", ".join(f"{value:g} for {name}" for value, name in sorted(marks.items())[:3])
         problem = f"different values of the masks are all stored as building: {found}"
         yield Finding("source", ".", problem, "Convert it again with --mask-values and --overwrite.")
+    if reduced := [str(task) for task, (_, _, is_reduced) in zip(tasks, results, strict=True) if is_reduced]:
+        audit.leave_unchecked(
+            f"The bands and bits beyond 8-bit RGB of {counted(len(reduced), 'tiles')}, which are not stored: "
+            f"{abridged(reduced, 3)}."
+        )
     if options["crop"] or options["resize"]:
         audit.leave_unchecked("The pixels that --crop leaves out, or the detail that --resize does.")
     audit.claim("every pixel of every tile and mask in RAW")
@@ -104,6 +124,7 @@ class _TileTask:
 
     image: Blob
     mask: Blob | None
+    mask_aux: Blob | None
     records: list[tuple[Split, int]]
     resized: bool
     whole: bool
@@ -113,13 +134,17 @@ class _TileTask:
     def __str__(self) -> str:
         return storable(self.image.name)
 
-    def __call__(self) -> tuple[list[Finding], list[float]]:
-        """Also the values of the mask that stand for a building."""
+    def __call__(self) -> tuple[list[Finding], list[float], bool]:
+        """Also the values of the mask that stand for a building, and whether the tile has more than is stored."""
         try:
-            mask, buildings = expected_mask(self.mask, self.meanings) if self.mask else (None, [])
-            return list(self._findings(*_expected_image(self.image.read(), self.bits), mask)), buildings
+            mask, buildings = expected_mask(self.mask, self.mask_aux, self.meanings) if self.mask else (None, [])
+            image, tolerance, is_reduced = _expected_image(data := self.image.read(), self.bits)
+            findings = list(self._findings(image, tolerance, mask))
+            if data.startswith(TIFF_MAGIC) and _has_other_full_pages(data):
+                findings.append(lost(str(self), "only its first page is stored, and another is at least as large"))
+            return findings, buildings, is_reduced
         except BadItemError as error:
-            return [lost(str(self), f"it cannot be compared: {error}")], []
+            return [lost(str(self), f"it cannot be compared: {error}")], [], False
 
     def _findings(self, image: Array, tolerance: int, mask: Array | None) -> Iterator[Finding]:
         covered = np.zeros(image.shape[:2], bool)
@@ -171,16 +196,30 @@ def _alike(stored: Array, source: Array, tolerance: int = 0) -> bool:
     return True
 
 
-def _expected_image(data: bytes, bits: int | None) -> tuple[Array, int]:
-    """H, W, C, and by how much a value may differ. TIFF and PNG keep their bands, and the rest is 8-bit RGB."""
+def _expected_image(data: bytes, bits: int | None) -> tuple[Array, int, bool]:
+    """H, W, C, by how much a value may differ, and whether bands or bits are lost.
+
+    TIFF and PNG keep their bands, and the rest is 8-bit RGB.
+    """
     image = decode(data)
     if data.startswith((*TIFF_MAGIC, b"\x89PNG")) and image.palette is None:
         values = image.values.astype(np.uint8) if image.values.dtype == bool else image.values
         if image.model in ("plain", "premultiplied"):
-            return values, 0
+            return values, 0, False
         if image.model == "inverted":
             white = image.top if values.itemsize <= 2 else np.iinfo(values.dtype).max
-            return np.dstack([white - values[..., :1], values[..., 1:]]), 0
+            return np.dstack([white - values[..., :1], values[..., 1:]]), 0, False
     is_exact = (image.model, image.top) == ("plain", 255) and not data.startswith(_MAY_ROUND)
     tolerance = 0 if is_exact or image.palette is not None else _LAB_ROUNDING if image.model == "lab" else _ROUNDING
-    return shown(image, bits), tolerance
+    has_more_bands = image.values.shape[2] not in ((4,) if image.model == "inks" else (1, 3))
+    is_deep = (image.top > 255 and image.palette is None) or bool(_DEEP_AVIF.match(data))
+    return shown(image, bits), tolerance, has_more_bands or is_deep
+
+
+def _has_other_full_pages(data: bytes) -> bool:
+    """Bit 4 of a page's type marks a mask of transparency."""
+    with suppress(tifffile.TiffFileError, LookupError, ValueError), tifffile.TiffFile(io.BytesIO(data)) as file:
+        first, *others = (page.aspage() for page in islice(file.pages, _MOST_PAGES))
+        area = first.imagewidth * first.imagelength
+        return any(page.imagewidth * page.imagelength >= area for page in others if not page.subfiletype & 4)
+    return False

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -12,6 +13,8 @@ from dataprep.core.model.arrays import Array
 from dataprep.core.raw.blobs import Blob
 from dataprep.kinds.segmentation import NODATA
 from dataprep.verifiers.source.decoders import decode, shown
+
+_LARGEST_AUX = 16 << 20
 
 
 class Meanings(NamedTuple):
@@ -27,8 +30,13 @@ def given_meanings(option: str) -> Meanings:
     return Meanings(*(roles.get(role, ()) for role in Meanings._fields))
 
 
-def declared_nodata(blob: Blob) -> float | None:
-    """GDAL keeps it in a TIFF's tag 42113, and as a gray PNG's transparent value."""
+def declared_nodata(blob: Blob, aux: Blob | None) -> float | None:
+    """GDAL keeps it in an `.aux.xml` file, in a TIFF's tag 42113, and as a gray PNG's transparent value."""
+    if aux and aux.size <= _LARGEST_AUX:
+        with suppress(BadItemError, ElementTree.ParseError, LookupError, ValueError):
+            elements = ElementTree.fromstring(aux.read().lstrip()).iter("NoDataValue")
+            [value] = np.unique([float((element.text or "").replace(",", ".")) for element in elements]).tolist()
+            return float(value)
     with suppress(BadItemError, ValueError, TypeError), blob.open() as file:
         start = file.read(26)
         file.seek(0)
@@ -41,7 +49,7 @@ def declared_nodata(blob: Blob) -> float | None:
     return None
 
 
-def expected_mask(blob: Blob, meanings: Meanings) -> tuple[Array, list[float]]:
+def expected_mask(blob: Blob, aux: Blob | None, meanings: Meanings) -> tuple[Array, list[float]]:
     """H, W, and the least and greatest value that became a building, unless the file has only one bit."""
     values, is_bilevel = _values(blob.read())
     if is_bilevel:
@@ -52,7 +60,7 @@ def expected_mask(blob: Blob, meanings: Meanings) -> tuple[Array, list[float]]:
             raise BadItemError("bad-mask", "its mask has values that --mask-values does not name")
     else:
         # A mask's own tag counts, whatever the manifest says. Only 0 is background all the same.
-        nodata = () if is_bilevel else (*meanings.nodata, np.nan, declared_nodata(blob) or np.nan)
+        nodata = () if is_bilevel else (*meanings.nodata, np.nan, declared_nodata(blob, aux) or np.nan)
         unknown = _among(values, nodata)
         building = (values != 0) & ~unknown
     marks = values[building]

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from dataprep.converters.sources.inria.sidecars import Sidecars, sidecars_of
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.model.splits import refuse_unnamed_beside_train, split_in_name
-from dataprep.core.raw.accounting import assume, leave, warn
+from dataprep.core.raw.accounting import assume, leave, use, warn
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.textfiles import read_table, split_cells
 from dataprep.core.raw.tree import Tree, file_blob
-from dataprep.core.storage.paths import ONE_PATH, AnyPath, StrPath, as_path
+from dataprep.core.storage.paths import ONE_PATH, AnyPath, StrPath, as_path, is_clutter
 from dataprep.core.storage.remote import RemotePath
 from dataprep.core.text import abridged, natural_key, storable
 
@@ -45,6 +46,8 @@ class Pair(NamedTuple):
     name: str
     image: Blob | None
     mask: Blob | None
+    image_sidecars: Sidecars
+    mask_sidecars: Sidecars
 
 
 def find_pairs(tree: Tree) -> dict[str, list[Pair]]:
@@ -66,7 +69,12 @@ def find_pairs(tree: Tree) -> dict[str, list[Pair]]:
     if clashes:
         raise DataError("These files would be the same tile:", clashes, "Rename or remove one of each.")
     leave(elsewhere, "Tiles belong in a folder named images, and masks in one named gt, masks or labels.")
-    return {split: [_pair(by_key[key]) for key in sorted(by_key, key=natural_key)] for split, by_key in files.items()}
+    others = {name.lower(): tree[name] for name in sorted(tree) if not is_image_name(name)}
+    use(name for name in tree if is_clutter(name.rpartition("/")[2]))
+    return {
+        split: [_pair(by_key[key], others) for key in sorted(by_key, key=natural_key)]
+        for split, by_key in files.items()
+    }
 
 
 def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles, encoding: str | None) -> dict[str, list[Pair]]:
@@ -131,6 +139,9 @@ def _key(file_name: str) -> str:
     return _stem(file_name).lower()
 
 
-def _pair(files: dict[str, Blob]) -> Pair:
+def _pair(files: dict[str, Blob], others: Tree) -> Pair:
     named = files.get("image") or files["mask"]
-    return Pair(_stem(named.name.rpartition("/")[2]), files.get("image"), files.get("mask"))
+    image, mask = files.get("image"), files.get("mask")
+    sidecars = sidecars_of(image, others), sidecars_of(mask, others)
+    use(blob.name for own in sidecars for blob in own if blob)
+    return Pair(_stem(named.name.rpartition("/")[2]), image, mask, *sidecars)

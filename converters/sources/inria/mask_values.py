@@ -77,9 +77,9 @@ def parse_mask_values(text: str) -> MaskValues:
     return MaskValues(background, roles["building"], roles.get("nodata", ()), True)
 
 
-def survey(blob: Blob) -> Evidence | None:
+def survey(blob: Blob, nodata: float | None) -> Evidence | None:
     """None for a mask that fits no usual convention. Converting it will say what is wrong."""
-    refuse_black_buildings(mask := read_mask(blob.read()))
+    refuse_black_buildings(mask := read_mask(blob.read(), nodata))
     declared = None if mask.nodata is None else _text(mask.nodata)
     wanted = {"0", *_USUAL_BUILDINGS, declared or "0", "nan" if mask.values.dtype.kind == "f" else "0"}
     counts = {value: np.count_nonzero(_holds(mask.values, [value])) for value in wanted}

@@ -12,7 +12,7 @@ from dataprep.core.errors import BadItemError
 from dataprep.core.imaging import jpeg, tiffs
 from dataprep.core.imaging.decoding import decode_strictly, unusual_samples
 from dataprep.core.imaging.depths import PNG_MAGIC
-from dataprep.core.imaging.geotiff import read_nodata
+from dataprep.core.imaging.geotiff import held_as, read_nodata
 from dataprep.core.imaging.pixels import TIFF_MAGIC, opened_image
 from dataprep.core.imaging.samples import samples_to_rgb
 from dataprep.core.model.arrays import Array
@@ -32,10 +32,12 @@ class RawMask(NamedTuple):
     notes: tuple[Note, ...] = ()
 
 
-def read_mask(data: bytes) -> RawMask:
-    """A TIFF's stored values count, whatever colours it shows them in, as for GDAL."""
+def read_mask(data: bytes, nodata: float | None = None) -> RawMask:
+    """A TIFF's stored values count, whatever colours it shows them in, as for GDAL. `nodata` is a sidecar's."""
     mask = _tiff_mask(data) if data.startswith(TIFF_MAGIC) else _other_mask(data)
     values = mask.values
+    if nodata is not None:
+        mask = mask._replace(nodata=held_as(nodata, values.dtype))
     if values.shape[2] == 1:
         return mask._replace(values=values[..., 0])
     if values.shape[2] in (2, 4) and values[..., -1].min() == values[..., -1].max() > 0:

@@ -11,10 +11,11 @@ import tifffile
 from dataprep.core.errors import BadItemError
 from dataprep.core.imaging import jpeg, tiffs
 from dataprep.core.imaging.decoding import decode_strictly, outline, unusual_samples
-from dataprep.core.imaging.depths import PNG_CHANNELS, PNG_MAGIC, deep_samples, jpeg2000_header
-from dataprep.core.imaging.geotiff import Georeference, read_georeference, read_nodata
+from dataprep.core.imaging.depths import PNG_CHANNELS, PNG_MAGIC, deep_samples, jpeg2000_header, narrowed_bits
+from dataprep.core.imaging.geotiff import Georeference, held_as, read_georeference, read_nodata
 from dataprep.core.imaging.pixels import TIFF_MAGIC, check_pixel_count, opened_image
-from dataprep.core.imaging.samples import samples_to_rgb
+from dataprep.core.imaging.samples import REDUCED, samples_to_rgb
+from dataprep.core.imaging.tiff_pages import has_more_pictures
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import Note
 from dataprep.core.raw.blobs import Blob
@@ -36,23 +37,27 @@ class RasterHeader(NamedTuple):
         return self.height * self.width * self.channels * np.dtype(self.dtype).itemsize
 
 
-def read_header(blob: Blob) -> RasterHeader:
+def read_header(blob: Blob, nodata: float | None = None) -> RasterHeader:
+    """`nodata` is a sidecar's, which comes before the file's own."""
     with blob.open() as file:
         is_tiff = file.read(4).startswith(TIFF_MAGIC)
         file.seek(0)
         if is_tiff:
             with only_page(file) as page:
-                return _tiff_header(page)
+                return _tiff_header(page, nodata)
         data = file.read()
+    nodata = None if nodata is None else held_as(nodata, np.dtype(np.uint16))
     if jpeg.is_jpeg(data) and (header := jpeg.read_header(data)) and header.width and header.height:
         check_pixel_count(header.width, header.height)
         orientation = header.exif_tags[0].value if header.exif_tags else 1
-        return RasterHeader(header.height, header.width, 3, "uint8", {}, None, orientation)
-    (width, height), orientation, _ = outline(data)
+        return RasterHeader(header.height, header.width, 3, "uint8", {}, nodata, orientation)
+    (width, height), orientation, *_ = outline(data)
     if not data.startswith(PNG_MAGIC):
-        return RasterHeader(height, width, 3, "uint8", {}, None, orientation)
+        return RasterHeader(height, width, 3, "uint8", {}, nodata, orientation)
     dtype = f"uint{max(8, data[24])}"
-    return RasterHeader(height, width, PNG_CHANNELS[data[25]], dtype, {}, png_nodata(data), orientation)
+    if nodata is None or data[25] == 3:  # A palette's nodata is an index, and its colours are stored.
+        nodata = png_nodata(data)
+    return RasterHeader(height, width, PNG_CHANNELS[data[25]], dtype, {}, nodata, orientation)
 
 
 def decode_tile(data: bytes, bits: int | None = None) -> tuple[Array, list[Note]]:
@@ -67,19 +72,24 @@ def decode_tile(data: bytes, bits: int | None = None) -> tuple[Array, list[Note]
             return np.atleast_3d(np.asarray(image.convert({"P": "RGB", "1": "L"}.get(image.mode, image.mode)))), []
     if samples := unusual_samples(data):
         pixels, notes = samples_to_rgb(samples, bits)
-        bands, depth = samples.values.shape[2], samples.bits
-    else:
-        pixels, notes = decode_strictly(data)
-        bands, depth = header.channels if (header := jpeg2000_header(data)) else 3, 8
-    if bands > 3 or depth > 8:
-        notes.append(Note("reduced", f"{bands} x {depth} bits are stored as 8-bit RGB; a TIFF would keep them all"))
-    return pixels, notes
+        return pixels, notes + _losses(samples.values.shape[2], samples.bits, samples.mode == "CMYK")
+    pixels, notes = decode_strictly(data)
+    if header := jpeg2000_header(data):
+        return pixels, notes + _losses(header.channels, 8, header.is_cmyk)
+    return pixels, notes + _losses(1 if data.startswith((b"P2", b"P5")) else 3, narrowed_bits(data), False)
+
+
+def _losses(bands: int, depth: int, is_cmyk: bool) -> list[Note]:
+    if depth <= 8 and bands in ((4,) if is_cmyk else (1, 3)):
+        return []
+    return [Note(REDUCED, f"{bands} x {depth} bits are stored as 8-bit RGB; a gray or RGB TIFF would keep them all")]
 
 
 def tiff_pixels(page: tifffile.TiffPage, data: bytes, bits: int | None = None) -> tuple[Array, list[Note]]:
     model = tiffs.foreign_model(page)
     if _becomes_rgb(page):
         pixels, notes = samples_to_rgb(tiffs.page_samples(page, data), bits)
+        notes += _losses(page.samplesperpixel, page.bitspersample if model else 8, model == "CMYK")
         return pixels, [*notes, Note("colour-model", f"{model} converted to RGB")] if model else notes
     values = tiffs.stored_values(page, data)
     if (white := _white_of_inverted(page)) is None:
@@ -96,10 +106,10 @@ def png_nodata(data: bytes) -> float | None:
 
 @contextmanager
 def only_page(file: BinaryIO) -> Iterator[tifffile.TiffPage]:
-    """Later pages must be overviews."""
+    """Other pages must be overviews or masks."""
     with tiffs.first_page(file) as page:
         tiffs.require_convertible(page)
-        if any(other.shape == page.shape and not getattr(other, "subfiletype", 0) for other in page.parent.pages[1:2]):
+        if has_more_pictures(page):
             raise BadItemError("several-pages", "the TIFF has several full-size pages; save its bands in one")
         yield page
 
@@ -113,11 +123,12 @@ def _white_of_inverted(page: tifffile.TiffPage) -> int | None:
     return (1 << page.bitspersample) - 1 if is_inverted else None
 
 
-def _tiff_header(page: tifffile.TiffPage) -> RasterHeader:
+def _tiff_header(page: tifffile.TiffPage, declared: float | None) -> RasterHeader:
     size, orientation = (page.imagelength, page.imagewidth), tiffs.orientation_of(page)
     if _becomes_rgb(page):
         return RasterHeader(*size, 3, "uint8", read_georeference(page), None, orientation)
-    nodata, white = read_nodata(page), _white_of_inverted(page)
+    nodata = read_nodata(page) if declared is None else held_as(declared, np.dtype(page.dtype))
+    white = _white_of_inverted(page)
     if nodata is not None and white is not None:
         nodata = white - nodata
     dtype = "uint8" if page.dtype == np.bool_ else np.dtype(page.dtype).name

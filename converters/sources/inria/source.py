@@ -37,8 +37,9 @@ from dataprep.converters.sources.inria.windows import Window
 from dataprep.core.errors import DataError, UnknownLayoutError, UsageError, require_whole
 from dataprep.core.model.ledger import LedgerEntry, Note, describe_skip, skipped_entry
 from dataprep.core.model.manifest import ClassEntry, Manifest
-from dataprep.core.raw.accounting import NOT_CHOSEN, leave, use, warn
-from dataprep.core.storage.paths import AnyPath
+from dataprep.core.raw.accounting import NOT_CHOSEN, accountant, leave, use, warn
+from dataprep.core.raw.tree import list_tree
+from dataprep.core.storage.paths import AnyPath, is_clutter_to_gis
 from dataprep.core.text import abridged, counted, storable
 from dataprep.kinds.segmentation import Options, RecordForm, TileDetails
 
@@ -95,7 +96,7 @@ class InriaSource(Source):
         return super().recalled_options(manifest) | ({"val_tiles": held[-1] or "none"} if held else {})
 
     def list_items(self, request: Request) -> Listing:
-        tree = request.files()
+        tree = list_tree(request.raw, request.progress, accountant(), is_clutter_to_gis)
         pairs = find_pairs(tree)
         if not pairs:
             raise UnknownLayoutError(f"Found no tiles in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS)
@@ -142,7 +143,10 @@ class InriaSource(Source):
         nodata = list(reading.mask_values.nodata) if masks else []
         tiles, rejected = _usable_tiles(pairs, [each.tile if isinstance(each, Probed) else each for each in probed])
         if not tiles:
-            raise DataError(f"No tile of {name} is usable:", map(describe_skip, rejected), KNOWN_LAYOUTS)
+            is_unpaired = any(entry.skips[0].reason == "missing-partner" for entry in rejected)
+            raise DataError(
+                f"No tile of {name} is usable:", map(describe_skip, rejected), KNOWN_LAYOUTS if is_unpaired else ""
+            )
         options = self.stored_options()
         patch = options["patch"]
         own_sizes = {(tile.header.width, tile.header.height) for tile in tiles}
@@ -187,6 +191,11 @@ def _warn_of_mismatches(splits: list[SplitListing], probed: list[Probed]) -> Non
         warn(
             f"The image and the mask of {counted(len(turned), 'tiles')} have different rotation tags, and neither is "
             f"turned: {abridged(turned, 3)}. If the masks were drawn on the turned images, turn and untag those."
+        )
+    if unread := [name for each in probed for name in each.unread]:
+        warn(
+            f"No one nodata value or grid can be read from these files, so they are ignored: {abridged(unread, 3)}. "
+            "Correct or remove them."
         )
     bands = {split.name: cast(Window, split.items[0]).tile.header[2:4] for split in splits}
     if len(set(bands.values())) > 1:

@@ -12,6 +12,7 @@ from dataprep.converters.sources.inria.layout import Pair
 from dataprep.converters.sources.inria.mask_values import Evidence, MaskValues, survey
 from dataprep.converters.sources.inria.masks import naming, read_mask
 from dataprep.converters.sources.inria.rasters import RasterHeader, decode_tile, read_header
+from dataprep.converters.sources.inria.sidecars import Declared, read_aux, with_place
 from dataprep.core.errors import BadItemError
 from dataprep.core.execution.crashes import guarded
 from dataprep.core.execution.engines import Result
@@ -28,10 +29,14 @@ from dataprep.kinds.segmentation import NODATA
 
 
 class Tile(msgspec.Struct, frozen=True):
+    """`image_nodata` and `mask_nodata` are what sidecars declare."""
+
     name: str
     image: Blob
     mask: Blob | None
     header: RasterHeader
+    image_nodata: float | None = None
+    mask_nodata: float | None = None
 
     def read(self) -> tuple[bytes, bytes, str]:
         """Both files, and the hash of both."""
@@ -43,11 +48,12 @@ class Tile(msgspec.Struct, frozen=True):
 
 
 class Probed(NamedTuple):
-    """`turned_apart` says that the image and its mask have different rotation tags."""
+    """`turned_apart` says that the image and its mask have different rotation tags. `unread` names sidecars."""
 
     tile: Tile
     evidence: Evidence | None = None
     turned_apart: bool = False
+    unread: tuple[str, ...] = ()
 
 
 class Reading(NamedTuple):
@@ -72,21 +78,24 @@ def probe(pair: Pair, needs_mask: bool, surveys: bool) -> Probed | Note:
             raise BadItemError("missing-partner", f"this mask has no image named {pair.name} in the images folder")
         if pair.mask is None and needs_mask:
             raise BadItemError("missing-partner", f"this image has no mask named {pair.name} in the gt folder")
-        header = contained(pair.image, partial(read_header, pair.image))
+        of_image, of_mask = read_aux(pair.image_sidecars.aux), read_aux(pair.mask_sidecars.aux)
+        header = contained(pair.image, partial(read_header, pair.image, of_image.nodata))
         check_expansion(pair.image.size, header.nbytes)
-        tile = Tile(pair.name, pair.image, pair.mask, header)
+        tile = Tile(pair.name, pair.image, pair.mask, header, of_image.nodata, of_mask.nodata)
         if pair.mask is None:
-            return Probed(tile)
+            return Probed(tile, unread=of_image.unread)
         with naming(pair.mask):
             other = contained(pair.mask, partial(read_header, pair.mask))
-            _require_same_grid(header, other)
+            of_image = with_place(of_image, header.georeference, pair.image_sidecars.world)
+            of_mask = with_place(of_mask, other.georeference, pair.mask_sidecars.world)
+            _require_same_grid(header, other, of_image, of_mask)
             check_expansion(pair.image.size + pair.mask.size, other.nbytes)  # A blank mask packs to almost nothing.
     except BadItemError as error:
         return Note(error.reason, error.detail)
     evidence = None
     with suppress(BadItemError):  # Loading it will say what is wrong.
-        evidence = contained(pair.mask, partial(survey, pair.mask)) if surveys else None
-    return Probed(tile, evidence, header.orientation != other.orientation)
+        evidence = contained(pair.mask, partial(survey, pair.mask, tile.mask_nodata)) if surveys else None
+    return Probed(tile, evidence, header.orientation != other.orientation, of_image.unread + of_mask.unread)
 
 
 def contained(blob: Blob, work: Callable[[], Result]) -> Result:
@@ -95,12 +104,14 @@ def contained(blob: Blob, work: Callable[[], Result]) -> Result:
         return guarded(work)
 
 
-def _require_same_grid(image: RasterHeader, mask: RasterHeader) -> None:
+def _require_same_grid(image: RasterHeader, mask: RasterHeader, of_image: Declared, of_mask: Declared) -> None:
     if mask[:2] != image[:2]:
         sizes = f"it is {mask.width} x {mask.height}, and the image {image.width} x {image.height}"
         raise BadItemError("size-mismatch", sizes)
-    if difference := grid_difference(image.georeference, mask.georeference, image.height, image.width):
-        remedy = "warp it onto the image's grid, or remove its georeference if the pixels do line up"
+    if difference := grid_difference(
+        of_image.georeference or {}, of_mask.georeference or {}, image.height, image.width
+    ):
+        remedy = "warp it onto the image's grid, or remove its georeference or world file if the pixels do line up"
         raise BadItemError("other-grid", f"its georeference is not the image's: {difference}; {remedy}")
 
 
@@ -110,7 +121,7 @@ def load(tile: Tile, reading: Reading) -> Loaded:
     arrays = {"image": image}
     if tile.mask:
         with naming(tile.mask):
-            mask = read_mask(mask_data)
+            mask = read_mask(mask_data, tile.mask_nodata)
             arrays["mask"] = reading.mask_values.apply(mask)[..., None]
         notes += mask.notes
     if any(array.shape[:2] != tile.header[:2] for array in arrays.values()) or image.shape[2] != tile.header.channels:

@@ -28,4 +28,6 @@ class Window(msgspec.Struct, frozen=True):
         return ({"tiles": 1} if self.first else {}) | ({"patches": 1} if self.is_patch else {})
 
     def identity(self) -> bytes:
-        return msgspec.json.encode((self.id, self.source, self.tile.header[:4]))
+        # No hash covers a sidecar. A mask's nodata is among the builder's options.
+        declared = () if self.tile.image_nodata is None else (repr(self.tile.image_nodata),)
+        return msgspec.json.encode((self.id, self.source, self.tile.header[:4], *declared))
