@@ -13,6 +13,7 @@ from dataprep.converters.sources.records.reads import Stamps, watching
 from dataprep.converters.sources.records.shipping import Build, Shipped
 from dataprep.converters.sources.records.values import Plain, fitted, plain_values, record_hash
 from dataprep.core.errors import BadItemError, StorageError, UsageError
+from dataprep.core.execution.witness import if_this_crashes
 from dataprep.core.model.schema import Schema
 from dataprep.core.text import storable
 
@@ -47,6 +48,7 @@ class UserItem(msgspec.Struct, gc=False):
 
 def call(build: Build, item: UserItem, reads: Stamps) -> dict[str, Plain | None]:
     """Raises BadItemError, with the exception of `build` as its cause."""
+    if_this_crashes(f"dataprep: the process died while build was working on {item.source!r}. Fix it or leave it out.")
     try:
         with watching(reads):
             result = build(item.value)
@@ -55,6 +57,8 @@ def call(build: Build, item: UserItem, reads: Stamps) -> dict[str, Plain | None]
     except (Exception, SystemExit) as error:
         message = f": {str(error)[:_LONGEST_MESSAGE]}" if str(error) else ""
         raise BadItemError("build-failed", f"build raised {type(error).__name__}{message}") from error
+    finally:
+        if_this_crashes("")
     return plain_values(result)
 
 
@@ -67,12 +71,16 @@ def with_item(error: BadItemError, item: UserItem) -> BadItemError:
 
 @dataclass(frozen=True)
 class UserBuilder:
-    """Its repr is a part of each shard's key, so work of a `build` with another `fingerprint` is never found again."""
+    """Its repr is a part of each shard's key, so work of a `build` with another `fingerprint` is never found again.
+
+    `modules` are the user's in the calling process, which may have more than a worker imports.
+    """
 
     function: Shipped = field(repr=False)
     schema: Schema
     may_cast: bool
     fingerprint: str
+    modules: Stamps = field(repr=False)
 
     def build(self, item: UserItem, reads: Stamps | None = None) -> Built:
         try:
@@ -93,6 +101,7 @@ class UserBuilder:
         if item.expected and self.function.is_copy:
             raise UsageError(
                 f"build does not give in a worker what it gives here. For {item.source}, the worker got: {result}.",
-                remedy="Workers import modules anew, so they miss what was set in installed packages, and see edits "
-                "that were not reloaded here. Pass such values to build as arguments, or give workers=1.",
+                remedy="Workers do not run your script, so they miss what it set in an installed package, such as "
+                "Image.MAX_IMAGE_PIXELS. Set that inside build. If you edited a module after importing it, restart "
+                "Python. With workers=1, everything runs in this process.",
             )
