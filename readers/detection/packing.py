@@ -34,7 +34,7 @@ class Unscaled(NamedTuple):
 
     @classmethod
     def of_floats(cls, pixels: Array, fitted: tuple[int, int]) -> Self:
-        """For an image with noise, whose 256 levels then are a sixth of the noise apart, or less."""
+        """For an image with noise, which is rounded to 256 levels between its least and its greatest value."""
         pixels = _no_larger(pixels, fitted)
         low, high, _, _ = cv2.minMaxLoc(pixels.reshape(len(pixels), -1))
         gain = (high - low) / 255 or 1

@@ -51,7 +51,8 @@ def find_place(rank: int | None, world_size: int | None) -> Place:
 def cores_of_rank(place: Place, gpus: int) -> int:
     """This rank's share of the cores. Where it is bound to cores of its own, those are not divided again."""
     own = shared = worker_count(None)
-    if any(os.environ.get(names[3]) for names in _LAUNCHERS[1:]) and not os.environ.get(_TORCH[3]):
+    # Slurm and MPI bind the ranks that they start. torchrun's ranks share the cores of the process that started them.
+    if place.local_size and any(_number(names[3]) == place.local_size for names in _LAUNCHERS[1:]):
         shared = _number("SLURM_CPUS_ON_NODE") or os.cpu_count() or own
     elif sys.platform == "linux" and place.local_size and os.getppid():
         shared = len(os.sched_getaffinity(os.getppid()))

@@ -79,6 +79,10 @@ class Output:
         """On the host, with no copy where the framework allows that."""
         return array
 
+    def adopt(self, foreign: Any) -> Tensor:
+        """From a tensor that speaks DLPack, and as a rule is on the device already."""
+        return foreign
+
     def send(self, batch: Any) -> Any:
         """On the stage's thread: upload and unpack every array. Text and plain numbers stay as they are."""
         return map_leaves(self._sent, batch)
@@ -92,11 +96,11 @@ class Output:
             return value.unpack(self)
         if isinstance(value, np.ndarray):
             return self.upload(value) if value.dtype.kind in "biufc" else value
-        return self._adopted(value) if is_foreign(value) else value
+        return self._passed_on(value) if is_foreign(value) else value
 
-    def _adopted(self, foreign: Any) -> Tensor:
-        """From a tensor that is on the device already, and speaks DLPack."""
-        return foreign
+    def _passed_on(self, foreign: Any) -> Any:
+        """What `receive` gets for a foreign tensor that is finished already."""
+        return self.adopt(foreign)
 
     def cast(self, values: Tensor, dtype: str) -> Tensor:
         return values.astype(dtype, copy=False)

@@ -1,4 +1,4 @@
-"""JAX, which pins and orders its own copies."""
+"""JAX, which orders its own copies."""
 
 from types import ModuleType
 from typing import Any
@@ -9,6 +9,10 @@ from dataprep.core.errors import DataError
 from dataprep.core.extras import import_extra
 from dataprep.core.model.arrays import Array
 from dataprep.readers.outputs.base import Output, Tensor
+
+
+class TooWideForJaxError(DataError):
+    """JAX has no 64-bit numbers unless it is asked for them."""
 
 
 def _jax() -> ModuleType:
@@ -46,7 +50,7 @@ class JaxOutput(Output):
                 narrow = array.astype(held)
             lost = narrow != array if held.kind in "iu" else np.isinf(narrow) != np.isinf(array)
             if lost.any():
-                raise DataError(
+                raise TooWideForJaxError(
                     f"A batch has the {array.dtype} value {array[lost][0]}, which JAX would cut to {held}.",
                     remedy='Set jax_enable_x64, or give output="numpy".',
                 )
@@ -58,7 +62,7 @@ class JaxOutput(Output):
         with self._jax.default_device(device):
             return super().send(batch)
 
-    def _adopted(self, foreign: Any) -> Tensor:
+    def adopt(self, foreign: Any) -> Tensor:
         return self._numpy.from_dlpack(foreign)
 
     def cast(self, values: Tensor, dtype: str) -> Tensor:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dataprep.core.model.arrays import Array
-from dataprep.readers.outputs.base import Output, Packed, Tensor
+from dataprep.readers.outputs.base import Output, Packed, Tensor, is_foreign
 
 
 def floats(output: Output, values: object) -> Tensor:
@@ -42,6 +42,18 @@ class Narrowed(Packed):
 
     def unpack(self, output: Output) -> Tensor:
         return output.cast(output.upload(self.values), self.dtype)
+
+
+@dataclass(frozen=True)
+class Rounded(Packed):
+    """DALI's floats, on the host or on the card, for the framework to round to `dtype`."""
+
+    values: Any
+    dtype: str
+
+    def unpack(self, output: Output) -> Tensor:
+        take = output.adopt if is_foreign(self.values) else output.upload
+        return output.cast(take(self.values), self.dtype)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """PyTorch: uploads from pinned memory on a stream of their own, which the consumer's stream waits for."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from dataprep.core.extras import import_extra
 from dataprep.core.model.arrays import Array
@@ -12,6 +14,12 @@ from dataprep.readers.outputs.base import Output, Tensor, is_foreign, map_leaves
 
 def _torch() -> ModuleType:
     return import_extra("torch", "torch", 'output="torch"')
+
+
+@cache
+def _stream_of(gpu: int) -> Any:
+    """One for all passes and readers. The allocator keeps freed memory per stream, so each new one would hold more."""
+    return _torch().cuda.Stream(gpu)
 
 
 class TorchOutput(Output):
@@ -46,12 +54,19 @@ class TorchOutput(Output):
         if self.gpu is not None:
             self._torch.cuda.synchronize(self.gpu)
 
-    @cached_property
-    def _stream(self) -> Any:
-        return self._torch.cuda.Stream(self.gpu)
-
     def upload(self, array: Array) -> Tensor:
-        tensor = self._torch.from_numpy(array)
+        # A transform may return what PyTorch cannot share: a mirrored view, or Pillow's read-only pixels.
+        return self._moved(self._torch.from_numpy(np.require(array, requirements=("C", "W"))))
+
+    def adopt(self, foreign: Any) -> Tensor:
+        tensor = foreign if self._torch.is_tensor(foreign) else self._torch.from_dlpack(foreign)
+        return tensor if tensor.is_cuda else self._moved(tensor)
+
+    def _passed_on(self, foreign: Any) -> Any:
+        """DALI frees its memory in the order of the stream that took it, which must be the one that reads it."""
+        return self.adopt(foreign) if self._torch.is_tensor(foreign) or self.gpu is None else foreign
+
+    def _moved(self, tensor: Tensor) -> Tensor:
         if self.gpu is None:
             return tensor
         # The allocator keeps pinned buffers, and lends one again only once its copy is done.
@@ -60,8 +75,9 @@ class TorchOutput(Output):
     def send(self, batch: Any) -> Any:
         if self.gpu is None:
             return super().send(batch), None
-        with self._torch.cuda.device(self.gpu), self._torch.cuda.stream(self._stream):
-            return super().send(batch), self._stream.record_event()
+        stream = _stream_of(self.gpu)
+        with self._torch.cuda.device(self.gpu), self._torch.cuda.stream(stream):
+            return super().send(batch), stream.record_event()
 
     def receive(self, sent: Any) -> Any:
         batch, done = sent
@@ -72,11 +88,9 @@ class TorchOutput(Output):
 
         def handed_over(value: Any) -> Any:
             if isinstance(value, self._torch.Tensor):
-                if value.is_cuda:
-                    value.record_stream(stream)  # Or the allocator would give its memory to the next upload.
+                value.record_stream(stream)  # Or the allocator would give its memory to the next upload.
                 return value
-            # DALI frees its memory in the order of the stream that took it, which must be the consumer's.
-            return self._torch.from_dlpack(value) if is_foreign(value) else value
+            return self.adopt(value) if is_foreign(value) else value
 
         return map_leaves(handed_over, batch)
 

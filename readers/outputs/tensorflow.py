@@ -1,4 +1,4 @@
-"""TensorFlow, which pins and orders its own copies. It needs no PyTorch."""
+"""TensorFlow, which orders its own copies. It needs no PyTorch."""
 
 import ctypes
 from collections.abc import Sequence
@@ -71,7 +71,7 @@ class TensorFlowOutput(Output):
         with self._tf.device("CPU" if self.gpu is None else f"GPU:{self._visible_as}"):
             return super().send(batch)
 
-    def _adopted(self, foreign: Any) -> Tensor:
+    def adopt(self, foreign: Any) -> Tensor:
         if self._tf.is_tensor(foreign):
             return foreign
         # With no stream named, the owner waits until the values are there.

@@ -109,5 +109,7 @@ class CpuBackend:
 
     def _window(self, crop: Crop, field: VolumeField) -> Any:
         box = self.maps.array(crop.shard, field.name)[tuple(slice(at, at + self.edge) for at in crop.corner)]
+        if (box.dtype.name, field.dtype) == ("float64", "float16") and not self.transform:
+            box = box.astype(np.float32)  # It is rounded twice, since DALI and the cards have no other way.
         short = [(0, self.edge - side) for side in box.shape[:3]]
         return np.pad(box, [*short, (0, 0)]) if min(box.shape[:3]) < self.edge else box

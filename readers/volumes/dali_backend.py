@@ -11,6 +11,7 @@ import numpy as np
 from dataprep.core.storage.pinned import Version
 from dataprep.readers.frameworks.dali import import_dali, output_of, running
 from dataprep.readers.mapped import MappedShards
+from dataprep.readers.outputs.packed import Rounded
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batches
 from dataprep.readers.volumes.crops import PERMUTATIONS, Crop, CropPlan
@@ -38,7 +39,10 @@ class DaliBackend:
             with running(self.pipeline(crops, gpu)) as pipeline:
                 for number, (step, batch) in enumerate(zip(own, crops, strict=True)):
                     outputs = self._run(pipeline, crops[number : number + _STEPS_HELD])
-                    arrays = {field.name: output_of(out, gpu) for field, out in zip(self.fields, outputs, strict=True)}
+                    arrays = {
+                        field.name: _finished(output_of(out, gpu), field)
+                        for field, out in zip(self.fields, outputs, strict=True)
+                    }
                     yield (
                         step,
                         arrays
@@ -78,9 +82,7 @@ class DaliBackend:
         paths = {field.name: {shard: self._name(shard, field.name) for shard in set(shards)} for field in fields}
         files = {name: [by_shard[shard] for shard in shards] for name, by_shard in paths.items()}
         types = {
-            field.name: getattr(
-                dali.types, field.dtype.upper().replace("32", "") if "float" in field.dtype else field.dtype.upper()
-            )
+            field.name: getattr(dali.types, "FLOAT" if "float" in field.dtype else field.dtype.upper())
             for field in fields
         }
 
@@ -107,10 +109,7 @@ class DaliBackend:
                 }
                 # With no layout, DALI would take a volume for a sequence of pictures.
                 volume = fn.reshape(fn.readers.numpy(files=files[field.name], **region), layout="DHWC")
-                volume = fn.cast(
-                    volume if gpu is None else volume.gpu(),
-                    dtype=dali.types.FLOAT if "float" in field.dtype else types[field.name],
-                )
+                volume = fn.cast(volume if gpu is None else volume.gpu(), dtype=types[field.name])
                 for each in range(1, len(PERMUTATIONS)):  # transpose takes no permutation per sample.
                     if turn == each:
                         volume = turned(volume, field, each)
@@ -124,8 +123,13 @@ class DaliBackend:
                         for batch in crops
                     ]
                     volume = volume * column(signs, "float32")
-                outputs.append(fn.cast(fn.transpose(volume, perm=[3, 0, 1, 2]), dtype=types[field.name]))
+                outputs.append(fn.transpose(volume, perm=[3, 0, 1, 2]))
             return tuple(outputs)
 
         options = {"batch_size": len(crops[0]), "num_threads": self.workers, "device_id": gpu, "exec_dynamic": True}
         return dali.pipeline_def(enable_conditionals=True)(graph)(**options)
+
+
+def _finished(values: Any, field: VolumeField) -> Any:
+    """DALI's own cast to float16 rounds ties away from zero on the CPU. Every framework rounds them to even."""
+    return Rounded(values, field.dtype) if field.dtype == "float16" else values

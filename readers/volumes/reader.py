@@ -81,8 +81,7 @@ class VolumeReader(Reader):
 
     @property
     def backend(self) -> str:
-        prefers_dali = self._suits_dali and is_installed("nvidia.dali")
-        return self._backend or ("dali" if prefers_dali and self.device != "cpu" else "cpu")
+        return self._backend_for(self._output())
 
     @backend.setter
     def backend(self, name: str) -> None:
@@ -133,8 +132,13 @@ class VolumeReader(Reader):
         arrays = {field.name: ((field.channels, *[self._edge] * 3), field.dtype) for field in self._fields}
         return arrays | {"volume": ((), "int64"), "origin": ((3,), "int64")}
 
+    def _backend_for(self, output: Output) -> str:
+        """tf.data and Keras take batches on the host even where there is a card, and there DALI is the slower one."""
+        prefers_dali = output.gpu is not None and self._suits_dali and is_installed("nvidia.dali")
+        return self._backend or ("dali" if prefers_dali else "cpu")
+
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
-        if self.backend == "dali":
+        if self._backend_for(output) == "dali":
             dali = DaliBackend(self._maps, self._crops, self._fields, self._edge, self.workers, self._plan.batch_size)
             return dali.batches(steps, output.gpu)
         cpu = CpuBackend(self._maps, self._crops, self._fields, self._edge, self._seed, self._transform)
