@@ -52,7 +52,7 @@ test-lowest: $(LOWEST)/.done
 		-W ignore::DeprecationWarning $(LOWEST_TESTS)
 
 test-gpu: $(VENV)/.all
-	$(BIN)/pytest -m gpu -rs
+	DATAPREP_NEEDS_GPU=1 $(BIN)/pytest -rs tests/gpu
 
 test-oneflow: $(VENV)/.all $(ONEFLOW)/.done
 	ONEFLOW_PYTHON=$(abspath $(ONEFLOW))/bin/python $(BIN)/pytest tests/oneflow

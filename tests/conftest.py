@@ -9,7 +9,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Most tests convert with one worker, and would wait longer for its process than for the work.
 os.environ.setdefault("DATAPREP_IN_PROCESS", "1")
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.references"]
+pytest_plugins = ["tests.support.references", "tests.support.reader_modes"]
 
 _FRAMEWORK_FIXTURES = {"tf", "dali", "torch", "jax", "keras"}
 
@@ -28,6 +28,16 @@ def pytest_runtest_makereport(item):
     if report.skipped and os.environ.get("DATAPREP_NO_SKIPS") and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"Only GPU tests may skip here: {report.longrepr}"
     return report
+
+
+def pytest_sessionfinish(session):
+    """`make test-gpu` must not pass on a machine where every test skips."""
+    if not os.environ.get("DATAPREP_NEEDS_GPU") or session.exitstatus != pytest.ExitCode.OK:
+        return
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if not any("gpu" in report.keywords for report in reporter.stats.get("passed", ())):
+        reporter.write_line("\nNo GPU test ran. Install a CUDA build of a framework, and check nvidia-smi.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")
@@ -86,3 +96,13 @@ def drawn(tmp_path_factory):
     raw = tmp_path_factory.mktemp("drawn")
     draw_dataset(raw, train=24, val=9)
     return raw
+
+
+@pytest.fixture
+def fake_cards(torch, monkeypatch):
+    from dataprep.readers.outputs import pytorch
+    from tests.support.fake_card import FakeCards
+
+    pytorch._stream_of.cache_clear()
+    yield FakeCards(monkeypatch)
+    pytorch._stream_of.cache_clear()

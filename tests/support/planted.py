@@ -3,6 +3,7 @@
 import numpy as np
 
 from dataprep.readers import ImageNetReader
+from dataprep.readers.outputs.base import Packed
 
 
 def tamper(monkeypatch, builder, change):
@@ -46,3 +47,26 @@ class MislabellingReader(SoundReader):
 
 def _noise(sample, rng):
     return sample | {"image": np.random.default_rng().integers(0, 256, (8, 8, 3), np.uint8)}
+
+
+class _Brightened(Packed):
+    def __init__(self, pixels):
+        self._pixels = pixels
+
+    def unpack(self, output):
+        return self._pixels.unpack(output) + 0.01
+
+
+class DeviceFaultReader(SoundReader):
+    """A device goes wrong in another way with each framework."""
+
+    def _load(self, steps, output):
+        for step, batch in super()._load(steps, output):
+            if output.name == "torch":
+                batch["label"] = batch["label"] + (step.index == 4)
+                batch["image"] = _Brightened(batch["image"])
+            elif output.name == "tf":
+                raise RuntimeError("CUDA driver version is insufficient.")
+            elif output.name == "jax":
+                batch["label"] = batch["label"].astype(np.int16)
+            yield step, batch

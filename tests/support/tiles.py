@@ -23,7 +23,7 @@ def write_tiff(path, array, **options):
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     form = {"photometric": "minisblack", "planarconfig": "contig" if array.ndim == 3 else None}
-    tifffile.imwrite(path, array, extratags=GEO_TAGS, metadata=None, **form | options)
+    tifffile.imwrite(path, array, metadata=None, **{"extratags": GEO_TAGS} | form | options)
 
 
 def write_pair(folder, name, image, mask=None, **options):
