@@ -38,7 +38,7 @@ class Packed(ABC):
 
 def is_foreign(value: object) -> bool:
     """Whether it is another library's tensor, as DALI's on a card."""
-    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray | np.generic)
 
 
 def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
