@@ -12,6 +12,7 @@ from dataprep.core.model.arrays import Array
 from dataprep.readers.outputs.base import ALIGNMENT, Output, Tensor
 
 _WORTH_SHARING_BYTES = 1 << 16
+_DLPACK_CUDA = 2
 _DEVICE_ID_AT = ctypes.sizeof(ctypes.c_void_p) + 4  # A DLTensor starts with its data, then an int32 device type.
 
 
@@ -74,6 +75,8 @@ class TensorFlowOutput(Output):
     def adopt(self, foreign: Any) -> Tensor:
         if self._tf.is_tensor(foreign):
             return foreign
+        if foreign.__dlpack_device__()[0] != _DLPACK_CUDA:  # TensorFlow aborts on lent memory that is not aligned.
+            return self.upload(np.from_dlpack(foreign))
         # With no stream named, the owner waits until the values are there.
         lent = self._tf.experimental.dlpack.from_dlpack(renumbered(foreign.__dlpack__(), self._visible_as))
         # TensorFlow gives memory back while its kernels may still read it. So copy, and wait here for the copy.

@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 from dataprep.core import UsageError
 from dataprep.readers import ImageNetReader, RecordReader
 from dataprep.readers.classification import reader as photo_reader
+from dataprep.readers.outputs.base import aligned_zeros
 from dataprep.readers.outputs.tensorflow import TensorFlowOutput
 from dataprep.readers.volumes import dali_backend
 
@@ -128,10 +129,14 @@ def inside(capsule):
 
 
 def test_tensorflow_gets_its_own_number_of_the_card_and_a_copy(tf, dali, third_of_four, monkeypatch):
-    values, seen, take = np.arange(1 << 16, dtype=np.float32), [], tf.experimental.dlpack.from_dlpack
+    values, seen, take = aligned_zeros((1 << 16,), "float32"), [], tf.experimental.dlpack.from_dlpack
+    values[:] = np.arange(1 << 16)
     lent = dali.tensors.TensorListCPU(values[None]).as_tensor()
 
     class OnCard2:
+        def __dlpack_device__(self):
+            return 2, 2  # kDLCUDA, and CUDA's number.
+
         def __dlpack__(self, stream=None):
             seen.append(stream)
             inside(capsule := lent.__dlpack__()).device_id = 2
@@ -144,6 +149,10 @@ def test_tensorflow_gets_its_own_number_of_the_card_and_a_copy(tf, dali, third_o
     np.asarray(lent)[...] = -1  # DALI uses its memory again.
     assert seen == [None, 0], "With no stream, DALI waits for its kernels on the host."
     np.testing.assert_array_equal(tensor.numpy()[0], np.arange(1 << 16))
+
+
+def test_a_host_tensor_that_is_not_aligned_does_not_abort_tensorflow(tf, torch):
+    assert (TensorFlowOutput().send(torch.arange(100.0)[1:]) + 1).numpy().tolist() == list(range(2, 101))
 
 
 def test_tensorflow_works_on_the_card_by_its_visible_number(tf, third_of_four, monkeypatch):

@@ -45,10 +45,6 @@ class MislabellingReader(SoundReader):
             yield step, batch | {"label": batch["label"] + (step.index == 4)}
 
 
-def _noise(sample, rng):
-    return sample | {"image": np.random.default_rng().integers(0, 256, (8, 8, 3), np.uint8)}
-
-
 class _Brightened(Packed):
     def __init__(self, pixels):
         self._pixels = pixels
@@ -70,3 +66,7 @@ class DeviceFaultReader(SoundReader):
             elif output.name == "jax":
                 batch["label"] = batch["label"].astype(np.int16)
             yield step, batch
+
+
+def _noise(sample, rng):
+    return sample | {"image": np.random.default_rng().integers(0, 256, (8, 8, 3), np.uint8)}
