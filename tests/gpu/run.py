@@ -26,10 +26,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses with no card")
     parser.add_argument("--wheels", type=Path, help="a folder of wheels for the dependencies that this machine lacks")
-    parser.add_argument("--scale", type=float, default=1, help="fraction of the benchmark's data, batches and seconds")
+    parser.add_argument("--scale", type=float, help="fraction of the benchmark's data, batches and seconds")
     parser.add_argument("--repeats", type=int, default=3, help="rounds of the benchmark")
     parser.add_argument("--tests", default="pytorch", choices=["pytorch", "jax", "tensorflow", "dali"])
     arguments, began = parser.parse_args(), time.monotonic()
+    scale = arguments.scale or (0.1 if arguments.device == "cpu" else 1)
     with tempfile.TemporaryDirectory(prefix="dataprep-") as folder:
         environment = prepare(Path(folder), arguments.wheels) | {"DATAPREP_DEVICE": arguments.device}
         # Another machine's libraries may warn of each other, which says nothing of the card.
@@ -37,7 +38,7 @@ def main() -> int:
         race = [
             "benchmarks",
             "gpu",
-            f"--scale={arguments.scale}",
+            f"--scale={scale}",
             f"--repeats={arguments.repeats}",
             f"--folder={folder}",
         ]
