@@ -92,6 +92,7 @@ class _Comparison:
             options = {"output": output, "device": device, "replicate": True, **chosen, **split.options, **more}
             reader = split.make_reader(self.path, split.name, **options)
             reader._outputs.rehearses = output != "numpy"
+            reader._outputs.allows_fork = self.output == "torch"  # NumPy's reader shares the framework's process.
             return reader
 
         samples = 0

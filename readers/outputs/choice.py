@@ -29,6 +29,7 @@ class OutputChoice:
         require_choice("output", self.name, OUTPUTS)
         OUTPUTS[self.name]()  # A missing extra is reported now.
         self.rehearses = False  # Whether the host goes through the device stage too, to check its code.
+        self.allows_fork = self.name in ("torch", "numpy")  # TensorFlow and JAX do not survive one.
         match = _GPU.fullmatch(str(device).lower())
         self._on_host = str(device).lower() == "cpu"
         if device is not None and match is None and not self._on_host:

@@ -134,8 +134,8 @@ class InriaReader(Reader):
 
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         workers = self.workers
-        # TensorFlow and JAX do not survive a fork, and a DataLoader's worker may have no children.
-        if self._outputs.name in ("torch", "numpy") and is_installed("torch") and not current_process().daemon:
+        # A DataLoader's worker may have no children.
+        if self._outputs.allows_fork and is_installed("torch") and not current_process().daemon:
             loaded = self._processes.batches(steps, workers)
         else:
             loaded = self._step_dataset.on_threads(steps, max(1, workers))

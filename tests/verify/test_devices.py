@@ -42,6 +42,13 @@ def test_planted_differences_and_a_crash_are_findings(in_process, drawn_shards):
     ]
 
 
+def test_no_process_is_forked_beside_jax(in_process, drawn_shards, monkeypatch):
+    monkeypatch.setattr(devices, "_FRAMEWORKS", {"jax": "jax"})
+    monkeypatch.setattr("os.fork", lambda: pytest.fail("It forked."))
+    report = verify(drawn_shards("tiles"), reader=True, device="cpu", batch_size=1, limit=1)
+    assert (report.findings, [run.output for run in report.devices]) == ([], ["jax"])
+
+
 def test_numbers_that_jax_cannot_hold_are_no_fault(in_process, out):
     write_dataset(out, {"train": range(3)}, lambda n: {"id": 2**40 + n, "gap": np.float32([np.nan, np.inf])}, workers=1)
     report = verify(out, reader=True, device="cpu", batch_size=2)
