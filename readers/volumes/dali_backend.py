@@ -11,6 +11,7 @@ import numpy as np
 from dataprep.core.storage.pinned import Version
 from dataprep.readers.frameworks.dali import import_dali, output_of, running
 from dataprep.readers.mapped import MappedShards
+from dataprep.readers.outputs.packed import Rounded
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batches
 from dataprep.readers.volumes.crops import PERMUTATIONS, Crop, CropPlan
@@ -27,16 +28,21 @@ class DaliBackend:
     fields: list[VolumeField]
     edge: int
     workers: int
+    batch_size: int
 
     def batches(self, steps: Iterator[Step], gpu: int | None) -> Batches:
         # The reader's files cannot be an input of the graph, so each epoch gets a pipeline.
         for epoch, group in groupby(steps, lambda step: step.epoch):
             own = list(group)
-            crops = [[self.plan.crop(epoch, index) for index in step.index.tolist()] for step in own]
+            filled = (np.resize(step.index, self.batch_size).tolist() for step in own)  # Its reader has no short batch.
+            crops = [[self.plan.crop(epoch, index) for index in indexes] for indexes in filled]
             with running(self.pipeline(crops, gpu)) as pipeline:
                 for number, (step, batch) in enumerate(zip(own, crops, strict=True)):
                     outputs = self._run(pipeline, crops[number : number + _STEPS_HELD])
-                    arrays = {field.name: output_of(out, gpu) for field, out in zip(self.fields, outputs, strict=True)}
+                    arrays = {
+                        field.name: _finished(output_of(out, gpu), field)
+                        for field, out in zip(self.fields, outputs, strict=True)
+                    }
                     yield (
                         step,
                         arrays
@@ -76,9 +82,7 @@ class DaliBackend:
         paths = {field.name: {shard: self._name(shard, field.name) for shard in set(shards)} for field in fields}
         files = {name: [by_shard[shard] for shard in shards] for name, by_shard in paths.items()}
         types = {
-            field.name: getattr(
-                dali.types, field.dtype.upper().replace("32", "") if "float" in field.dtype else field.dtype.upper()
-            )
+            field.name: getattr(dali.types, "FLOAT" if "float" in field.dtype else field.dtype.upper())
             for field in fields
         }
 
@@ -105,22 +109,27 @@ class DaliBackend:
                 }
                 # With no layout, DALI would take a volume for a sequence of pictures.
                 volume = fn.reshape(fn.readers.numpy(files=files[field.name], **region), layout="DHWC")
-                volume = fn.cast(
-                    volume if gpu is None else volume.gpu(),
-                    dtype=dali.types.FLOAT if "float" in field.dtype else types[field.name],
-                )
+                volume = fn.cast(volume if gpu is None else volume.gpu(), dtype=types[field.name])
                 for each in range(1, len(PERMUTATIONS)):  # transpose takes no permutation per sample.
                     if turn == each:
                         volume = turned(volume, field, each)
                 volume = fn.flip(volume, depthwise=flips[0], vertical=flips[1], horizontal=flips[2])
                 if field.vectors:
                     signs = [
-                        [[[[[-1 if c in field.negated(crop) else 1 for c in range(field.channels)]]]] for crop in batch]
+                        [
+                            [[[[-1 if c in field.negated(crop.flips) else 1 for c in range(field.channels)]]]]
+                            for crop in batch
+                        ]
                         for batch in crops
                     ]
                     volume = volume * column(signs, "float32")
-                outputs.append(fn.cast(fn.transpose(volume, perm=[3, 0, 1, 2]), dtype=types[field.name]))
+                outputs.append(fn.transpose(volume, perm=[3, 0, 1, 2]))
             return tuple(outputs)
 
         options = {"batch_size": len(crops[0]), "num_threads": self.workers, "device_id": gpu, "exec_dynamic": True}
         return dali.pipeline_def(enable_conditionals=True)(graph)(**options)
+
+
+def _finished(values: Any, field: VolumeField) -> Any:
+    """DALI's own cast to float16 rounds ties away from zero on the CPU. Every framework rounds them to even."""
+    return Rounded(values, field.dtype) if field.dtype == "float16" else values

@@ -48,6 +48,8 @@ def test_folders_are_kept_ordered_and_merged(options, raw, out):
         "its class is C++": 2,
         "its class is traffic light": 2,
     }
+    balanced = ImageNetReader(out, batch_size=6, size=8, output="numpy", backend="cpu", weights="balanced")
+    assert (sorted(balanced.weights), balanced.num_classes) == ([0.75] * 4 + [1.5] * 2, 2)
     before = snapshot(out)
     run(raw, out, {"person": "person", "vehicle": ["car", "bus"]}, **options)
     assert snapshot(out) == before
