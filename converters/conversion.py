@@ -116,6 +116,7 @@ def make_plan(
         try:
             listing = source.list_items(request)
             progress.start("Planning", None, "items")
+            kind = get_kind(own_kind) if (own_kind := source.kind_for(listing)) else kind
             for split in listing.splits:
                 fit_to_kind(split, kind, conventions)
             splits = plan_splits(listing, options, get_format(format_name))
@@ -130,7 +131,7 @@ def make_plan(
             progress.finish()
     stored = {"seed": options.seed, "check": options.check, **source.stored_options()}
     remote = isinstance(raw, RemotePath) or isinstance(scratch, RemotePath)
-    return Plan(dataset, format_name, stored, listing.classes, splits, remote, account=account)
+    return Plan(dataset, format_name, stored, listing.classes, splits, remote, account=account, kind=own_kind)
 
 
 def execute_plan(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:

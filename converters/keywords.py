@@ -29,6 +29,15 @@ class ConvertKeywords(WriteKeywords, total=False):
     crop: int | str | tuple[int, int] | None
     val_tiles: StrPath | Iterable[str] | None
     mask_values: str | None
+    image: str | None
+    label: str | Sequence[str] | None
+    label_separator: str | None
+    split_column: str | None
+    merge_rows: bool
+    table: str | Sequence[str] | None
+    image_folder: str | Sequence[str] | None
+    separator: str | None
+    decimal: Literal["auto", "point", "comma"]
     block: int | None
     overlap: int
     data_key: str | None

@@ -56,6 +56,7 @@ def reshard(
         splits, remote = plan_splits(listing, common, get_format(source.format)), isinstance(root, RemotePath)
         announce(account := accountant.close((), lambda _: ()))
         account = manifest.account if manifest else account
-        plan = Plan(dataset, source.format, stored, listing.classes, splits, remote, account=account)
+        kind = manifest.kind if manifest else None
+        plan = Plan(dataset, source.format, stored, listing.classes, splits, remote, account=account, kind=kind)
         with workspace.locked():
             return execute_plan(plan, common, workspace, engine, progress)

@@ -7,6 +7,7 @@ import msgspec
 from dataprep.core.model.schema import Field, Record, Schema
 
 TENSORFLOW_PREFIX = "image/"
+COLUMN_PREFIX = "column/"  # No stock reader knows a table's columns, so each container has the same keys and types.
 
 
 class Conventions(NamedTuple):
@@ -25,9 +26,11 @@ class Conventions(NamedTuple):
     position_key: str = ""
 
     def key(self, plain: str) -> str:
-        return self.prefix + plain
+        return plain if plain.startswith(COLUMN_PREFIX) else self.prefix + plain
 
     def field(self, plain: Field) -> Field:
+        if plain.name.startswith(COLUMN_PREFIX):
+            return plain
         dtype = self.integer if plain.dtype == "int64" else plain.dtype
         return msgspec.structs.replace(plain, name=self.key(plain.name), dtype=dtype)
 

@@ -20,7 +20,12 @@ _LIST = (None,)
 
 
 def encode_typed(codec: FeatureCodec, schema: Schema, record: Record) -> bytes:
-    """An optional field with no value is left out."""
+    lists = typed_lists(codec, schema, record)
+    return codec.encode(Schema(tuple(lists)), {field.name: values for field, values in lists.items()})
+
+
+def typed_lists(codec: FeatureCodec, schema: Schema, record: Record) -> dict[Field, object]:
+    """The feature lists that carry a record's values. An optional field with no value is left out."""
     lists: dict[Field, object] = {}
     for field in schema.fields:
         if (value := record.get(field.name) if field.optional else record[field.name]) is None:
@@ -36,7 +41,7 @@ def encode_typed(codec: FeatureCodec, schema: Schema, record: Record) -> bytes:
             lists[Field(field.name + EXACT, "bytes", _LIST)] = [array.tobytes()]
         if array.ndim > 1:
             lists[Field(field.name + SHAPE, "int64", _LIST)] = array.shape
-    return codec.encode(Schema(tuple(lists)), {field.name: values for field, values in lists.items()})
+    return lists
 
 
 class RecordDecoder:

@@ -9,7 +9,7 @@ from dataprep.core.imaging.images import StoredImage
 from dataprep.core.model.arrays import array_hash
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.schema import Field, Record, Schema
-from dataprep.core.raw.accounting import assume, warn
+from dataprep.core.raw.accounting import warn
 from dataprep.core.text import counted, text_of
 from dataprep.formats.spelling import Conventions
 from dataprep.kinds import photos
@@ -109,17 +109,16 @@ def _class_problems(record: Record, context: Context) -> Problems:
 def _judge(overview: Overview) -> None:
     photos.judge_pixels(overview)
     if len(overview.classes) == 1:
-        warn(f"There is only one class, {overview.classes[0].name!r}. Give the folder that holds a folder per class.")
+        remedy = "Check --label" if "label" in overview.options else "Give the folder that holds a folder per class"
+        warn(f"There is only one class, {overview.classes[0].name!r}. {remedy}.")
     if strange := sum(seen[STRANGE_BOXES] for seen in overview.observed.values()):
         warn(
             f"{counted(strange, 'boxes')} named for no class are stored as their image's class. "
             "If they show other things, remove them from the XML files."
         )
     # ImageNet's own images are customarily taken as their pixels lie.
-    is_imagenet = all(re.fullmatch(r"n\d{8}", entry.source_id) for entry in overview.classes)
-    tagged = sum(split.tally.repairs.get("exif-neutralised", 0) for split in overview.splits.values())
-    if tagged and overview.options.get("exif") == "auto" and not is_imagenet:
-        assume("exif", f"Rotation tags are ignored, which may leave {counted(tagged, 'photos')} sideways", "--exif")
+    if not all(re.fullmatch(r"n\d{8}", entry.source_id) for entry in overview.classes):
+        photos.judge_rotation(overview)
 
 
 def _draw(record: Record, names: Names) -> Card:
@@ -127,7 +126,7 @@ def _draw(record: Record, names: Names) -> Card:
     name = "unlabelled" if label == UNLABELLED else names.get(label) or text_of(record.get("class/text", label))
     details = ", ".join(filter(None, (f"label {label}", text_of(record.get("filename", b"")))))
     boxes = photos.boxes(record, [(label, "")] * len(record.get(CORNERS[0], ())))
-    return Card(name, [details], [Picture(shrunk(pixels), boxes)])
+    return Card(name, [details, *photos.column_lines(record)], [Picture(shrunk(pixels), boxes)])
 
 
 def _label_in_batch(record: Record, conventions: Conventions) -> str:

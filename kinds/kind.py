@@ -67,6 +67,7 @@ class Kind:
     """What records mean. Its functions get each record with its plain keys, whatever the container.
 
     name: a word such as `detection`.
+    holds: what its records are, in words for a reader that refuses them. By default, the layout is named.
     checks: those of `verify --deep`, beyond the schema's.
     observe, judge: `observe` counts what a record shows, under words of its own, while it is converted. `judge` gets
         the sums, and calls `dataprep.core.warn` for labels that cannot be what was meant.
@@ -85,6 +86,7 @@ class Kind:
 
     name: str
     _: KW_ONLY
+    holds: str = ""
     checks: tuple[Check, ...] = ()
     observe: Callable[[Record], Mapping[str, int]] | None = None
     judge: Callable[[Overview], None] | None = None

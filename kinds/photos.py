@@ -12,17 +12,20 @@ from dataprep.core.imaging.decoding import check_jpeg, outline, unusual_samples
 from dataprep.core.imaging.pixels import check_pixel_count, opened_image
 from dataprep.core.imaging.samples import DARK
 from dataprep.core.model.schema import Record
-from dataprep.core.raw.accounting import warn
-from dataprep.core.text import counted, text_of
-from dataprep.formats.spelling import any_spelling, plain_record
+from dataprep.core.raw.accounting import assume, warn
+from dataprep.core.text import counted, shown, text_of
+from dataprep.formats.spelling import COLUMN_PREFIX, any_spelling, plain_record
 from dataprep.indexers.split import Split
 from dataprep.kinds.cards import Bars, Box, Chart, Names, Sizes, spread
 from dataprep.kinds.keys import CORNERS
 from dataprep.kinds.kind import Caution, Check, Context, Overview, Problems
 
 _MOST_CHARTED = 5000
+_MOST_COLUMNS_SHOWN = 8
 _CHARTED_KEYS = frozenset(
-    any_spelling("width", "height", "class/label", "label", "object/class/label", "object/class/text", "object/area")
+    any_spelling(
+        "width", "height", "class/label", "label", "labels", "object/class/label", "object/class/text", "object/area"
+    )
 )
 _KEYPOINT_LISTS = tuple(f"object/keypoint/{name}" for name in ("x", "y", "visibility", "text"))
 _PER_OBJECT = CORNERS + tuple(
@@ -109,6 +112,19 @@ def judge_pixels(overview: Overview) -> None:
             f"The values of {counted(dark, 'images')} fill at most 12 of 16 bits, and are stored almost black; the "
             f"ledger names them as {DARK}. Say how many bits are used, as with --bits 12, or --bits 16 to keep them so."
         )
+
+
+def judge_rotation(overview: Overview) -> None:
+    """For labels that say nothing of which way is up."""
+    tagged = sum(split.tally.repairs.get("exif-neutralised", 0) for split in overview.splits.values())
+    if tagged and overview.options.get("exif") == "auto":
+        assume("exif", f"Rotation tags are ignored, which may leave {counted(tagged, 'photos')} sideways", "--exif")
+
+
+def column_lines(record: Record) -> list[str]:
+    """The first of a table's columns, for a card."""
+    keys = [key for key in record if key.startswith(COLUMN_PREFIX)][:_MOST_COLUMNS_SHOWN]
+    return [f"{key.removeprefix(COLUMN_PREFIX)}: {shown(record[key])}" for key in keys]
 
 
 def label_problems(label: int, stated: bytes | None, attribute: str, context: Context) -> Problems:

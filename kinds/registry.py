@@ -16,7 +16,7 @@ ENTRY_POINTS = "dataprep.layouts"
 OWN_RECORDS, OTHER = "records", "other"  # A manifest's words for what write_dataset wrote, and for what is not known.
 UNKNOWN = Kind("unknown")
 
-_KINDS = ("classification", "detection", "segmentation", "volumes", "records")
+_KINDS = ("classification", "detection", "segmentation", "volumes", "records", "annotated")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ BUILT_IN = dict(
         _built_in("coco", "detection", "COCO"),
         _built_in("imagenet", "classification", "ImageNet"),
         _built_in("inria", "segmentation", "Inria"),
+        _built_in("table", "classification", "Table"),
         _built_in("volumes", "volumes", "Volumes"),
     ]
 )

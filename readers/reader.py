@@ -101,7 +101,7 @@ class Reader(ABC):
         manifest = self._split.manifest if self._split else None
         if self._kind and manifest and (kind := kind_of(manifest)).name != self._kind:
             raise UsageError(
-                f"{path} holds {manifest.dataset}, which {type(self).__name__} does not read.",
+                f"{path} holds {kind.holds or manifest.dataset}, which {type(self).__name__} does not read.",
                 remedy=f"Use {kind.reader.rpartition(':')[2]}.",
             )
         self._keeps_in_memory = cache == "memory"

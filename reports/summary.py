@@ -7,6 +7,7 @@ from dataprep.core.model.manifest import Manifest, SplitEntry
 from dataprep.core.model.statistics import Statistics
 from dataprep.core.text import abridged, counted, format_size, printable
 from dataprep.formats.registry import get_format
+from dataprep.kinds.registry import kind_of
 
 
 def summarize(manifest: Manifest) -> str:
@@ -15,12 +16,20 @@ def summarize(manifest: Manifest) -> str:
     Then the classes, what was assumed, and what was not used.
     """
     lines = [line for name, split in manifest.splits.items() for line in _split_lines(manifest, name, split)]
-    if manifest.classes:
-        lines.append(
-            f"{counted(len(manifest.classes), 'classes')}: {abridged(entry.name for entry in manifest.classes)}"
-        )
+    lines += _class_lines(manifest)
     lines += account_lines(manifest.assumed, manifest.unused)
     return "\n".join(map(printable, lines))
+
+
+def _class_lines(manifest: Manifest) -> Iterator[str]:
+    if not (classes := manifest.classes):
+        return
+    yield f"{counted(len(classes), 'classes')}: {abridged(entry.name for entry in classes)}"
+    if all(entry.name.removeprefix("-").isdigit() for entry in classes):  # Such a name is easily taken for the label.
+        yield f"  Their labels in the shards: {abridged(entry.label for entry in classes)}"
+        if kind_of(manifest).label_keys and (first := get_format(manifest.format).conventions.first_label):
+            reader = kind_of(manifest).reader.rpartition(":")[2]
+            yield f"  Their labels from {reader}: {abridged(entry.label - first for entry in classes)}"
 
 
 def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[str]:

@@ -63,7 +63,7 @@ class Assembly:
             classes=plan.classes,
             splits=splits,
             files=files,
-            kind=kind_to_store(plan.dataset),
+            kind=plan.kind or kind_to_store(plan.dataset),
             assumed=account.assumed,
             unused=account.unused,
             warnings=account.warnings,

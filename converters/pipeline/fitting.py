@@ -7,7 +7,7 @@ from typing import cast
 
 from dataprep.converters.pipeline.source import Builder, Built, Item, SplitListing
 from dataprep.core.model.schema import Record
-from dataprep.formats.spelling import Conventions
+from dataprep.formats.spelling import COLUMN_PREFIX, Conventions
 from dataprep.kinds.kind import Kind
 
 
@@ -30,9 +30,10 @@ class _Fitted:
         assert isinstance(built.record, dict)
         observed = Counter(built.observed)
         observed.update(self.observe(built.record) if self.observe else ())
-        return built._replace(
-            record={self.prefix + key: value for key, value in built.record.items()}, observed=observed
-        )
+        record = {
+            key if key.startswith(COLUMN_PREFIX) else self.prefix + key: value for key, value in built.record.items()
+        }
+        return built._replace(record=record, observed=observed)
 
     def source_hash(self, item: Item) -> str:
         return self.builder.source_hash(item)

@@ -32,7 +32,7 @@ def announce_changes(now: Account, stored: Account) -> None:
 
 def judged(plan: Plan, splits: dict[str, SplitEntry], observed: dict[str, Counter[str]]) -> Account:
     """What the kind makes of all records together. Copied records were judged when they were converted."""
-    judge = kind_named_by(plan.dataset).judge
+    judge = kind_named_by(plan.dataset, plan.kind).judge
     if judge is None or plan.copies_records:
         return Account()
     with accounting(Accountant()) as accountant:

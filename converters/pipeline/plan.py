@@ -85,6 +85,7 @@ class Plan:
     remote: bool
     job_type: type[RecordsJob] = RecordsJob
     account: Account = field(default_factory=Account)
+    kind: str | None = None  # Where it is not the layout's.
 
     @property
     def copies_records(self) -> bool:

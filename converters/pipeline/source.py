@@ -247,6 +247,10 @@ class Source(ABC):
         """None stands for the kind's."""
         return None
 
+    def kind_for(self, listing: Listing) -> str | None:
+        """The name of a built-in kind, where the data decides what its records mean. None stands for the layout's."""
+        return None
+
     def stored_options(self) -> Mapping[str, object]:
         """The options that change records, for the manifest."""
         return {option.name: getattr(self, option.name) for option in self.options() if option.flag.stored}

@@ -85,7 +85,8 @@ class Fingerprints(msgspec.Struct, frozen=True):
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Everything about a finished output. Paths are relative to its folder, with forward slashes.
 
-    `dataset` is the layout that it was converted from. `kind` is set only for a layout from another package.
+    `dataset` is the layout that it was converted from. `kind` is set only for a layout from another package, and
+    where the data decided it.
     `assumed` has the guesses, `unused` what was found and not converted, and `warnings` what looked wrong.
     """
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from tests.support import cubes, extension, imagenet, tiles
+from tests.support import cubes, extension, imagenet, tables, tiles
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ CASES = {
     "inria-npy": Case("inria", tiles.draw, "train/images/*", {"shards": 2, "patch": 32, "stride": 24}),
     "inria-tfrecord": Case("inria", tiles.draw, "train/images/*", {"shards": 2, "patch": 32, "format": "tfrecord"}),
     "inria-whole": Case("inria", tiles.draw, "train/images/*", {"whole": True, "val_tiles": "none"}),
+    "table-tfrecord": Case("table", tables.kaggle, "train/*.jpg", {"shards": {"train": 3}}),
+    "table-ofrecord": Case("table", tables.hugging_face, "train/*.jpg", {"shards": 3, "format": "ofrecord"}),
     "volumes-npy": Case("volumes", cubes.draw, "train/images/*", {"block": 12, "overlap": 2}),
 }
 

@@ -13,7 +13,8 @@ from dataprep.core.model.ledger import Note
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.schema import Field, Record, Schema
 from dataprep.formats.registry import FRAMED_FORMATS
-from dataprep.formats.spelling import Conventions, plain_key
+from dataprep.formats.spelling import COLUMN_PREFIX, Conventions, plain_key
+from dataprep.formats.values import typed_lists
 from dataprep.kinds.classification import position_field
 from dataprep.kinds.keys import UNLABELLED
 from dataprep.kinds.kind import Kind
@@ -24,6 +25,7 @@ class Translation:
     """With `respells`, keys follow each side's conventions. With `positions`, the position key is ours to add or drop.
 
     `typed` records were written from their schema, so they are decoded and encoded by it, and no value changes.
+    With `has_columns`, so are the columns of a table among the other keys.
     """
 
     source: str
@@ -32,12 +34,13 @@ class Translation:
     label_keys: tuple[str, ...]
     positions: bool
     typed: bool
+    has_columns: bool
     old_schema: Schema | None = None
 
     @classmethod
     def of(cls, kind: Kind, source: str, target: str, adopted: bool) -> Self:
         own, respells = not adopted, kind.follows_conventions
-        return cls(source, target, respells, kind.label_keys, own and kind.has_positions, own and not respells)
+        return cls(source, target, respells, kind.label_keys, own and kind.has_positions, own and not respells, own)
 
     def schema(self, old: Schema) -> Schema:
         if self.typed:
@@ -58,11 +61,16 @@ class Translation:
             raise BadItemError("not-features", f"it holds more than features, which {self.target} has no place for")
         fields, record = [], Record()
         for key, (dtype, values) in source.codec.decode(old).items():
-            if dtype and not self._drops(key):  # A key with no type reads as an absent one.
+            if (
+                dtype and not self._drops(key) and not self._is_column(key)
+            ):  # A key with no type reads as an absent one.
                 fields.append(field := self._field(Field(key, dtype, (None,))))
                 if plain_key(key) in self.label_keys and "int" in dtype:
                     values = [self._label(label) for label in values]
                 record[field.name] = _fitted(values, dtype, field)
+        for field, carried in self._columns(old).items():
+            fields.append(field)
+            record[field.name] = carried
         record |= {field.name: b"%d" % position for field in self._added}
         repairs = _make_rgb(record) if self._new.rgb_only and self.respells else []
         return target.codec.encode(Schema((*fields, *self._added)), record), repairs
@@ -83,6 +91,16 @@ class Translation:
     def _added(self) -> list[Field]:
         return [position_field(self._new)] if self.positions and self._new.position_key else []
 
+    def _is_column(self, name: str) -> bool:
+        return self.has_columns and name.startswith(COLUMN_PREFIX)
+
+    def _columns(self, old: bytes) -> dict[Field, object]:
+        fields = self.old_schema.fields if self.old_schema else ()
+        if not (schema := Schema(tuple(field for field in fields if self._is_column(field.name)))).fields:
+            return {}
+        values = FRAMED_FORMATS[self.source].decoder(schema)(old, schema.names)
+        return typed_lists(FRAMED_FORMATS[self.target].codec, schema, values)
+
     def _drops(self, name: str) -> bool:
         return self.positions and name == self._old.position_key
 
@@ -90,6 +108,8 @@ class Translation:
         return self._new.key(plain_key(name)) if self.respells else name
 
     def _field(self, old: Field) -> Field:
+        if self._is_column(old.name):
+            return old
         dtype = old.dtype
         if not FRAMED_FORMATS[self.target].codec.holds_as_it_is(old):
             dtype = "float32" if "float" in dtype else "int64"
