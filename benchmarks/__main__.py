@@ -22,7 +22,9 @@ RACES = (
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", default=RACES, help=f"{', '.join(RACES)}; or scale, which is not among them")
+parser.add_argument(
+    "names", nargs="*", default=RACES, help=f"{', '.join(RACES)}; or scale or table, which are not among them"
+)
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--scale", type=float, default=1, help="fraction of the full data size")
 parser.add_argument("--folder", help="where to put the data; by default the temporary folder")

@@ -82,3 +82,17 @@ def draw_imagenet_tar(raw: Path, count: int) -> None:
         for synset, names in _imagenet_names(count).items():
             file.write(member(f"{synset}.tar", b"".join(member(name, picture) for name in names) + end))
         file.write(end)
+
+
+def draw_table(raw: Path, count: int) -> Path:
+    """Returns the CSV. It has Kaggle's ids of 32 digits, 1,000 classes, two numbers and a caption."""
+    rng = random.Random(0)
+    ids = [f"{rng.getrandbits(128):032x}" for _ in range(count)]
+    (raw / "images").mkdir(parents=True)
+    _link_all([raw / "images" / f"{each}.jpg" for each in ids], _jpeg(8))
+    with (path := raw / "train.csv").open("w", encoding="utf-8") as file:
+        file.write("id,label,age,weight,caption\n")
+        for number, each in enumerate(ids):
+            numbers = f"{rng.randrange(1000)},{rng.randrange(100)},{rng.random():.6f}"
+            file.write(f'{each},{numbers},"Photo {number}, taken outside a caf\u00e9 on a bright day"\n')
+    return path

@@ -10,7 +10,7 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from tests.support import cubes, imagenet, tiles
+from tests.support import cubes, imagenet, tables, tiles
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -38,6 +38,7 @@ def raw_folders(tmp_path_factory):
     draw_dataset(raw / "coco")
     for name, draw in (("imagenet", imagenet.official), ("inria", tiles.draw), ("volumes", cubes.draw)):
         draw(raw / name)
+    tables.kaggle(raw / "table")
     return raw
 
 

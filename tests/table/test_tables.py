@@ -103,7 +103,7 @@ def test_tensorflow_parses_the_labels_and_columns(tf, tmp_path, out):
     convert("table", tables.kaggle(tmp_path / "raw"), out, workers=1)
     types = {"image/class/label": tf.int64, "column/weight": tf.float32, "column/note": tf.string}
     features = {key: tf.io.FixedLenFeature([], dtype) for key, dtype in types.items()}
-    records = tf.data.TFRecordDataset(str(out / "train-00000-of-00001.tfrecord"))
+    records = tf.data.TFRecordDataset(list(map(str, out.glob("train-*"))))
     found = {tuple(tf.io.parse_single_example(each, features)[key].numpy() for key in types) for each in records}
     assert found == {((2, 3, 1)[n % 3], np.float32(n / 10), b"seen, %d" % n) for n in range(9)}
 
@@ -157,6 +157,7 @@ def test_whole_numbers_keep_their_order_and_the_summary_gives_their_labels(raw, 
         ("label", ["a+b", "a"], {"label_separator": "+"}, [["a", "b"], ["a"]]),
         ("labels", ["air hockey", "hockey", "golf"], {}, None),
         ("label", ["a b", "a", "b"], {"label_separator": "none"}, None),
+        ("mode", ["train", "bus", "train", "bus"], {}, None),
         ("breed", ["pug", "pug", "None", "None"], {}, None),
     ],
 )
@@ -221,7 +222,7 @@ def test_zips_and_a_sample_submission(tmp_path, out):
     manifest = proven(tmp_path / "raw", out, label="Has_Cactus")
     assert stored(out) == {"train/0.jpg": {"class": "1"}, "train/1.jpg": {"class": "0"}}
     assert [record["image/class/label"] for record in open_split(out, "test")] == [-1]
-    assert [each.names for each in manifest.unused] == [("train/2.jpg",)]
+    assert [each.names for each in manifest.unused] == [("sample_submission.csv: has_cactus",), ("train/2.jpg",)]
 
 
 @pytest.mark.parametrize(("heading", "cells"), [("Split", ("Training", "valid")), ("is_valid", ("False", "True"))])
@@ -308,6 +309,7 @@ def test_a_namesake_never_stands_in_for_a_missing_image(files, table, rows, tmp_
         ({"t.csv": CLEAN, "u.csv": "image,x\n001,1\n"}, "t.csv has.*u.csv has.*--table", {"table": "val=u.csv"}),
         ({"t.csv": CLEAN, "small/001.jpg": photo(7)}, "images/ or in small/", {"image_folder": "images/"}),
         ({"t.csv": "image;weight, kg\n001.jpg;2\n"}, "--separator", {"separator": ";"}),
+        ({"t.csv": "image,target,gun\n001,1,0\n"}, "values of target, or the columns", {"label": ["gun", "target"]}),
         ({"t.txt": CLEAN}, "no .csv.*--table", {"table": "t.txt"}),
         ({"t.xlsx": "x"}, "as CSV.*t.xlsx", None),
         ({"t.csv": 'image,note\n001,"open\n002,x\n'}, "t.csv, line 2.*quotation mark", None),
@@ -329,6 +331,12 @@ def test_it_asks_and_names_the_way_out(files, words, options, raw, out):
         convert("table", raw, out, workers=1)
     if options:
         proven(raw, out, **options)
+
+
+def test_a_row_with_no_image_is_not_taken_for_the_header(raw, out):
+    put(raw / "t.csv", "Bild;Gewicht\n000;1,5\n001;2,5\n001;2,5\n")
+    assert proven(raw, out, on_error="skip", label="none").splits["train"].tally.skips == {"missing-image": 1}
+    assert stored(out) == {"images/001.jpg": {"gewicht": 2.5}}
 
 
 def test_a_table_with_no_header(raw, out):

@@ -54,7 +54,8 @@ def check(audit: Audit) -> Iterator[Finding]:
     decided = next(split.details for split in audit.manifest.splits.values() if "tables" in split.details)
     audit.use(decided["tables"])
     images, rows_of, every_row = _Images(audit.ledgers), dict[tuple[str, str], list[_Row]](), list[_Row]()
-    skipped = {(entry.source, entry.id) for ledger in audit.ledgers.values() for entry in ledger}
+    # A row that is skipped by itself has its place as its id.
+    skipped = {entry.id for ledger in audit.ledgers.values() for entry in ledger if entry.status == "skipped"}
     unclear = []
     for name, form in decided["tables"].items():
         if name not in files:
@@ -65,14 +66,14 @@ def check(audit: Audit) -> Iterator[Finding]:
             by_key = {column_key(heading): value for heading, value in (cells or {}).items()}
             image, split = str(by_key.get(form["image"], "")), _split_of(by_key, form, decided["split_column"])
             every_row.append(row := _row(place, cells or {}, form, decided))
-            if (name, place) in skipped:
+            if place in skipped:
                 continue
             found = images.named(image, split, posixpath.dirname(name))
             if len(found) == 1:
                 rows_of.setdefault(found[0], []).append(row)
             elif found:
                 unclear.append((place, found))
-            elif split in audit.splits or (split is None and not audit.manifest.unused):
+            elif split in audit.splits or (split is None and not any(each.asked for each in audit.manifest.unused)):
                 yield lost(name, f"line {line:,} is neither in the shards nor in a ledger")
 
     labels, doubted = _labels(audit, every_row), {each for _, found in unclear for each in found}

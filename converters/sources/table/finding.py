@@ -63,8 +63,13 @@ class TableFinder:
         else:
             tables = _without_side_tables(tables)
             _refuse_rivals(tables)
-        if not self.image:
-            assume("image", "The images are named by the column", "--image", (table.image for table in tables))
+        for table in tables:
+            if _SUBMISSION.search(table.name) and len(table.columns) > 1:
+                made_up = (f"{table.name}: {key}" for key in table.columns if key != table.image)
+                leave(made_up, "A submission only lists the test images.", "columns", asked=bool(given))
+                table.columns = {table.image: table.columns[table.image]}
+        if guessed := [table.image for table in tables if table.image != key_of(self.image or "")]:
+            assume("image", "The images are named by the column", "--image", guessed)
         return tables
 
     def _given(self, option: str) -> Table:
@@ -90,8 +95,8 @@ class TableFinder:
 
     def _image_column(self, table: Table) -> str:
         """By the different images that each names, since the classes 0 and 1 name 0.jpg and 1.jpg too."""
-        if self.image:
-            return key_of(self.image) if len(table) and key_of(self.image) in table.columns else ""
+        if self.image and key_of(self.image) in table.columns:
+            return key_of(self.image) if len(table) else ""
         step = len(table) // _SAMPLED + 1
         samples = {key: list(islice(column, 0, None, step)) for key, column in table.columns.items()}
         counts = {key: sum(map(self.index.knows, set(cells) - {""})) for key, cells in samples.items()}
@@ -136,8 +141,7 @@ def _without_side_tables(tables: list[Table]) -> list[Table]:
         if table.image and not _SUBMISSION.search(table.name):
             kept.append(table)
         elif table.image and not has_test:
-            table.columns, has_test = {table.image: table.columns[table.image]}, True
-            assume("tables", f"{table.name} lists the test images, and its labels are made up", "--table")
+            has_test = True
             kept.append(table)
         else:
             accountant().used.discard(table.name)

@@ -62,7 +62,8 @@ def choose_labels(tables: list[Table], taken: set[str | None], given: Sequence[s
     keys = sorted({require_column(tables, each, "--label") for each in given}) or _guess_keys(tables, taken)
     if len(keys) > 1:
         labels = _flag_columns(tables, keys)
-        statement = f"{counted(len(keys), 'columns')} of 0 and 1 are the classes: {abridged(keys)}"
+        each = "any number" if labels.several else "one"
+        statement = f"{counted(len(keys), 'columns')} of 0 and 1 are the classes, {each} to an image: {abridged(keys)}"
     elif keys:
         labels = _one_column(tables, keys[0], separator, bool(given))
         statement = f"The classes are in the column {keys[0]}"
@@ -83,11 +84,15 @@ def _guess_keys(tables: list[Table], taken: set[str | None]) -> list[str]:
         raise DataError(
             f"The classes could be in {' or '.join(named)}.", remedy="Choose with --label, or give --label none."
         )
+    if len(keys) > 1 and all(cell.lower() in _FLAGS for key in keys for cell in all_cells(tables, key)):
+        if named:
+            raise DataError(
+                f"The classes could be the values of {named[0]}, or the columns of 0 and 1: {abridged(keys)}.",
+                remedy="Give --label once for the first, or once for each of the columns.",
+            )
+        return keys
     if named:
         return named
-    flags = [key for key in keys if all(cell.lower() in _FLAGS for cell in all_cells(tables, key))]
-    if len(flags) > 1 and flags == keys:
-        return flags
     if len(keys) != 1 or _PROSE.fullmatch(keys[0]):
         return []
     counts = Counter(all_cells(tables, keys[0]))  # The only other column, if its values repeat as classes do.

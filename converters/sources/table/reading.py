@@ -63,7 +63,13 @@ def _find_start(top: list[str], is_heading: _Test, is_image: _Test) -> tuple[int
         first = next((at for at in range(headed, len(rows)) if any(map(is_image, rows[at]))), len(rows))
     if not (above := [at for at in range(first) if rows[at]]):
         return min(first, len(top) - 1), False
-    return max(above, key=lambda at: (any(map(is_heading, rows[at])), len(rows[at]))), True
+
+    def likeness(at: int) -> tuple[bool, bool, int]:
+        """A row whose image is missing may lie above too."""
+        cells = rows[at]
+        return any(map(is_heading, cells)), len(cells) > 1 and not any(cell[0].isdigit() for cell in cells), len(cells)
+
+    return max(above, key=likeness), True
 
 
 def _sniffed(header: str) -> str:

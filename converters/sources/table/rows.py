@@ -72,7 +72,8 @@ def gather(placed: list[Placed], labels: Labels, types: dict[str, ColumnType]) -
                 note = Note(fault.reason, f"line {table.lines[row]:,} {fault.detail}")
                 rows.rejected.append(skipped_entry(table.place(row), table.name, {"rows": 1}, note))
             elif names is None and rows.labelled:
-                rows.rejected.append(_skipped(image, 1, "missing-label", f"its label in {table.place(row)} is missing"))
+                note = Note("missing-label", f"its label in {table.place(row)} is missing")
+                rows.rejected.append(skipped_entry(table.place(row), storable(image.name), {"rows": 1}, note))
             else:
                 packed = msgspec.msgpack.encode([cells[at] for at in wanted[split]])
                 new = Row(image, names if rows.labelled else None, packed, number << _TABLE_BITS | row)
@@ -141,8 +142,5 @@ def reject_conflicts(splits: dict[str, Rows], tables: list[Table]) -> None:
             if differing:
                 places = abridged(place_of_row(tables, row) for row in group)
                 detail = f"its rows differ in {abridged(differing)} ({places}); --merge-rows keeps all as lists"
-                rows.rejected.append(_skipped(rows.first.pop(first.blob.name).blob, len(group), "rows-differ", detail))
-
-
-def _skipped(image: Blob, rows: int, reason: str, detail: str) -> LedgerEntry:
-    return skipped_entry(storable(image.name), storable(image.name), {"rows": rows}, Note(reason, detail))
+                name = storable(rows.first.pop(first.blob.name).blob.name)
+                rows.rejected.append(skipped_entry(name, name, {"rows": len(group)}, Note("rows-differ", detail)))

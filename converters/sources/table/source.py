@@ -142,6 +142,7 @@ class TableSource(Source):
             stated = stated_splits(table, split_key)
             images = locate(table, stated, index, bool(folders))
             by_folder = None if any(stated) or self.split_column else splits_by_folder(table, images)
+            table.split = table.split or (None if by_folder else "train")
             placed.append(Placed(table, by_folder or [split or "train" for split in stated], images))
         return placed, split_key
 

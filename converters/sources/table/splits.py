@@ -32,7 +32,8 @@ def choose_split_column(tables: list[Table], given: str | None) -> str | None:
     keys = []
     for key in sorted({key for table in tables for key in table.columns if _HEADING.fullmatch(key)}):
         names = {_split_named(key, cell) for cell in set(all_cells(tables, key))}
-        if names.intersection(STANDARD_SPLITS) or (names and _SURE_HEADING.fullmatch(key)):
+        are_splits = all(name and re.search("train|val|test|dev", name) for name in names)  # A train is a mode too.
+        if names and (are_splits or _SURE_HEADING.fullmatch(key)):
             keys.append(key)
     if len(keys) > 1:
         raise DataError(f"The split could be in {' or '.join(keys)}.", remedy="Choose with --split-column.")
