@@ -30,6 +30,9 @@ def typed_lists(codec: FeatureCodec, schema: Schema, record: Record) -> dict[Fie
     for field in schema.fields:
         if (value := record.get(field.name) if field.optional else record[field.name]) is None:
             continue
+        if codec.holds_as_it_is(field) and _is_plain(field, value):
+            lists[field] = value
+            continue
         carrier = Field(field.name, codec.carrier(field), _LIST)
         if field.dtype in ("bytes", "str"):
             texts = value if field.shape else [value]
@@ -42,6 +45,13 @@ def typed_lists(codec: FeatureCodec, schema: Schema, record: Record) -> dict[Fie
         if array.ndim > 1:
             lists[Field(field.name + SHAPE, "int64", _LIST)] = array.shape
     return lists
+
+
+def _is_plain(field: Field, value: Value) -> bool:
+    """Such values are most of an image's record, and would take several times as long through NumPy."""
+    if field.shape:
+        return type(value) is list and not value
+    return field.dtype == "bytes" or (type(value) is int and "int" in field.dtype and abs(value) < 2**31)
 
 
 class RecordDecoder:

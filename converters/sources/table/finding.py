@@ -39,7 +39,7 @@ class TableFinder:
         workbooks = sorted(name for name in self.tree if name.lower().endswith(_UNREAD_SUFFIXES))
         leave(workbooks, _SAVE_AS)
         names = sorted(name for name in self.tree if name.lower().endswith(_SUFFIXES) and not is_paperwork(name))
-        tables = [self._given(each) for each in given] or [self._read(name) for name in names]
+        tables = self._read_all(dict(map(self._given, given)) or dict.fromkeys(names))
         if not tables:
             remedy = f"{_SAVE_AS} RAW has {abridged(workbooks, 3)}." if workbooks else "Name any other with --table."
             raise UnknownLayoutError("Found no .csv, .tsv or .jsonl file in RAW.", remedy=remedy)
@@ -72,22 +72,25 @@ class TableFinder:
             assume("image", "The images are named by the column", "--image", guessed)
         return tables
 
-    def _given(self, option: str) -> Table:
+    def _given(self, option: str) -> tuple[str, str | None]:
         prefix, _, rest = option.partition("=")
         split, path = (split_name(prefix), rest) if rest and option not in self.tree else (None, option)
         if (name := "/".join(parts_of(path))) not in self.tree or (path != option and not split):
             raise DataError(f"RAW has no file {option}.", remedy="Give --table [SPLIT=]PATH, with the path from RAW.")
-        table = self._read(name)
-        table.split = split or table.split
-        return table
+        return name, split
 
-    def _read(self, name: str) -> Table:
-        data, shown = read_utf8(self.tree[name], self.encoding), storable(name)
+    def _read_all(self, splits: dict[str, str | None]) -> list[Table]:
+        # Telling the encoding takes several times a file's size, so it comes before the index is built.
+        texts = {name: read_utf8(self.tree[name], self.encoding) for name in splits}
+        return [self._parsed(name, texts.pop(name), split) for name, split in splits.items()]
+
+    def _parsed(self, name: str, data: bytes, split: str | None) -> Table:
+        shown = storable(name)
         if name.lower().endswith(JSON_LINES):
             table = read_json_lines(shown, data)
         else:
             table = read_delimited(shown, data, self.separator, self._is_heading, self.index.knows)
-        table.split = "test" if _SUBMISSION.search(name) else split_of_folder(name)
+        table.split = split or ("test" if _SUBMISSION.search(name) else split_of_folder(name))
         return table
 
     def _is_heading(self, cell: str) -> bool:

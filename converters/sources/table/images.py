@@ -46,13 +46,6 @@ class ImageIndex:
 
     def __init__(self, tree: Tree, folders: Sequence[str]) -> None:
         self._tree, self._starts = tree, tuple(f"{folder}/" if folder else "" for folder in folders) or ("",)
-        self._by_key: dict[str, Blob | list[Blob]] = {}  # A list for each of a million names would take 90 MB.
-        for blob in self.blobs():
-            known = self._by_key.setdefault(key := _key(blob.name.rpartition("/")[2]), blob)
-            if isinstance(known, list):
-                known.append(blob)
-            elif known is not blob:
-                self._by_key[key] = [known, blob]
 
     def blobs(self) -> Iterator[Blob]:
         return (blob for name, blob in self._tree.items() if is_image_name(name) and name.startswith(self._starts))
@@ -91,6 +84,17 @@ class ImageIndex:
         for distance, fit in fits:
             closest[fit.base] = min(distance, closest.get(fit.base, distance))
         return [fit for distance, fit in fits if fit.dropped == least and distance == closest[fit.base]]
+
+    @cached_property
+    def _by_key(self) -> dict[str, Blob | list[Blob]]:
+        found: dict[str, Blob | list[Blob]] = {}  # A list for each of a million names would take 90 MB.
+        for blob in self.blobs():
+            known = found.setdefault(key := _key(blob.name.rpartition("/")[2]), blob)
+            if isinstance(known, list):
+                known.append(blob)
+            elif known is not blob:
+                found[key] = [known, blob]
+        return found
 
     @cached_property
     def _by_folder(self) -> dict[tuple[str, str], list[Blob]]:
