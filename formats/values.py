@@ -20,10 +20,18 @@ _LIST = (None,)
 
 
 def encode_typed(codec: FeatureCodec, schema: Schema, record: Record) -> bytes:
-    """An optional field with no value is left out."""
+    lists = typed_lists(codec, schema, record)
+    return codec.encode(Schema(tuple(lists)), {field.name: values for field, values in lists.items()})
+
+
+def typed_lists(codec: FeatureCodec, schema: Schema, record: Record) -> dict[Field, object]:
+    """The feature lists that carry a record's values. An optional field with no value is left out."""
     lists: dict[Field, object] = {}
     for field in schema.fields:
         if (value := record.get(field.name) if field.optional else record[field.name]) is None:
+            continue
+        if codec.holds_as_it_is(field) and _is_plain(field, value):
+            lists[field] = value
             continue
         carrier = Field(field.name, codec.carrier(field), _LIST)
         if field.dtype in ("bytes", "str"):
@@ -36,7 +44,14 @@ def encode_typed(codec: FeatureCodec, schema: Schema, record: Record) -> bytes:
             lists[Field(field.name + EXACT, "bytes", _LIST)] = [array.tobytes()]
         if array.ndim > 1:
             lists[Field(field.name + SHAPE, "int64", _LIST)] = array.shape
-    return codec.encode(Schema(tuple(lists)), {field.name: values for field, values in lists.items()})
+    return lists
+
+
+def _is_plain(field: Field, value: Value) -> bool:
+    """Such values are most of an image's record, and would take several times as long through NumPy."""
+    if field.shape:
+        return type(value) is list and not value
+    return field.dtype == "bytes" or (type(value) is int and "int" in field.dtype and abs(value) < 2**31)
 
 
 class RecordDecoder:

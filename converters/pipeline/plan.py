@@ -89,6 +89,7 @@ class Plan:
     job_type: type[RecordsJob] = RecordsJob
     account: Account = field(default_factory=Account)
     resume_caveat: str = ""
+    kind: str | None = None  # Where it is not the layout's.
 
     @property
     def copies_records(self) -> bool:
