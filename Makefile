@@ -7,7 +7,7 @@ EXTRAS := tensorflow,dali,torch,ray,s3,hdf5,nifti,devkit
 ONEFLOW := build/oneflow
 LOWEST := build/lowest
 LIGHT_EXTRAS := s3,hdf5,nifti,devkit
-LOWEST_TESTS := tests/core tests/formats tests/coco tests/imagenet tests/inria tests/volumes tests/records \
+LOWEST_TESTS := tests/core tests/formats tests/coco tests/yolo tests/voc tests/imagenet tests/inria tests/volumes tests/records \
 	tests/commands/test_cli.py tests/readers/test_replaced.py tests/test_compatibility.py \
 	tests/storage/test_requests.py
 find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versions/$(1).*/bin/python; do \
@@ -93,6 +93,7 @@ $(VENV)/.core: $(VENV)/.pip $(INPUTS)
 
 $(VENV)/.all: $(VENV)/.pip $(INPUTS)
 	$(PIP) --editable ".[$(EXTRAS)]" --group test --group check
+	$(PIP) --no-deps --group counterparts
 	@touch $@
 
 build/peers/.done: $(VENV)/.pip $(INPUTS)

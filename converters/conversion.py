@@ -128,7 +128,12 @@ def make_plan(
             raise
         finally:
             progress.finish()
-    stored = {"seed": options.seed, "check": options.check, **source.stored_options()}
+    stored = {
+        "seed": options.seed,
+        "check": options.check,
+        **source.stored_options(),
+        **source.settled_options(listing),
+    }
     remote = isinstance(raw, RemotePath) or isinstance(scratch, RemotePath)
     return Plan(dataset, format_name, stored, listing.classes, splits, remote, account=account)
 

@@ -17,7 +17,10 @@ OUTSIDE = "outside"  # A Source counts the boxes that reach well past the image,
 _OBJECTS, _TINY, _CROWDS, _MASKED, _ASTRAY = "objects", "tiny", "crowds", "masked", "astray"
 _SLACK = 3  # Pixels. A polygon is not drawn to its very corners.
 _FEW_CLASSES, _MANY_PER_CLASS, _SURELY_SEEN = 20, 50, 10
-_CONVENTION = "COCO's bbox is left, top, width and height in pixels, and not two corners or a centre."
+_CONVENTION = (
+    "COCO's bbox is left, top, width and height in pixels, YOLO's a centre and a size as fractions, "
+    "and VOC's two corners in pixels."
+)
 
 
 def observe(record: Record) -> dict[str, int]:
@@ -87,7 +90,7 @@ def _judge_classes(overview: Overview, labelled: dict[str, Counter[str]]) -> Non
     could_show_all = total[_OBJECTS] >= len(overview.classes) * (
         2 if len(overview.classes) <= _FEW_CLASSES else _MANY_PER_CLASS
     )
-    if empty and (empty[0].label, empty[0].source_id) == (1, "0"):
+    if empty and "renumber" in overview.options and (empty[0].label, empty[0].source_id) == (1, "0"):
         warn(
             f"The class {names(empty[:1])} has no object, as a parent category has none, so the real classes start at "
             "2. Leave out --renumber, or remove that category."

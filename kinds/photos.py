@@ -28,6 +28,7 @@ _KEYPOINT_LISTS = tuple(f"object/keypoint/{name}" for name in ("x", "y", "visibi
 _PER_OBJECT = CORNERS + tuple(
     f"object/{name}" for name in ("class/label", "class/text", "is_crowd", "area", "mask", "keypoint/num", "bbox/label")
 )
+_PER_OBJECT += ("object/difficult", "object/truncated")
 
 
 def image_size(data: bytes) -> tuple[int, int]:

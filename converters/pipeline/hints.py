@@ -4,24 +4,33 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from dataprep.core.imaging.pixels import is_image_name
 from dataprep.kinds.registry import BUILT_IN
 
 _IMAGE = r"\.(jpe?g|png|tiff?|bmp|webp)"
 
 
 class _Sign(NamedTuple):
-    """Files whose path ends as `pattern` does look like `what`, which `layout` reads."""
+    """Files whose path ends as `pattern` does look like `what`, which `layout` reads.
+
+    So do those with the suffix `beside`, if they lie beside an image of their name.
+    """
 
     layout: str
     what: str
     pattern: str
+    beside: str = ""
 
 
 # The first that fits a file counts.
 _SIGNS = (
     _Sign("coco", "COCO's annotations", r"(instances_|annotations?[./_]|\.coco\.|(^|/)(result|labels)\.)[^/]*json"),
-    _Sign("voc", "Pascal VOC's labels", r"(^|/)(annotations/[^/]*\.xml|imagesets/(main|segmentation)/[^/]*\.txt)"),
-    _Sign("yolo", "YOLO's labels", r"(^|/)(labels/.*\.txt|data(set)?\.ya?ml|obj\.(names|data))"),
+    _Sign(
+        "voc", "Pascal VOC's labels", r"(^|/)(annotations/[^/]*\.xml|imagesets/(main|segmentation)/[^/]*\.txt)", ".xml"
+    ),
+    _Sign(
+        "yolo", "YOLO's labels", r"(^|/)(labels/.*\.txt|data(set)?\.ya?ml|obj\.(names|data)|_darknet\.labels)", ".txt"
+    ),
     _Sign("table", "a table of labels", r"\.(csv|tsv|xlsx?|jsonl|parquet)"),
     _Sign("volumes", "volumes", r"\.(np[yz]|h5|hdf5|nii|nii\.gz|zarr(/.*)?)"),
     _Sign("inria", "masks", rf"(^|/)(gt|masks|labels)/[^/]*{_IMAGE}"),
@@ -55,7 +64,11 @@ def other_command(dataset: str, names: Collection[str], labels_only: bool = Fals
 
 
 def _fitting(sign: _Sign, names: Collection[str]) -> list[str]:
-    return list(filter(re.compile(f"{sign.pattern}$", re.IGNORECASE).search, names))
+    fitting = list(filter(re.compile(f"{sign.pattern}$", re.IGNORECASE).search, names))
+    if sign.beside and (labels := {name[: -len(sign.beside)] for name in names if name.endswith(sign.beside)}):
+        stems = labels.intersection(name.rpartition(".")[0] for name in names if is_image_name(name))
+        return list({*fitting, *(stem + sign.beside for stem in stems)})
+    return fitting
 
 
 def _advice(sign: _Sign) -> str:

@@ -251,6 +251,10 @@ class Source(ABC):
         """The options that change records, for the manifest."""
         return {option.name: getattr(self, option.name) for option in self.options() if option.flag.stored}
 
+    def settled_options(self, listing: Listing) -> Mapping[str, object]:
+        """Stored options that the raw data decides, such as `masks` where there are none."""
+        return {}
+
     @classmethod
     def recalled_options(cls, manifest: Manifest) -> dict[str, object]:
         """The options that would give a finished output again."""

@@ -34,9 +34,7 @@ class _Tagged(NamedTuple):
 def labels_are_upright(request: Request, images: Sequence[Blob], declared: Callable[[int], Size | None]) -> bool:
     """Whether photos must be turned whose own size does not ask for it. `declared` takes a position in `images`."""
     upright, stored, silent = list[str](), list[str](), list[str]()
-    starts = range(0, len(images), _FILES_PER_TASK)
-    tasks = [partial(_tagged, request.raw, start, images[start : start + _FILES_PER_TASK]) for start in starts]
-    for position, orientation, size in (each for part in request.in_parallel(tasks, "Reading tags") for each in part):
+    for position, orientation, size in tagged_images(request, images):
         sides = declared(position) if orientation >= 5 and size[0] != size[1] else None
         evidence = upright if sides == size[::-1] else stored if sides == size else silent
         evidence.append(storable(images[position].name))
@@ -52,6 +50,13 @@ def labels_are_upright(request: Request, images: Sequence[Blob], declared: Calla
     elif silent and not stored:
         assume("exif", "The labels were made with the EXIF rotation ignored, so these are not turned", "--exif", silent)
     return bool(silent and upright)
+
+
+def tagged_images(request: Request, images: Sequence[Blob]) -> list[_Tagged]:
+    """Those whose tag asks for a turn."""
+    starts = range(0, len(images), _FILES_PER_TASK)
+    tasks = [partial(_tagged, request.raw, start, images[start : start + _FILES_PER_TASK]) for start in starts]
+    return [each for part in request.in_parallel(tasks, "Reading tags") for each in part]
 
 
 def _tagged(raw: AnyPath, start: int, images: Sequence[Blob]) -> list[_Tagged]:

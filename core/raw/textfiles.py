@@ -5,6 +5,7 @@ import csv
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dataprep.core.errors import BadItemError, DataError, UsageError
@@ -46,12 +47,24 @@ def read_utf8(blob: Blob, encoding: str | None) -> bytes:
     """A text file as UTF-8, without a byte order mark. One that is UTF-8 already is not copied."""
     data = read_whole(blob)
     use([blob.name])
-    codec = codec_name(encoding or _detected(data, blob.name))
+    return _as_utf8(data, blob.name, encoding)
+
+
+def decode_text(data: bytes, name: str, encoding: str | None) -> str:
+    """For small files by the thousand: detection takes longer than all other work on one, so UTF-8 is spared it."""
+    if not encoding and b"\0" not in data:
+        with suppress(UnicodeError):
+            return data.decode().removeprefix("\ufeff")
+    return _as_utf8(data, name, encoding).decode()
+
+
+def _as_utf8(data: bytes, name: str, encoding: str | None) -> bytes:
+    codec = codec_name(encoding or _detected(data, name))
     if codec not in ("ascii", "utf-8") or encoding:
         try:
             data = data.decode(codec).encode()
         except UnicodeError as error:
-            raise DataError(f"{blob.name} is not {codec} text: {error}.", remedy=_REMEDY) from None
+            raise DataError(f"{name} is not {codec} text: {error}.", remedy=_REMEDY) from None
     return data.removeprefix(codecs.BOM_UTF8)
 
 

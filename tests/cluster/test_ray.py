@@ -57,7 +57,7 @@ convert("coco", {str(drawn)!r}, {str(out)!r}, shards=4, engine="ray", ray_addres
 
 
 def test_stages_slabs_and_verify(address, tmp_path):
-    names = ("imagenet-ofrecord", "inria-npy", "volumes-npy")
+    names = ("imagenet-ofrecord", "inria-npy", "volumes-npy", "yolo-tfrecord", "voc-ofrecord")
     for name in names:
         CASES[name].draw(tmp_path / name / "raw")
         CASES[name].convert(tmp_path / name / "raw", tmp_path / name / "local")

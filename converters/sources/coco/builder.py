@@ -33,9 +33,13 @@ class CocoBuilder:
         data = item.blob.read()
         declared = item.declared_size
         image = prepare_image(data, self.policy, declared)
-        size_repairs = _check_size(declared, image)
+        cleaner = ObjectCleaner(image.height, image.width, self.masks, self.skeletons.count)
+        return self._assemble(item, data, image, check_size(declared, image), cleaner)
+
+    def _assemble(
+        self, item: CocoItem, data: bytes, image: StoredImage, size_repairs: list[Note], cleaner: ObjectCleaner
+    ) -> Built:
         height, width = image.height, image.width
-        cleaner = ObjectCleaner(height, width, self.masks, self.skeletons.count)
         objects = cleaner.clean(item.objects)
         labelled = [
             detection.Object(self.classes[each.category], each.box, each.area, each.crowd)
@@ -61,7 +65,7 @@ class CocoBuilder:
         )
 
 
-def _check_size(declared: tuple[int, int], image: StoredImage) -> list[Note]:
+def check_size(declared: tuple[int, int], image: StoredImage) -> list[Note]:
     actual = (image.width, image.height)
     if declared == actual:
         return []

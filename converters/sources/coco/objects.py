@@ -48,6 +48,8 @@ class CleanObject(NamedTuple):
 class ObjectCleaner:
     """A part that makes no sense costs only itself, and an object goes only if it has no box or no meaning."""
 
+    noun = "annotation"  # What an id is of, in the ledger.
+
     def __init__(self, height: int, width: int, masks: bool, keypoint_count: int) -> None:
         self._height, self._width = height, width
         self._masks, self._keypoint_count = masks, keypoint_count
@@ -81,7 +83,7 @@ class ObjectCleaner:
         notes = []
         for reason in reasons:
             ids = self._touched[reason]
-            notes.append(Note(reason, f"{_DETAILS[reason]} (annotation {', '.join(map(str, ids))})", len(ids)))
+            notes.append(Note(reason, f"{_DETAILS[reason]} ({self.noun} {', '.join(map(str, ids))})", len(ids)))
         return notes
 
     def _clean(self, annotation: Annotation) -> CleanObject | None:
@@ -158,7 +160,7 @@ class ObjectCleaner:
         return []
 
     def _fault(self, annotation: Annotation, problem: object, cost: str) -> None:
-        self._faults.append(Note("bad-annotation", f"annotation {annotation.id}: {problem}; a skip costs {cost}"))
+        self._faults.append(Note("bad-annotation", f"{self.noun} {annotation.id}: {problem}; a skip costs {cost}"))
 
     def _note(self, reasons: list[str], annotation: Annotation) -> None:
         for reason in reasons:

@@ -1,0 +1,1 @@
+"""YOLO: a text file of objects per image, as Ultralytics, Roboflow and Darknet lay them out."""
