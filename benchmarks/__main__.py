@@ -11,6 +11,7 @@ from benchmarks.harness import Bench
 
 RACES = (
     "coco",
+    "yolo_voc",
     "imagenet",
     "inria",
     "volumes",
@@ -22,7 +23,9 @@ RACES = (
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", default=RACES, help=f"{', '.join(RACES)}; or scale, which is not among them")
+parser.add_argument(
+    "names", nargs="*", default=RACES, help=f"{', '.join(RACES)}; or scale and label_scale, which are not among them"
+)
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--scale", type=float, default=1, help="fraction of the full data size")
 parser.add_argument("--folder", help="where to put the data; by default the temporary folder")

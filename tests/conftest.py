@@ -63,6 +63,11 @@ def torch():
     return _framework("torch")
 
 
+@pytest.fixture(scope="session")
+def supervision():
+    return _framework("supervision")
+
+
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"

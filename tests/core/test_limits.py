@@ -8,12 +8,12 @@ import zlib
 
 import pytest
 
-from dataprep.converters import convert
+from dataprep.converters import convert, plan_conversion
 from dataprep.core import DataError, limits
 from dataprep.formats import tfrecord
 from dataprep.reports import inspect
 from dataprep.verifiers import verify
-from tests.support import imagenet
+from tests.support import imagenet, sidecars
 from tests.support.coco import PICTURES, document, write_raw
 from tests.support.files import put, zip_folder
 from tests.support.pictures import encoded, quadrants
@@ -66,3 +66,52 @@ def test_archive_expansion(tmp_path, out, monkeypatch):
     put(raw / "ILSVRC2012_bbox_train_v2.tar.gz", imagenet.tar({"x.xml": bytes(2 << 20)}, "w:gz"))
     with pytest.raises(DataError, match=r"bbox_train_v2\.tar\.gz.*over the limit of 200 times"):
         convert("imagenet", raw, tmp_path / "other", workers=1)
+
+
+ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}]\n" for k in range(60))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (ALIAS_BOMB, "over the limit of 200,000 values"),
+        ("a: &a [*a]", "nested over the limit of 100 levels"),
+        ("a:\n" + "- " * 101 + "x", "nested over the limit of 100 levels"),
+        ("a:\n" + "- " * 100_000 + "x", "nested over the limit of 100 levels"),
+        ("#" * 2**20, "over the limit of 1,048,576 bytes"),
+    ],
+    ids=["aliases", "cycle", "deep", "deeper", "long"],
+)
+def test_yaml(text, words, tmp_path):
+    raw = sidecars.write(tmp_path, {"a.jpg": None, "a.txt": "", "data.yaml": f"names: [cat]\n{text}"})
+    with pytest.raises(DataError, match=rf"data\.yaml is {words}"):
+        plan_conversion("yolo", raw, workers=1)
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    "definition", ['<!ENTITY a "dog">', '<!ENTITY a SYSTEM "name.txt">', '<!ATTLIST object b CDATA "c">']
+)
+def test_xml_defines_nothing(definition, codec, tmp_path):
+    xml = f"<!DOCTYPE annotation [\n{definition}]>{sidecars.voc_xml(sidecars.voc_object('&a;'))}"
+    raw = sidecars.write(tmp_path, {"a.jpg": None, "a.xml": xml.encode(codec), "name.txt": "dog"})
+    with pytest.raises(DataError, match=r"a\.xml, line 2: <![A-Z]+ is not allowed"):
+        plan_conversion("voc", raw, workers=1)
+
+
+def test_xml_opens_no_other_file_and_may_nest_deeply(tmp_path):
+    definitions = put(tmp_path / "a.dtd", "<!ENTITY a 'dog'>")
+    start = f'<!DOCTYPE annotation SYSTEM "{definitions}">'
+    raw = sidecars.write(
+        tmp_path / "raw", {"a.jpg": None, "a.xml": start + sidecars.voc_xml(sidecars.voc_object("&a;"))}
+    )
+    with pytest.raises(DataError, match=r"a\.xml is not valid XML, at line 2: undefined entity"):
+        plan_conversion("voc", raw, workers=1)
+    put(raw / "a.xml", sidecars.voc_xml(sidecars.voc_object(more="<x>" * 100_000 + "</x>" * 100_000)))
+    assert plan_conversion("voc", raw, workers=1).splits["train"].found["annotations"] == 1
+
+
+@pytest.mark.parametrize(("layout", "name"), [("yolo", "a.txt"), ("voc", "a.xml")])
+def test_label_file_size(layout, name, tmp_path):
+    with pytest.raises(DataError, match=f"{name} is over the limit of 16,777,216 bytes"):
+        plan_conversion(layout, sidecars.write(tmp_path, {"a.jpg": None, name: bytes(2**24 + 1)}), workers=1)
