@@ -98,6 +98,7 @@ $(VENV)/.all: $(VENV)/.pip $(INPUTS)
 
 build/peers/.done: $(VENV)/.pip $(INPUTS)
 	$(PIP) --no-deps --upgrade --target build/peers --group peers
+	$(PIP) --no-deps --upgrade --target build/datumaro --group datumaro
 	@touch $@
 
 # Made afresh, since uv keeps an installed version that is allowed. The lowest versions have wheels for the lowest Python.

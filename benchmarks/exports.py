@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -41,14 +42,17 @@ def export(coco: Path, raw: Path, layout: str, polygons: bool = False) -> Path:
     for each in content["annotations"]:
         objects[each["image_id"]].append(each)
     images, labels = (
-        raw / name for name in (("images", "labels") if layout == "yolo" else ("JPEGImages", "Annotations"))
+        raw / name for name in (("images/train", "labels/train") if layout == "yolo" else ("JPEGImages", "Annotations"))
     )
     images.mkdir(parents=True)
-    labels.mkdir()
+    labels.mkdir(parents=True)
     numbers = {key: number for number, key in enumerate(names)}
     for image in content["images"]:
-        # Hard links to one file run out.
-        os.symlink((coco / "train2017" / image["file_name"]).absolute(), images / image["file_name"])
+        paths = coco / "train2017" / image["file_name"], images / image["file_name"]
+        try:
+            os.link(*paths)
+        except OSError:  # One file may have only so many links.
+            shutil.copyfile(*paths)
         label, own = labels / image["file_name"], objects[image["id"]]
         if layout == "yolo":
             label.with_suffix(".txt").write_text("".join(_yolo_lines(image, own, numbers, polygons)))
@@ -57,7 +61,13 @@ def export(coco: Path, raw: Path, layout: str, polygons: bool = False) -> Path:
             text = "".join(_VOC_OBJECT.format(name, x + 1, y + 1, x + w, y + h) for name, x, y, w, h in boxes)
             label.with_suffix(".xml").write_text(_VOC_FILE.format(**image, objects=text), "utf-8")
     if layout == "yolo":
-        (raw / "data.yaml").write_text(f"train: images\nnames: {json.dumps(list(names.values()))}\n")
+        (raw / "images/val").mkdir()  # Datumaro insists on one.
+        splits = "train: images/train\nval: images/val"
+        (raw / "data.yaml").write_text(f"{splits}\nnames: {json.dumps(list(names.values()))}\n")
+    else:
+        (raw / "ImageSets/Main").mkdir(parents=True)
+        (raw / "ImageSets/Main/train.txt").write_text("".join(f"{path.stem}\n" for path in sorted(labels.iterdir())))
+        (raw / "labelmap.txt").write_text("".join(f"{name}:::\n" for name in names.values()), "utf-8")
     return raw
 
 

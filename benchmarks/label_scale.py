@@ -17,5 +17,12 @@ def main(bench: Bench) -> None:
         ("VOC", "voc", False),
     ):
         raw = export(coco, bench.folder / "raw", layout, polygons)
-        convert(f"{title}, {images:,} files, {objects:,} objects", layout, raw, bench.folder / "out", "--shards", 160)
+        convert(
+            f"{title}, {images:,} files, {objects:,} objects",
+            layout,
+            raw,
+            bench.folder / "out",
+            "--shards=160",
+            "--split=train",
+        )
         shutil.rmtree(raw)

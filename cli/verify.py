@@ -23,7 +23,7 @@ def verify(
     against: Annotated[
         str | None, Option(metavar="RAW", help="Compare every record with the raw data, and rebuild one shard.")
     ] = None,
-    annotations: Annotated[list[str] | None, Option(metavar="[SPLIT=]FILE", help="As given to convert coco.")] = None,
+    annotations: Annotated[list[str] | None, Option(metavar="[SPLIT=]FILE", help="As given to convert.")] = None,
     images: Annotated[list[str] | None, Option(metavar="[SPLIT=]DIR", help="As given to convert coco.")] = None,
     world_size: Annotated[int | None, Option(metavar="N", help="Account for two epochs on so many ranks.")] = None,
     batch_size: Annotated[int | None, Option(metavar="N", help="Of one rank.")] = None,

@@ -10,7 +10,7 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from tests.support import cubes, imagenet, tiles
+from tests.support import cubes, imagenet, sidecars, tiles
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -36,6 +36,8 @@ USERS_NAMES = {
 def raw_folders(tmp_path_factory):
     raw = tmp_path_factory.mktemp("raw")
     draw_dataset(raw / "coco")
+    sidecars.draw_yolo(raw / "yolo")
+    sidecars.draw_voc(raw / "voc")
     for name, draw in (("imagenet", imagenet.official), ("inria", tiles.draw), ("volumes", cubes.draw)):
         draw(raw / name)
     return raw
