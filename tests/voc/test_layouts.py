@@ -91,9 +91,9 @@ def test_a_list_orders_the_classes(listing, tmp_path):
 
 
 def test_names_that_differ_in_spelling_or_look_like_numbers(tmp_path):
-    names = ["Dog", "dog", "7", "007"]
+    names = ["Dog", "dog", "7", "007", "\u00e9", "e\u0301"]
     result = Converted("voc", tmp_path, pair("a", "a", voc_xml(*map(voc_object, names))))
-    assert result.records["train"]["a"]["image/object/class/label"] == [3, 4, 2, 1]
+    assert result.records["train"]["a"]["image/object/class/label"] == [3, 4, 2, 1, 5, 5]
     assert "'Dog' and 'dog'" in result.manifest.warnings[0]
 
 

@@ -1,6 +1,7 @@
 """Every image, object and instance mask of a Pascal VOC dataset, through expat's own events."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -180,7 +181,7 @@ class _VocComparer(Comparer):
                 "object/is_crowd": self.difficult_is_crowd and flags["difficult"],
             }
             name = f"{source.labels.name}, object {number:,}"
-            yield Expected(name, self.classes[node.value("name")], corners, mask, fields)
+            yield Expected(name, self.classes[unicodedata.normalize("NFC", node.value("name"))], corners, mask, fields)
 
 
 def _points(polygon: _Node) -> Array:

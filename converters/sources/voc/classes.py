@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataprep.converters.sources.sidecars.class_lists import agreed_class_list
 from dataprep.converters.sources.sidecars.members import read_lines
 from dataprep.converters.sources.sidecars.pairing import folded
-from dataprep.converters.sources.voc.document import Document
+from dataprep.converters.sources.voc.document import Document, class_name
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.raw.accounting import use, warn
 from dataprep.core.raw.tree import Tree
@@ -25,11 +25,11 @@ _NO_CLASSES = ("background", "_background_", "__background__", "__ignore__")
 def listed_classes(tree: Tree, encoding: str | None) -> tuple[list[str], list[str]]:
     """The names that RAW lists in order, if it does, and the files that say so."""
     if files := sorted(filter(_LIST.search, tree)):
-        return agreed_class_list([tree[name] for name in files], encoding), files
+        return list(map(class_name, agreed_class_list([tree[name] for name in files], encoding))), files
     if len(files := list(filter(_LABEL_MAP.search, tree))) == 1:  # CVAT's and Datumaro's: name:colour:parts:actions
         use(files)
         lines = (line for _, line in read_lines(tree[files[0]], encoding) if not line.startswith("#"))
-        return [line.rsplit(":", 3)[0].strip() for line in lines], files
+        return [class_name(line.rsplit(":", 3)[0]) for line in lines], files
     return [], []
 
 

@@ -1,6 +1,7 @@
 """One image's XML file."""
 
 import struct
+import unicodedata
 from array import array
 from xml.etree.ElementTree import Element
 
@@ -69,6 +70,11 @@ def parse_document(encoding: str | None, classes: frozenset[str] | None, data: b
     return Document(objects, len(elements), faults, (), (width, height), is_official, tuple(sorted(unread)))
 
 
+def class_name(text: str) -> str:
+    """A name is all that identifies a class, so its accents have one form whichever system typed them."""
+    return unicodedata.normalize("NFC", text.strip(_AROUND))
+
+
 def _object(
     position: int, element: Element, classes: frozenset[str] | None, unread: set[str], texts: dict[str, str]
 ) -> VocObject:
@@ -78,7 +84,7 @@ def _object(
         unread.update(f"object/{each.tag}" for each in element if each.tag not in _KNOWN_IN_OBJECT and _has_value(each))
     if len(given) < len(element) and (twice := [tag for tag in ("name", "bndbox") if len(element.findall(tag)) > 1]):
         raise ValueError(f"has more than one <{twice[0]}>")
-    if not (name := (given.get("name") or "").strip(_AROUND)):
+    if not (name := class_name(given.get("name") or "")):
         raise ValueError("has no <name>")
     if classes is not None and name not in classes:
         raise ValueError(f"is a {name!r:.80}, which is not in the list of classes")
