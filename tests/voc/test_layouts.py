@@ -18,7 +18,6 @@ LAYOUTS = {
     "official": LISTED
     | {
         "ImageSets/Main/trainval.txt": "a\nb 1.x\n",
-        "ImageSets/Main/test.txt": "",
         "ImageSets/Main/dog_val.txt": "a  1",
     },
     "paths in lists": FLAT | {"train.txt": "./JPEGImages/a.jpg ./Annotations/a.xml", "valid.txt": "C:\\x\\b 1.x.jpg"},
@@ -57,6 +56,11 @@ def test_trainval(tmp_path):
     result = Converted("voc", tmp_path, files)
     assert (result.ids, "trainval.txt" in result.guesses["split"]) == ({"train": ["a"], "val": ["b 1.x"]}, True)
     assert Converted("voc", tmp_path, files, splits="trainval").ids == {"trainval": ["a", "b 1.x"]}
+
+
+def test_an_empty_list_is_named(tmp_path):
+    result = Converted("voc", tmp_path, LISTED | {"ImageSets/Main/test.txt": ""})
+    assert (list(result.ids), list(result.unused)) == (["train", "val"], ["ImageSets/Main/test.txt"])
 
 
 def test_the_lists_of_another_task(tmp_path):
@@ -104,6 +108,8 @@ def test_names_that_differ_in_spelling_or_look_like_numbers(tmp_path):
         (pair("train/a", "train/a") | pair("eval/b", "eval/b"), "which split these belong to: eval/"),
         (LISTED | {"ImageSets/Main/valid.txt": "a"}, "val.txt and ImageSets/Main/valid.txt both list val"),
         (LISTED | {"ImageSets/Main/index.txt": "a"}, "cannot be that of a split"),
+        (LISTED | {"classes.txt": ""}, "classes.txt lists no classes"),
+        (LISTED | {"labelmap.txt": "My classes\ndog:::"}, "labelmap.txt, line 1 is not name:colour"),
         ({"VOCtrainval.tar": "x"}, "unpack any tar"),
     ],
 )

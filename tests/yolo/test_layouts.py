@@ -147,6 +147,7 @@ def test_warnings(change, words, tmp_path):
         ({"data.yaml": "names: cat, dog"}, "neither a list nor a file under RAW"),
         ({"data.yaml": "nc: 2\nnames: [cat, dog\nval: x"}, "data.yaml is not valid YAML, at line 3"),
         ({"data.yaml": f"{NAMES}kpt_shape: [17, 4]"}, r"kpt_shape is not \[points, 2 or 3\]"),
+        ({"data.yaml": f"test: images/test\n{NAMES}"}, "(?s)are not in.*test: images/test"),
         ({"more.yaml": NAMES}, "(?s)data.yaml, more.yaml.*--annotations"),
         ({"data.yaml": "", "obj.names": "cat\n\ndog"}, "obj.names, line 2 is blank"),
         ({"data.yaml": "", "a/classes.txt": "cat\ndog", "b/classes.txt": "dog\ncat"}, "line 1 is 'cat' in a/classes"),

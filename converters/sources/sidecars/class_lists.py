@@ -9,7 +9,8 @@ from dataprep.core.raw.blobs import Blob
 
 
 def read_class_list(blob: Blob, encoding: str | None) -> list[str]:
-    lines = read_lines(blob, encoding)
+    if not (lines := read_lines(blob, encoding)):
+        raise DataError(f"{blob.name} lists no classes.", remedy="Fill it in, or move it away.")
     if blank := next((expected for expected, (number, _) in enumerate(lines, 1) if number != expected), None):
         raise DataError(
             f"{blob.name}, line {blank:,} is blank. Some tools count it as a class, and some do not.",

@@ -7,8 +7,10 @@ from dataprep.converters.sources.sidecars.class_lists import agreed_class_list
 from dataprep.converters.sources.sidecars.members import read_lines
 from dataprep.converters.sources.sidecars.pairing import folded
 from dataprep.converters.sources.voc.document import Document, class_name
+from dataprep.core.errors import DataError
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.raw.accounting import use, warn
+from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.tree import Tree
 from dataprep.core.text import abridged
 
@@ -26,11 +28,20 @@ def listed_classes(tree: Tree, encoding: str | None) -> tuple[list[str], list[st
     """The names that RAW lists in order, if it does, and the files that say so."""
     if files := sorted(filter(_LIST.search, tree)):
         return list(map(class_name, agreed_class_list([tree[name] for name in files], encoding))), files
-    if len(files := list(filter(_LABEL_MAP.search, tree))) == 1:  # CVAT's and Datumaro's: name:colour:parts:actions
+    if len(files := list(filter(_LABEL_MAP.search, tree))) == 1:
         use(files)
-        lines = (line for _, line in read_lines(tree[files[0]], encoding) if not line.startswith("#"))
-        return [class_name(line.rsplit(":", 3)[0]) for line in lines], files
+        return _label_map(tree[files[0]], encoding), files
     return [], []
+
+
+def _label_map(blob: Blob, encoding: str | None) -> list[str]:
+    """CVAT and Datumaro write `name:colour:parts:actions`, and other tools only the names."""
+    lines = [(number, line) for number, line in read_lines(blob, encoding) if not line.startswith("#")]
+    if 0 < len(plain := [number for number, line in lines if ":" not in line]) < len(lines):
+        raise DataError(f"{blob.name}, line {plain[0]:,} is not name:colour:parts:actions.", remedy="Correct it.")
+    if not lines:
+        raise DataError(f"{blob.name} lists no classes.", remedy="Fill it in, or move it away.")
+    return [class_name(line.rsplit(":", 3)[0]) for _, line in lines]
 
 
 def class_table(listed: list[str], documents: Collection[Document]) -> dict[str, ClassEntry]:

@@ -120,7 +120,7 @@ class Layout:
             else:
                 members.reject(line, file, number, "missing-image", "is listed, but RAW has no such image")
         if not lines:
-            use([file])
+            leave([file], "Such a list names no image, so its split is not written.")
         return members if lines else None
 
     def _photos_named(self, written: str, root: str) -> list[str]:

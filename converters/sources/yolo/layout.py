@@ -45,7 +45,8 @@ class Layout:
                 each: self._paths.find(each, folder_of(config.file), self._is_place, config.root) for each in entries
             }
             absent = [f"{split}: {each}" for each, name in found.items() if name is None]
-            if split in ("test", "minival") and len(absent) == len(found):  # Roboflow names one that it never wrote.
+            # Roboflow names a test set that it never wrote.
+            if split in ("test", "minival") and len(absent) == len(found) and {"train", "val"} & config.splits.keys():
                 if not request.splits:
                     warn(f"{config.file} has {absent[0]}, which is not in RAW. Add it, or remove that line.")
                 continue
