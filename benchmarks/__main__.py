@@ -11,6 +11,7 @@ from benchmarks.harness import Bench
 
 RACES = (
     "coco",
+    "yolo_voc",
     "imagenet",
     "inria",
     "volumes",
@@ -24,7 +25,7 @@ RACES = (
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
-    "names", nargs="*", default=RACES, help=f"{', '.join(RACES)}; or scale, table or gpu, which are not among them"
+    "names", nargs="*", default=RACES, help=f"{', '.join(RACES)}; or, on request only, scale, label_scale, table, gpu"
 )
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--scale", type=float, default=1, help="fraction of the full data size")

@@ -15,7 +15,10 @@ from dataprep.kinds.photos import judge_pixels
 
 _SEVERAL, _NO_CHANCE = 3, 5
 _FEW_CLASSES, _MANY_PER_CLASS, _SURELY_SEEN = 20, 50, 10
-_CONVENTION = "COCO's bbox is left, top, width and height in pixels, and not two corners or a centre."
+_CONVENTION = (
+    "COCO's bbox is left, top, width and height in pixels, YOLO's a centre and a size as fractions, "
+    "and VOC's two corners in pixels."
+)
 _SCALE = "If they are fractions, multiply them by the image's width and height."
 
 
@@ -124,7 +127,7 @@ def _judge_classes(overview: Overview, labelled: dict[str, Counter[str]]) -> Non
     could_show_all = total[OBJECTS] >= len(overview.classes) * (
         2 if len(overview.classes) <= _FEW_CLASSES else _MANY_PER_CLASS
     )
-    if empty and (empty[0].label, empty[0].source_id) == (1, "0"):
+    if empty and "renumber" in overview.options and (empty[0].label, empty[0].source_id) == (1, "0"):
         warn(
             f"The class {names(empty[:1])} has no object, as a parent category has none, so the real classes start at "
             "2. Leave out --renumber, or remove that category."

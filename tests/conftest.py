@@ -83,6 +83,11 @@ def keras():
     return _framework("keras")
 
 
+@pytest.fixture(scope="session")
+def supervision():
+    return _framework("supervision")
+
+
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
