@@ -7,7 +7,8 @@ EXTRAS := tensorflow,dali,torch,jax,keras,ray,s3,hdf5,nifti,devkit
 ONEFLOW := build/oneflow
 LOWEST := build/lowest
 LIGHT_EXTRAS := s3,hdf5,nifti,devkit
-LOWEST_TESTS := tests/core tests/formats tests/coco tests/yolo tests/voc tests/imagenet tests/inria tests/volumes tests/records \
+LOWEST_TESTS := tests/core tests/formats tests/coco tests/yolo tests/voc tests/imagenet tests/inria tests/volumes \
+	tests/table tests/choices tests/records \
 	tests/commands/test_cli.py tests/readers/test_replaced.py tests/test_compatibility.py \
 	tests/storage/test_requests.py
 find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versions/$(1).*/bin/python; do \

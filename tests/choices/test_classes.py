@@ -3,14 +3,17 @@
 import json
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from dataprep.converters import convert
-from dataprep.converters.choices import relabelling
+from dataprep.converters.choices import listing, relabelling
+from dataprep.converters.sources.registry import source_type
 from dataprep.core import DataError, UsageError, read_ledger
 from dataprep.readers import ImageNetReader, open_split
 from dataprep.verifiers import verify
 from tests.support import coco, imagenet
+from tests.support.cases import CASES
 from tests.support.files import put, snapshot
 from tests.support.pictures import encoded, noise
 
@@ -140,17 +143,49 @@ def test_drop_empty_spares_a_split_with_no_labels(tmp_path, out):
     assert {name: split.records for name, split in manifest.splits.items()} == {"val": 1, "test": 1}
 
 
-@pytest.mark.parametrize("dataset", ["imagenet", "coco"])
-def test_the_audit_sees_a_chosen_class_that_was_lost(dataset, raw, tmp_path, out, monkeypatch):
-    from dataprep.converters.choices import listing
+WITH_CLASSES = [name for name, case in CASES.items() if source_type(case.dataset).has_classes]
 
+
+def draw(name, tmp_path):
+    """The raw data, the options for its train, and two of its classes with the count of their labels."""
+    CASES[name].draw(raw := tmp_path / "raw")
+    options = {"splits": "train", "shards": 1}
+    manifest = CASES[name].convert(raw, tmp_path / "all", **options)
+    counts = label_counts(tmp_path / "all")
+    return raw, options, {entry.name: counts[entry.label] for entry in manifest.classes if counts[entry.label]}
+
+
+def label_counts(out):
+    keys = (
+        "image/object/class/label",
+        "object/class/label",
+        "image/class/label",
+        "class/label",
+        "label",
+        "labels",
+        "image/labels",
+    )
+    values = (next(record[key] for key in keys if key in record) for record in open_split(out, "train"))
+    return Counter(label for each in values for label in np.ravel(each).tolist())
+
+
+@pytest.mark.parametrize("name", WITH_CLASSES)
+def test_every_layout_keeps_the_chosen_class_alone(name, tmp_path, out):
+    raw, options, counts = draw(name, tmp_path)
+    [entry] = CASES[name].convert(raw, out, classes={"kept": list(counts)[-1]}, drop_empty=True, **options).classes
+    assert (entry.name, label_counts(out)) == ("kept", {entry.label: list(counts.values())[-1]})
+    report = verify(out, deep=True, against=raw, workers=1)
+    assert (report.faults, any("is in the shards" in each for each in report.proved)) == ([], True)
+
+
+@pytest.mark.parametrize("name", WITH_CLASSES)
+def test_each_audit_sees_a_chosen_class_that_was_lost(name, tmp_path, out, monkeypatch):
     def losing(found, chosen):
         return relabelling.choose_classes(found, [chosen[0]._replace(members=chosen[0].members[:1])])
 
+    raw, options, counts = draw(name, tmp_path)
     monkeypatch.setattr(listing, "choose_classes", losing)
-    raw, classes = (
-        (raw, "all=car+bus") if dataset == "imagenet" else (coco.write_raw(tmp_path / "coco"), "all=café+dog")
-    )
-    convert(dataset, raw, out, workers=1, classes=classes)
-    faults = str(verify(out, against=raw, workers=1).faults)
-    assert ("its class was chosen" if dataset == "imagenet" else "neither in the record nor in the ledger") in faults
+    CASES[name].convert(raw, out, classes={"all": list(counts)}, drop_empty=True, **options)
+    report = verify(out, against=raw, workers=1)
+    assert "Converted again" in str(report.proved)  # So only the audit can tell.
+    assert report.faults

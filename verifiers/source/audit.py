@@ -106,13 +106,19 @@ class Audit:
         """
         if "chosen_classes" not in self.manifest.options:
             return label, name
-        fitting = (self._chosen.get(key) for key in ((source_id, name), (name, name), source_id if not name else None))
+        fitting = (self._chosen.get(key) for key in ((source_id, name), (name, name)))
         return next(((entry.label, entry.name) for entry in fitting if entry), None)
 
     @cached_property
     def _chosen(self) -> dict[object, ClassEntry]:
         pairs = zip(self.manifest.classes, self.manifest.options["chosen_classes"], strict=True)
         return {key: entry for entry, (_, members) in pairs for each in members for key in (tuple(each), each[0])}
+
+    def chosen_sources(self) -> dict[str, tuple[int, str]] | None:
+        """What `chosen_class` gives, by the source id of each chosen class of RAW. None without `--classes`."""
+        if "chosen_classes" not in self.manifest.options:
+            return None
+        return {key: (entry.label, entry.name) for key, entry in self._chosen.items() if isinstance(key, str)}
 
     def left_by_choice(self, split: str) -> list[LedgerEntry]:
         """The entries of whole items that `--classes` or `--drop-empty` left out. None may have a chosen class."""

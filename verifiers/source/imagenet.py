@@ -79,13 +79,13 @@ def check(audit: Audit) -> Iterator[Finding]:
 
 def _labels(audit: Audit, first: int) -> dict[str, int | None]:
     """By synset, with None for one that was not chosen."""
-    if "chosen_classes" not in audit.manifest.options:
+    if (chosen := audit.chosen_sources()) is None:
         return {
             synset: label
             for label, synset in enumerate(sorted(each.source_id for each in audit.manifest.classes), first)
         }
     synsets = {entry.id.partition("/")[0] for ledger in audit.ledgers.values() for entry in ledger if "/" in entry.id}
-    return {synset: chosen[0] if (chosen := audit.chosen_class(synset, "", None)) else None for synset in synsets}
+    return {synset: chosen[synset][0] if synset in chosen else None for synset in synsets}
 
 
 def _base(path: str) -> str:

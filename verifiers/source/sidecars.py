@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from types import NoneType
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -25,6 +26,7 @@ from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost, reasons
 from dataprep.verifiers.source.pictures import picture_problems
 
+Key = TypeVar("Key")
 Class = tuple[int | None, str]  # The label and the name that a record must have.
 
 _ROLES = re.compile(r"(?<![^/_ -])((jpe?g|png)?(image|img)|annotation|annot|ann|label|xml|txt)s?(?![^/_ -])")
@@ -38,7 +40,7 @@ class Expected(NamedTuple):
     """
 
     name: str
-    stored_class: Class
+    stored_class: Class | None  # None if it was not chosen.
     corners: Iterable[float]
     mask: list[list[float]] | Array | None
     fields: Mapping[str, Any]
@@ -131,7 +133,9 @@ def check_images(
             yield lost(entry.shard or split, f"{entry.source} is in no folder or list of {split} in RAW", entry.record)
 
 
-def sources_of(audit: Audit, split: str, files: Tree, labels: Mapping[str, Blob]) -> list[Labelled | None]:
+def sources_of(
+    audit: Audit, split: str, files: Tree, labels: Mapping[str, Blob], entries: list[LedgerEntry] | None = None
+) -> list[Labelled | None]:
     """For `compare_records`. `check_images` or the hashes report an image that is gone."""
     excused: dict[str, set[int]] = {}
     for entry in audit.ledgers[split]:
@@ -143,7 +147,7 @@ def sources_of(audit: Audit, split: str, files: Tree, labels: Mapping[str, Blob]
         Labelled(files[name], labels.get(name), frozenset(excused.get(own.get(name, ""), ())))
         if name in files
         else None
-        for name in (entry.source for entry in audit.written(split))
+        for name in (entry.source for entry in (audit.written(split) if entries is None else entries))
     ]
 
 
@@ -167,6 +171,7 @@ class Comparer:
         except (ValueError, LookupError, DataError) as error:
             yield f"its label file has what cannot be converted, and the ledger names no skip ({error})"
             return
+        objects = [each for each in objects if each.stored_class]
         size = np.array([record["width"], record["height"]] * 2)
         boxes = [np.clip(list(each.corners), 0, size) for each in objects]
         kept = [(each, box) for each, box in zip(objects, boxes, strict=True) if (box[2:] > box[:2]).all()]
@@ -182,6 +187,20 @@ class Comparer:
             if not np.allclose(stored[number], box, 1e-6, _PIXEL_TOLERANCE):
                 yield f"{each.name}: its box is not the label file's"
             yield from (f"{each.name}: {problem}" for problem in _differences(record, number, each, box, admitted))
+
+
+def check_left_out(
+    audit: Audit, split: str, files: Tree, labels: Mapping[str, Blob], comparer: Comparer
+) -> Iterator[Finding]:
+    entries = audit.left_by_choice(split)
+    for entry, source in zip(entries, sources_of(audit, split, files, labels, entries), strict=True):
+        if source and source.labels and any(each.stored_class for each in comparer.objects(source, entry, 1, 1)):
+            yield lost(entry.source, "it was left out as empty, and has objects of the chosen classes")
+
+
+def by_source(classes: Mapping[Key, Class], has_choice: bool) -> dict[Key, Class | None]:
+    """After a choice, every other class is left out. Before one, there is no other."""
+    return defaultdict(NoneType, classes) if has_choice else dict(classes)
 
 
 def _differences(record: Record, number: int, expected: Expected, box: Array, admitted: Counter[str]) -> Iterator[str]:

@@ -76,9 +76,13 @@ def check(audit: Audit) -> Iterator[Finding]:
             elif split in audit.splits or (split is None and not any(each.asked for each in audit.manifest.unused)):
                 yield lost(name, f"line {line:,} is neither in the shards nor in a ledger")
 
-    labels, doubted = _labels(audit, every_row), {each for _, found in unclear for each in found}
+    stored = audit.chosen_sources() or {name: (label, name) for name, label in _labels(audit, every_row).items()}
+    doubted = {each for _, found in unclear for each in found}
     compare = partial(_compare, audit.manifest.options.get("bits"), decided["decimal_commas"])
     for split in audit.ledgers:
+        for entry in audit.left_by_choice(split):
+            if _stored_classes(rows_of.get((split, entry.source), []), stored):
+                yield lost(entry.source, "it was left out, though its class was chosen")
         sources: list[_Source | None] = []
         for entry in audit.written(split):
             blob, rows = files.get(entry.source), rows_of.get((split, entry.source), [])
@@ -89,19 +93,18 @@ def check(audit: Audit) -> Iterator[Finding]:
                     f"{counted(len(rows), 'rows')} name {entry.source}, and the ledger has {entry.written['rows']}"
                 )
                 yield lost(entry.shard or split, problem, entry.record)
-            classes = sorted({_stored_class(name, labels) for row in rows for name in row.classes})
             is_clear = rows and (split, entry.source) not in doubted
-            sources.append(_Source(blob, classes, rows) if blob and is_clear else None)
+            sources.append(_Source(blob, _stored_classes(rows, stored), rows) if blob and is_clear else None)
         yield from audit.compare_records(split, compare, sources)
     if unclear:
         audit.leave_unchecked(f"Rows that could name several images: {abridged((each for each, _ in unclear), 3)}.")
     audit.claim("every row of the tables, with its image, classes and columns,")
 
 
-def _stored_class(name: str, labels: Mapping[str, int]) -> tuple[int, str]:
-    """The label and the name that a class of the source has in the records."""
-    name = name if name in labels else re.sub(r"[.,]0*$", "", name)
-    return labels.get(name, UNLABELLED), name
+def _stored_classes(rows: list[_Row], stored: Mapping[str, tuple[int, str]]) -> list[tuple[int, str]]:
+    """The label and the name that each of these rows' classes has in the records, if it is kept."""
+    names = {name if name in stored else re.sub(r"[.,]0*$", "", name) for row in rows for name in row.classes}
+    return sorted({stored[name] for name in names if name in stored})
 
 
 def _labels(audit: Audit, rows: list[_Row]) -> dict[str, int]:
@@ -193,7 +196,7 @@ def _loose(path: str) -> list[str]:
 
 def _compare(bits: int | None, commas: list[str], record: Record, entry: LedgerEntry, source: _Source) -> Iterator[str]:
     yield from picture_problems(record["encoded"], source.blob.read(), entry, bits)
-    place, expected = source.rows[0].place, [each for each in source.classes if each[0] != UNLABELLED]
+    place, expected = source.rows[0].place, source.classes
     if "class/label" in record:
         stored = [] if record["class/label"] == UNLABELLED else [(record["class/label"], record["class/text"].decode())]
     else:

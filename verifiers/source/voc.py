@@ -23,7 +23,9 @@ from dataprep.verifiers.source.sidecars import (
     Comparer,
     Expected,
     Labelled,
+    by_source,
     check_images,
+    check_left_out,
     find_labels,
     fold,
     lines_of,
@@ -61,14 +63,17 @@ def check(audit: Audit) -> Iterator[Finding]:
         )
         held_out = _held_out(audit, split, files)
         yield from check_images(audit, split, files, _stems, held_out)
+        yield from check_left_out(audit, split, files, labels, comparer)
         yield from audit.compare_records(split, comparer, sources)
     mask = ", mask" if options["masks"] else ""
     audit.claim(f"every image, box{mask} and flag of the XML files of {', '.join(audit.splits)}")
 
 
-def _stored_classes(audit: Audit) -> dict[str, Class]:
+def _stored_classes(audit: Audit) -> dict[str, Class | None]:
     """By the name in the XML files. They hold no numbers, so the manifest's table gives those."""
-    return {entry.source_id: (entry.label, entry.source_id) for entry in audit.manifest.classes}
+    if (chosen := audit.chosen_sources()) is not None:
+        return by_source(chosen, True)
+    return by_source({entry.source_id: (entry.label, entry.source_id) for entry in audit.manifest.classes}, False)
 
 
 def _stems(line: str) -> list[str]:
@@ -152,7 +157,7 @@ def _indexes(blob: Blob) -> Array | None:
 
 @dataclass(frozen=True)
 class _VocComparer(Comparer):
-    classes: dict[str, Class]
+    classes: dict[str, Class | None]
     convention: str
     difficult_is_crowd: bool
 

@@ -21,7 +21,9 @@ from dataprep.verifiers.source.sidecars import (
     Comparer,
     Expected,
     Labelled,
+    by_source,
     check_images,
+    check_left_out,
     find_labels,
     lines_of,
     sources_of,
@@ -42,18 +44,21 @@ def check(audit: Audit) -> Iterator[Finding]:
         keys, names = _description([known[name] for name in described], options.get("encoding"))
         shape = options["kpt_shape"] or (keys.get("kpt_shape") if options["task"] == "auto" else None)
         names = names or {number: f"class_{number}" for number in range(len(audit.manifest.classes))}
-        classes = {number: _stored_class(audit, number, name) for number, name in names.items()}
+        classes = _stored_classes(audit, names)
         oriented = any(name.endswith("object/oriented/x") for name in entry.schema.names)
         pose = (int(shape[0]), int(shape[1])) if isinstance(shape, list) else None
         comparer = _YoloComparer(options.get("encoding"), options.get("bits"), classes, pose, oriented)
         yield from check_images(audit, split, files, lambda line: [re.split(r"[/\\]", line)[-1].rpartition(".")[0]])
+        yield from check_left_out(audit, split, files, labels, comparer)
         yield from audit.compare_records(split, comparer, sources_of(audit, split, files, labels))
     masks = "mask, " if options["masks"] else ""
     audit.claim(f"every image, box, {masks}keypoint and corner of the label files of {', '.join(audit.splits)}")
 
 
-def _stored_class(audit: Audit, number: int, name: str) -> Class:
-    return number + 1, name
+def _stored_classes(audit: Audit, names: dict[int, str]) -> dict[int, Class | None]:
+    if (chosen := audit.chosen_sources()) is not None:
+        return by_source({int(number): each for number, each in chosen.items()}, True)
+    return by_source({number: (number + 1, name) for number, name in names.items()}, False)
 
 
 def _description(files: list[Blob], encoding: str | None) -> tuple[dict[str, Any], dict[int, str]]:
@@ -74,7 +79,7 @@ def _description(files: list[Blob], encoding: str | None) -> tuple[dict[str, Any
 
 @dataclass(frozen=True)
 class _YoloComparer(Comparer):
-    classes: dict[int, Class]
+    classes: dict[int, Class | None]
     pose: tuple[int, int] | None
     oriented: bool
 
