@@ -20,11 +20,15 @@ RACES = (
     "coco_reader",
     "inria_reader",
     "volume_reader",
+    "sampling",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
-    "names", nargs="*", default=RACES, help=f"{', '.join(RACES)}; or scale and label_scale, which are not among them"
+    "names",
+    nargs="*",
+    default=RACES,
+    help=f"{', '.join(RACES)}; or scale, label_scale or gpu, which are not among them",
 )
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--scale", type=float, default=1, help="fraction of the full data size")

@@ -1,68 +1,52 @@
-"""What all readers share: the keywords, the plan, the position in it and its saved state."""
+"""What all readers share: the keywords, and the way from the plan's steps to batches in a framework."""
 
 import dataclasses
 import difflib
 import inspect
-import weakref
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any, ClassVar, NotRequired, Self, TypedDict, cast
+from functools import cached_property
+from typing import Any, ClassVar, cast
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from dataprep.core.errors import DataError, UsageError, require_whole
-from dataprep.core.execution.engines import worker_count
-from dataprep.core.extras import import_extra
 from dataprep.core.model.manifest import ClassEntry
-from dataprep.core.model.schema import Record, Value
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.model.statistics import Statistics
 from dataprep.core.storage.paths import StrPath
-from dataprep.indexers.opening import open_split
+from dataprep.indexers.opening import open_split, open_splits
 from dataprep.indexers.split import Split
 from dataprep.kinds.registry import kind_of
-from dataprep.readers.frameworks.exit_guard import guard_exit, guarded
-from dataprep.readers.frameworks.launcher import find_place
-from dataprep.readers.frameworks.outputs import as_element, make_output, spec_of
-from dataprep.readers.plan import EpochPlan, Shuffle, Step
-from dataprep.readers.state import STATE_VERSION, State, load_state
+from dataprep.readers.draws import Indexes
+from dataprep.readers.epochs import Batch, Batches, Epochs
+from dataprep.readers.frameworks.launcher import Place, UnknownRankError, cores_of_rank, find_place
+from dataprep.readers.frameworks.tf_data import make_dataset
+from dataprep.readers.keywords import Transform
+from dataprep.readers.labels import LVIS_THRESHOLD, Labels, numbered, stored_labels
+from dataprep.readers.outputs.base import Output
+from dataprep.readers.outputs.choice import OutputChoice
+from dataprep.readers.outputs.stage import delivered
+from dataprep.readers.plan import EpochPlan, LastBatch, Shuffle, Step
+from dataprep.readers.selection import Selection
+from dataprep.readers.state import STATE_VERSION, State
 
-Batch = dict[str, Value]
-Batches = Generator[tuple[Step, Batch], None, None]
+__all__ = ["Batch", "Batches", "Reader", "Shapes"]
+
 Shapes = dict[str, tuple[tuple[int, ...], str]]
-Transform = Callable[[Record, np.random.Generator], Record]
 
 
-class ReaderKeywords(TypedDict):
-    """The keywords of every reader."""
-
-    batch_size: int
-    seed: NotRequired[int]
-    training: NotRequired[bool | None]
-    shuffle: NotRequired[Shuffle | bool | None]
-    rank: NotRequired[int | None]
-    world_size: NotRequired[int | None]
-    device: NotRequired[object]
-    workers: NotRequired[int | None]
-    dtype: NotRequired[object]
-    drop_last: NotRequired[bool]
-    limit: NotRequired[int | None]
-    repeat: NotRequired[bool]
-    cache: NotRequired[StrPath | None]
-    synthetic: NotRequired[bool]
-    replicate: NotRequired[bool]
-    transform: NotRequired[Transform | None]
-    output: NotRequired[str | None]
-
-
-class Reader(ABC):
+class Reader(Epochs):
     """One pass is one epoch. Each batch is a dict, with `index` and `valid` beside the reader's own keys."""
 
     dataset_name: ClassVar[str]
     _kind: ClassVar[str | None] = None  # The one kind that it reads, if it is particular.
     least_workers: ClassVar[int] = 1
+    _keras_keys: ClassVar[tuple[str, str]]  # The input's, and the target's.
+    _channels_first: ClassVar[tuple[str, ...]] = ()  # Keys that Keras may want otherwise.
     _reads_whole_records: ClassVar[bool] = False  # In this process, and so they can be fetched ahead.
 
     def __init__(
@@ -80,7 +64,11 @@ class Reader(ABC):
         workers: int | None = None,
         dtype: object = "float32",
         drop_last: bool = False,
+        last_batch: LastBatch | None = None,
         limit: int | None = None,
+        indices: Sequence[int] | NDArray[np.integer] | None = None,
+        weights: str | ArrayLike | None = None,
+        repeat_threshold: float = LVIS_THRESHOLD,
         repeat: bool = False,
         cache: StrPath | None = None,
         synthetic: bool = False,
@@ -90,13 +78,14 @@ class Reader(ABC):
         **unknown: object,
     ) -> None:
         for name in unknown:
-            known = [each for owner in (type(self), Reader) for each in inspect.signature(owner).parameters]
+            known = list(inspect.signature(type(self)).parameters)
             close = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, known, 1))
             raise UsageError(f"{type(self).__name__} has no keyword {name}.{close}")
         if path is None and not (synthetic and limit):
             raise UsageError("With no path, give synthetic=True and a limit, which is then the size of an epoch.")
         if limit is not None:
             limit = require_whole("limit", limit, 1)
+        self._path = path
         self._split = None if path is None else _open(path, split, cache)
         manifest = self._split.manifest if self._split else None
         if self._kind and manifest and (kind := kind_of(manifest)).name != self._kind:
@@ -109,26 +98,29 @@ class Reader(ABC):
         self.dtype = _dtype_name(dtype)
         self._repeat, self._synthetic, self._transform = repeat, synthetic, transform
 
-        place, self._replicate = find_place(rank, world_size), replicate
-        self.workers = max(1, worker_count(None) // place.local_size) if workers is None else workers
-        require_whole("workers", self.workers, self.least_workers)
-        self._output = make_output(output, device, place.local_rank)
+        self._given_place = rank, world_size
+        self._workers = None if workers is None else require_whole("workers", workers, self.least_workers)
+        self._outputs = OutputChoice(output, device)
+        self._selection = Selection(self._epoch_size() or limit or 0, indices, limit)
+        if repeat_threshold != LVIS_THRESHOLD and not (isinstance(weights, str) and weights == "repeat-factor"):
+            raise UsageError('repeat_threshold belongs to weights="repeat-factor".')
+        if weights is not None:
+            self._selection.weigh(weights, repeat_threshold, self._labels)
         order = self.training if shuffle is None else shuffle
-        self._plan = EpochPlan(
-            min(size for size in (limit, self._epoch_size()) if size),
+        plan = EpochPlan(
+            self._selection.size,
             batch_size,
             seed=seed,
-            rank=0 if replicate else place.rank,
-            world_size=1 if replicate else place.world_size,
             shuffle="global" if order is True else order,
             drop_last=drop_last,
+            last_batch=last_batch,
+            weights=self._selection.multiset,
         )
-        self._position = (0, 0)  # The epoch, and its samples that have been handed out.
-        self._passes = weakref.WeakSet[Generator[Batch, None, None]]()
+        super().__init__(plan, replicate)
 
     @abstractmethod
-    def _load(self, steps: Iterator[Step], on_host: bool) -> Batches:
-        """Each step with its batch, in order. Closing the generator must end every thread."""
+    def _load(self, steps: Iterator[Step], output: Output) -> Batches:
+        """Each step with its batch, in order: packed if the output is staged. Closing it must end every thread."""
 
     @abstractmethod
     def _shapes(self) -> Mapping[str, tuple[tuple[int | None, ...], str]]:
@@ -159,10 +151,60 @@ class Reader(ABC):
         """A batch, or its signature, as an element of `as_dataset`."""
         return flat
 
+    def _labels(self, records: Indexes) -> Labels:
+        if self._split is None:
+            raise UsageError("Weights by class need a path.")
+        labels = numbered(stored_labels(self._split, records, self._workers or cores_of_rank(Place(), 0)))
+        if not len(labels.classes):
+            keys = " or ".join(kind_of(self._split).class_keys)
+            raise UsageError(f"No record of {self._split.name} has a {keys}.", remedy="Give a weight per record.")
+        return labels
+
+    def _largest_label(self) -> int:
+        """As this reader yields it. With no classes in a manifest, every split is read."""
+        if self.classes:
+            return max(entry.label for entry in self.classes)
+        if self._path is None:
+            raise UsageError("num_classes needs a path.")
+        labels = {
+            label
+            for split in open_splits(self._path).values()
+            for row in stored_labels(split, np.arange(len(split)), self.workers)
+            for label in row
+        }
+        numbers = [label for label in labels if isinstance(label, int)]
+        if not numbers or len(numbers) < len(labels):
+            raise UsageError(f"The labels of {self._path} are not whole numbers, so no head's size follows from them.")
+        return max(numbers) - self._first_label()
+
+    def _tolerance(self, key: str) -> tuple[float, float]:
+        """How far a sample's floats on a device may be from the CPU's: on average, and at most."""
+        return 1e-4, 1e-4
+
+    def _first_label(self) -> int:
+        """The stored label that this reader yields as 0."""
+        return 0
+
     @property
     def classes(self) -> tuple[ClassEntry, ...]:
-        """The manifest's classes, with the labels that this reader yields."""
-        return self._split.manifest.classes if self._split and self._split.manifest else ()
+        """The manifest's classes, with the labels that this reader yields. To look one up, use `class_names`."""
+        stored, first = self._split.classes.values() if self._split else (), self._first_label()
+        return tuple(msgspec.structs.replace(entry, label=entry.label - first) for entry in stored)
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """By the label in a batch."""
+        return {entry.label: entry.name for entry in self.classes}
+
+    @cached_property
+    def num_classes(self) -> int:
+        """The size of a head that fits every label of every split: the largest, plus one."""
+        return self._largest_label() + 1
+
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """How often each record of the split comes in an epoch, on average. It can be given as `weights` again."""
+        return self._selection.counts()
 
     @property
     def statistics(self) -> dict[str, Statistics]:
@@ -170,46 +212,16 @@ class Reader(ABC):
         return self._split.entry.statistics if self._split and self._split.manifest else {}
 
     @property
-    def device(self) -> str:
-        return "cpu" if self._output.gpu is None else f"cuda:{self._output.gpu}"
+    def workers(self) -> int:
+        return cores_of_rank(self._node(), len(self._outputs.gpus())) if self._workers is None else self._workers
+
+    @workers.setter
+    def workers(self, count: int) -> None:
+        self._workers = count
 
     @property
-    def epoch(self) -> int:
-        return self._position[0]
-
-    def __len__(self) -> int:
-        """Steps in a whole epoch, on every rank."""
-        return len(dataclasses.replace(self._plan, start=0))
-
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the next pass's order and draws. The epoch of a state just loaded keeps its position."""
-        self._plan.set_epoch(epoch)
-        self._position = (self._plan.epoch, self._plan.start)
-
-    def state_dict(self) -> dict[str, Any]:
-        """Small JSON, the same on every rank. It resumes after the last batch that was yielded."""
-        return msgspec.structs.asdict(self._state())
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next pass gives the rest of the saved epoch, on any world size and batch size."""
-        loaded = load_state(state, self._state())
-        self._plan.epoch, self._plan.start = self._position = (loaded.epoch, loaded.samples)
-
-    def __iter__(self) -> Iterator[Batch]:
-        batches = self._one_pass(dataclasses.replace(self._plan))
-        self._passes.add(batches)
-        return batches
-
-    def close(self) -> None:
-        """End passes that are still under way. Leaving a loop does this by itself."""
-        for batches in list(self._passes):
-            batches.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def device(self) -> str:
+        return "cpu" if (gpu := self._output().gpu) is None else f"cuda:{gpu}"
 
     def as_dataset(
         self, input_context: Any = None, *, step: int = 0, options: Any = None, prefetch_to: str | None = None
@@ -221,59 +233,51 @@ class Reader(ABC):
         options: a `tf.data.Options`.
         prefetch_to: a device such as `"/gpu:0"`, to which batches are copied ahead of time.
         """
-        tf = import_extra("tensorflow", "tensorflow", "as_dataset")
-        place = {}
-        if input_context is not None and not self._replicate:
-            place = {"rank": input_context.input_pipeline_id, "world_size": input_context.num_input_pipelines}
-        require_whole("step", step, 0, len(dataclasses.replace(self._plan, **place)))
-        resumed_epoch, finished_epochs = self._plan.epoch, set[int]()
+        return make_dataset(self, input_context, step, options, prefetch_to)
 
-        def generate() -> Generator[object, None, None]:
-            plan = dataclasses.replace(self._plan, **place)
-            if plan.epoch in finished_epochs:
-                plan.start = 0
-            elif plan.epoch == resumed_epoch:
-                plan.start = min(plan.size, plan.start + step * plan.global_batch)
-            with closing(self._batches(plan, on_host=True)) as batches:
-                for done, batch in batches:
-                    batch |= {"index": done.index, "valid": done.valid}
-                    yield self._structured({key: as_element(tf, batch[key], *form) for key, form in shapes.items()})
-            finished_epochs.add(plan.epoch)
+    def as_keras(self, inputs: str | Sequence[str] | None = None, targets: str | Sequence[str] | None = None) -> Any:
+        """A `keras.utils.PyDataset` for `fit`, `evaluate` and `predict`, on any of Keras's backends.
 
-        shapes = {**self._shapes(), "index": ((), "int64"), "valid": ((), "bool")}
-        signature = {key: spec_of(tf, self._plan.batch_size, *form) for key, form in shapes.items()}
-        guard_exit()
-        dataset = tf.data.Dataset.from_generator(
-            lambda: guarded(generate()), output_signature=self._structured(signature)
-        ).prefetch(1)
-        unsharded = tf.data.Options()  # The plan has shared out the records already.
-        unsharded.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-        dataset = dataset.with_options(unsharded.merge(options) if options else unsharded)
-        return dataset.apply(tf.data.experimental.prefetch_to_device(prefetch_to)) if prefetch_to else dataset
+        Each epoch of `fit` has a new order, and the last batch is short and not filled. `inputs` and `targets` are
+        keys of a batch, or lists of them that come as dicts. By default they are the image and its label or mask.
+        """
+        from dataprep.readers.frameworks.keras_data import KerasBatches  # It imports Keras.
 
-    def _one_pass(self, plan: EpochPlan) -> Generator[Batch, None, None]:
-        self._position = (plan.epoch, plan.start)
-        with closing(self._batches(plan, on_host=False)) as batches:
-            for step, batch in batches:
-                batch |= {"index": step.index, "valid": step.valid}
-                tensors = self._output.convert(batch)
-                self._position = (step.epoch, step.handed_out)
-                if self._repeat:
-                    self._plan.epoch, self._plan.start = self._position
-                yield tensors
-        if self._plan.epoch == plan.epoch:
-            self._plan.start = 0
+        return KerasBatches(self, inputs, targets)
 
-    def _batches(self, plan: EpochPlan, on_host: bool) -> Batches:
+    def _keras_defaults(self) -> tuple[str | Sequence[str], str | Sequence[str]]:
+        inputs, targets = self._keras_keys
+        return inputs, targets if targets in self._shapes() else ()
+
+    def _node(self) -> Place:
+        """What is known even while the rank is not."""
+        try:
+            return find_place(*self._given_place)
+        except UnknownRankError:
+            return find_place(0, 1)
+
+    def _output(self) -> Output:
+        place = self._node()
+        return self._outputs.settle(place.rank if place.local_rank is None else place.local_rank)
+
+    def _batches(self, plan: EpochPlan, output: Output) -> Batches:
         steps = self._steps(dataclasses.replace(plan))
-        if not self._synthetic:
-            return (self._load_announced if self._reads_whole_records else self._load)(steps, on_host)
-        batch = self._synthetic_batch()
-        if not on_host and self._output.gpu is not None:
-            batch = self._output.convert(batch)
-        return ((step, dict(batch)) for step in steps)
+        if self._synthetic:
+            zeros = self._synthetic_batch()
+            zeros = output.receive(output.send(zeros))
+            for step in steps:
+                own = output.receive(output.send({"index": step.index, "valid": step.valid}))
+                yield step, _shortened(zeros, len(step.index)) | own
+            return
+        load = self._load_announced if self._reads_whole_records else self._load
+        with closing(load(steps, output)) as loaded:
+            whole = ((step, batch | {"index": step.index, "valid": step.valid}) for step, batch in loaded)
+            with closing(delivered(whole, output)) as batches:
+                for step, batch in batches:
+                    is_short = len(step.index) < plan.batch_size
+                    yield step, _shortened(batch, len(step.index)) if is_short else batch
 
-    def _load_announced(self, steps: Iterator[Step], on_host: bool) -> Batches:
+    def _load_announced(self, steps: Iterator[Step], output: Output) -> Batches:
         """A loader takes its steps a few ahead, so their records are on the way while it decodes."""
         assert self._split
 
@@ -281,7 +285,7 @@ class Reader(ABC):
             announce(index for index in step.index.tolist() if not self._is_kept(index))
             return step
 
-        with self._split.announcing() as announce, closing(self._load(map(announced, steps), on_host)) as batches:
+        with self._split.announcing() as announce, closing(self._load(map(announced, steps), output)) as batches:
             yield from batches
 
     def _is_kept(self, index: int) -> bool:
@@ -290,14 +294,20 @@ class Reader(ABC):
 
     def _steps(self, plan: EpochPlan) -> Iterator[Step]:
         while True:
-            yield from map(plan.step, range(len(plan)))
+            for step in map(plan.step, range(len(plan))):
+                yield dataclasses.replace(step, index=self._selection.records(step.index))
             if not self._repeat:
                 return
-            plan.set_epoch(plan.epoch + 1)
+            plan.epoch, plan.start = plan.epoch + 1, 0
 
     def _state(self) -> State:
-        plan = self._plan
-        return State(STATE_VERSION, self._dataset_id(), plan.size, plan.seed, plan.shuffle, *self._position)
+        plan, dataset = self._plan, self._dataset_id() + self._selection.fingerprint
+        return State(STATE_VERSION, dataset, plan.samples, plan.seed, plan.shuffle, *self._position)
+
+
+def _shortened(batch: Batch, count: int) -> Batch:
+    """For a loader that can only make full batches."""
+    return {key: values if len(values) == count else values[:count] for key, values in batch.items()}
 
 
 def _open(path: StrPath, split: str, cache: StrPath | None) -> Split:
