@@ -4,7 +4,9 @@ import json
 
 import numpy as np
 import pytest
+from pycocotools.cocoeval import COCOeval
 
+from dataprep.readers import coco_ground_truth
 from tests.support.pictures import decoded
 from tests.support.sidecars import Converted, boxes
 
@@ -91,3 +93,20 @@ def test_coco_comes_back_with_its_masks(layout, supervision, drawn, tmp_path):
         for png, mask in zip(record["image/object/mask"], theirs[stem].mask, strict=True):
             # It traces a mask through the centres of the outer pixels, which loses half of each.
             assert (decoded(png) & mask).sum() / (decoded(png) | mask).sum() > 0.85
+
+
+@pytest.mark.parametrize("layout", ["yolo", "voc"])
+def test_the_json_scores_full_marks_against_its_export(layout, supervision, drawn, tmp_path):
+    content = without_shapes(drawn / "annotations/instances_val.json", tmp_path / "boxes.json")
+    raw = exported(supervision, drawn / "val", tmp_path / "boxes.json", layout, tmp_path / "raw")
+    truth = coco_ground_truth(Converted(layout, tmp_path, raw=raw).out, "train")
+    labels = {each["name"]: label for label, each in truth.cats.items()}
+    ours = {each["id"]: labels[each["name"]] for each in content["categories"]}
+    found = [
+        {"image_id": each["image_id"], "category_id": ours[each["category_id"]], "bbox": each["bbox"], "score": 1}
+        for each in content["annotations"]
+    ]
+    scores = COCOeval(truth, truth.loadRes(found), "bbox")
+    for step in (scores.evaluate, scores.accumulate, scores.summarize):
+        step()
+    assert scores.stats[0] == pytest.approx(1)
