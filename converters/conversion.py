@@ -51,6 +51,7 @@ def convert(
         val: hold out this share of train, or this many items, as the validation split.
         fold: instead hold out one of several folds, as `"1/5"` or `(1, 5)`.
         group: a regular expression. Items whose names give the same match are held out together.
+        allow_ungrouped: an item that `group` does not match stands alone, and is no error.
         classes: keep these, in this order: a list such as `["person", "vehicle=car+bus"]`, a dict from each new name
             to the old ones, or a file.
         drop_empty: leave out images that have no object or class.

@@ -22,6 +22,7 @@ class ConvertKeywords(WriteKeywords, total=False):
     val: float | int | str | None
     fold: str | tuple[int, int] | None
     group: str | None
+    allow_ungrouped: bool
     classes: StrPath | Iterable[str] | Mapping[str, str | Iterable[str]] | None
     drop_empty: bool
     task: Literal["auto", "segment", "obb"]
@@ -48,6 +49,7 @@ class ConvertKeywords(WriteKeywords, total=False):
     table: str | Sequence[str] | None
     image_folder: str | Sequence[str] | None
     separator: str | None
+    quotes: bool
     decimal: Literal["auto", "point", "comma"]
     block: int | None
     overlap: int

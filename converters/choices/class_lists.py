@@ -74,9 +74,11 @@ def resolve(given: ClassList, classes: Sequence[ClassEntry], raw: AnyPath, encod
         for word in wish.words:
             if len(namesakes := names.find(word)) > 1:
                 ids = abridged(entry.source_id for entry in namesakes)
-                problems.append(f"{wish.place}{word!r} fits several classes; name one by its id: {ids}")
+                problems.append(
+                    f"{wish.place}{word!r} fits several classes; name one by its id, or merge them with +: {ids}"
+                )
         if repeated := [entry.name for entry in found if entry in taken or found.count(entry) > 1]:
-            problems.append(f"{wish.place}{repeated[0]!r} is listed twice")
+            problems.append(f"{wish.place}{repeated[0]!r} is listed twice, by its name or its id")
         elif name in used_names:
             problems.append(f"{wish.place}{name!r} is listed twice; give one of them another name, as in other=ID")
         taken.update(found)

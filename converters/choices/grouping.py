@@ -16,17 +16,26 @@ _HEAD_BYTES, _BLOCK_BYTES = 16 << 10, 16 << 20
 _FILES_PER_TASK = 512
 
 
-def matched(candidates: Sequence[Candidate], pattern: re.Pattern[str]) -> list[list[int]]:
-    """The pattern is searched for in the files' names if it is found in all of those, and otherwise in their paths."""
-    names = [each.path.rpartition("/")[2] for each in candidates]
-    texts = names if all(map(pattern.search, names)) else [each.path for each in candidates]
-    keys = [match and (match.groups() if any(match.groups()) else match[0]) for match in map(pattern.search, texts)]
-    if strays := [text for text, key in zip(texts, keys, strict=True) if not key]:
+def matched(candidates: Sequence[Candidate], pattern: re.Pattern[str], allows_strays: bool) -> list[list[int]]:
+    """The pattern is searched for in the files' names, unless it has a slash or is found in more of their paths."""
+    paths = [each.path for each in candidates]
+    keys = list(map(partial(_key, pattern), paths))
+    if "/" not in pattern.pattern:
+        by_name = [_key(pattern, path.rpartition("/")[2]) for path in paths]
+        keys = by_name if by_name.count(None) <= keys.count(None) else keys
+    strays = [path for path, key in zip(paths, keys, strict=True) if key is None]
+    if strays and (not allows_strays or len(strays) == len(paths)):
         raise UsageError(
-            f"--group {pattern.pattern!r} matches nothing in {counted(len(strays), 'paths')}: {abridged(strays, 3)}.",
-            remedy="It must find each item's patient, video or scene. To let the others stand alone, end it with |.+",
+            f"--group '{pattern.pattern}' matches nothing in {counted(len(strays), 'paths')}: {abridged(strays, 3)}.",
+            remedy="It must find each item's patient, video or scene in the item's path. "
+            "To let items with no match stand alone, add --allow-ungrouped.",
         )
     return _sharing(enumerate(keys))
+
+
+def _key(pattern: re.Pattern[str], text: str) -> Hashable:
+    match = pattern.search(text)
+    return match and (match.groups() if any(match.groups()) else match[0] or None)
 
 
 def identical(candidates: Sequence[Candidate], request: Request) -> list[list[int]]:

@@ -81,7 +81,10 @@ class HoldOut:
     def _train_among(self, names: list[str]) -> str:
         flag = "--val" if self._choices.fold is None else "--fold"
         if (train := match_split("train", names)) is None:
-            raise UsageError(f"{flag} divides train, and the splits are {', '.join(names)}.")
+            raise UsageError(
+                f"{flag} divides train, and the splits are {', '.join(names)}.",
+                remedy="Choose train with --split, or give that name to the folder or the list that is to be divided.",
+            )
         if known := match_split("val", names):
             raise UsageError(
                 f"{flag} would make a second validation split beside {known}.",
@@ -98,12 +101,14 @@ class HoldOut:
             side = "training" if wanted else "validation"
             raise UsageError(f"Of {counted(count, 'items')}, none would be for {side}.", remedy="Change the share.")
         copies = identical(candidates, request)
-        roots = joined(count, [*copies, *(matched(candidates, pattern) if pattern else ())])
+        roots = joined(
+            count, [*copies, *(matched(candidates, pattern, self._choices.allow_ungrouped) if pattern else ())]
+        )
         groups = self._groups(candidates, roots)
         if len(groups) < folds:
             raise UsageError(
                 f"The {counted(count, 'items')} make {counted(len(groups), 'groups')}, too few for {folds} parts. "
-                f"{'Items that --group matches alike' if pattern else 'Identical files'} are one group.",
+                f"Identical files ({counted(len(copies), 'sets')}) and items that --group matches alike stay together.",
                 remedy="Check --group." if pattern else "",
             )
         rules = Rules(fraction, folds, reach, exact=pattern is None, seed=self._seed)
@@ -116,7 +121,8 @@ class HoldOut:
                 "Holding out from %s in %s, with %s.", counted(count, "items"), counted(len(groups), "groups"), kept
             )
         if pattern and len(groups) == count:
-            warn(f"--group {pattern.pattern!r} puts no two items together. Put the part that they share in brackets.")
+            warn(f"--group '{pattern.pattern}' puts no two items together. Put the part that they share in brackets.")
+        _warn_of_augmented_copies(candidates, held)
         if abs(sum(held) - wanted) > max(1, _TOLERANCE * wanted):
             warn(f"The groups are so uneven that {sum(held):,} items are held out, and not {wanted:,}. Check --group.")
         trained = {name for each, side in zip(candidates, held, strict=True) if not side for name in each.classes}
@@ -141,3 +147,15 @@ class HoldOut:
                     known[each.classes] = tuple((key, 1) for key in sorted((ALL, *keys)))
                 groups[root] = Group(own, known[each.classes])
         return groups | {root: Group(hashes[root], tuple(sorted(tally.items()))) for root, tally in tallies.items()}
+
+
+def _warn_of_augmented_copies(candidates: list[Candidate], held: list[bool]) -> None:
+    """Roboflow exports several altered copies of a photo, each named PHOTO.rf.HASH."""
+    photos = [set[str](), set[str]()]
+    for each, side in zip(candidates, held, strict=True):
+        if ".rf." in each.path:
+            photos[side].add(each.path.rpartition(".rf.")[0])
+    if both := sorted(photos[0] & photos[1]):
+        warn(
+            f"Roboflow's copies of {abridged(both, 3)} are on both sides. To keep them together, add --group '(.*)[.]rf[.]'."
+        )

@@ -31,6 +31,7 @@ class Choices:
     val: Annotated[float | int | str | None, Flag(_VAL, "FRACTION|N")] = None
     fold: Annotated[str | tuple[int, int] | None, Flag(_FOLD, "K/N")] = None
     group: Annotated[str | None, Flag(_GROUP, "REGEX")] = None
+    allow_ungrouped: Annotated[bool, Flag("An item that --group does not match stands alone.")] = False
     classes: Annotated[ClassList, Flag(_CLASSES, "LIST|FILE")] = None
     drop_empty: Annotated[bool, Flag("Leave out images that have no object or class.")] = False
     recalled: Mapping[str, Any] | None = None
@@ -40,6 +41,8 @@ class Choices:
             raise UsageError("Give --val or --fold, not both.")
         if self.group is not None and not self.holds_out:
             raise UsageError("--group needs --val or --fold.")
+        if self.allow_ungrouped and self.group is None:
+            raise UsageError("--allow-ungrouped needs --group.")
         _ = self.share, self.folds, self.pattern
 
     @classmethod
@@ -58,7 +61,7 @@ class Choices:
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
         held = manifest.options.get("held_out", {})
-        given = {name: held.get(name) for name in ("val", "fold", "group")}
+        given = {name: held.get(name) for name in ("val", "fold", "group", "allow_ungrouped")}
         return cls(**given, drop_empty=manifest.options.get("drop_empty", False), recalled=manifest.options)
 
     @property
@@ -104,4 +107,5 @@ class Choices:
             return dict(self.recalled["held_out"])
         share = str(self.share) if isinstance(self.share, Fraction) else self.share
         given = {"val": share, "fold": self.folds and "{}/{}".format(*self.folds), "group": self.group, "seed": seed}
+        given["allow_ungrouped"] = self.allow_ungrouped or None
         return {name: value for name, value in given.items() if value is not None}

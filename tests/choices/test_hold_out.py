@@ -96,6 +96,25 @@ def test_a_patient_stays_on_one_side(group, raw, out):
     proved(out, raw)
 
 
+@pytest.mark.parametrize("group", [r"patient\d+", r"clips/([^/]+)/"])
+def test_items_with_no_match_may_stand_alone(group, tmp_path, out):
+    names = [f"a/clips/patient{number // 4}/scan{number % 4}_patient{number // 4}.jpg" for number in range(12)]
+    for number, name in enumerate([*names, "b/misc.jpg", "b/other.jpg"]):
+        put(tmp_path / "raw" / name, encoded(noise(12, 12, number)))
+    held = run(tmp_path / "raw", out, val=5, group=group, allow_ungrouped=True)[1]
+    assert sorted(Counter(name.rpartition("/")[0] for name in held).values()) == [1, 4]
+    proved(out, tmp_path / "raw")
+
+
+def test_roboflows_copies_are_pointed_out(tmp_path, out):
+    for number in range(16):
+        put(tmp_path / f"raw/{'ab'[number // 8]}/{number // 4}_jpg.rf.{number}.jpg", encoded(noise(12, 12, number)))
+    assert "Roboflow's copies" in str(convert("imagenet", tmp_path / "raw", out, workers=1, val=0.25).warnings)
+    assert not convert(
+        "imagenet", tmp_path / "raw", tmp_path / "grouped", workers=1, val=0.5, group="(.*)[.]rf[.]"
+    ).warnings
+
+
 def test_identical_images_never_straddle(raw, tmp_path):
     copies = {f"sick/copy{number}.jpg": f"healthy/patient{number}_0.jpg" for number in range(6)}
     for copy, original in copies.items():

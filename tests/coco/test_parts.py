@@ -104,3 +104,22 @@ def test_the_official_train_and_val_together(samples, out):
         sum(len(record["image/object/area"]) for split in ("train", "val") for record in open_split(out, split)) == 852
     )
     assert "pycocotools finds" in dataprep("verify", out, "--against", raw, *flags).stdout
+
+
+def test_an_export_without_images_takes_no_namesakes(tmp_path, out):
+    raw = tmp_path / "raw"
+    given = [export(raw, f"{task}/annotations/x.json", "one/images", ["0.jpg"], [task]) for task in ("one", "two")]
+    with pytest.raises(DataError, match=r"two/annotations/x\.json has no images of its own"):
+        run(raw, out, given)
+    assert run(raw, out, given, images="one/images")[1] == {"one/images/0.jpg": (1, [("one", 1, 4), ("two", 1, 4)])}
+
+
+def test_keypoints_in_another_order_are_refused(tmp_path, out):
+    raw = tmp_path / "raw"
+    given = [export(raw, f"{name}/x.json", name, [f"{name}.jpg"], ["person"]) for name in "ab"]
+    for name, points in zip("ab", (["left", "right"], ["right", "left"]), strict=True):
+        content = json.loads((raw / name / "x.json").read_text())
+        content["categories"][0]["keypoints"] = points
+        put(raw / name / "x.json", json.dumps(content))
+    with pytest.raises(DataError, match="other keypoints for 'person'"):
+        run(raw, out, given)

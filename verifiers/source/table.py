@@ -61,7 +61,9 @@ def check(audit: Audit) -> Iterator[Finding]:
         if name not in files:
             yield lost(name, "this table is not in RAW")
             continue
-        for line, cells in read_rows(files[name], form, audit.manifest.options.get("encoding")):
+        for line, cells in read_rows(
+            files[name], form, audit.manifest.options.get("encoding"), audit.manifest.options["quotes"]
+        ):
             place = f"{name}, line {line:,}"
             by_key = {column_key(heading): value for heading, value in (cells or {}).items()}
             image, split = str(by_key.get(form["image"], "")), _split_of(by_key, form, decided["split_column"])

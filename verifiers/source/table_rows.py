@@ -23,14 +23,19 @@ def column_key(heading: str) -> str:
     return tidy(heading).lower().replace("/", "_")
 
 
-def read_rows(blob: Blob, form: Mapping[str, Any], encoding: str | None) -> Iterator[tuple[int, Cells | None]]:
+def read_rows(
+    blob: Blob, form: Mapping[str, Any], encoding: str | None, quotes: bool
+) -> Iterator[tuple[int, Cells | None]]:
     """Each row's line, and its cells by heading, or None if it is not a whole row."""
     lines = io.StringIO(read_utf8(blob, encoding).decode(), newline=None).readlines()
     if not form["separator"]:
         yield from ((number, _json_row(line)) for number, line in enumerate(lines, 1) if line.strip())
         return
     above = max(0, form["header"] - 1)
-    reader, headings, start = csv.reader(lines[above:], delimiter=form["separator"], skipinitialspace=True), None, above
+    reader = csv.reader(
+        lines[above:], delimiter=form["separator"], quotechar='"' if quotes else None, skipinitialspace=True
+    )
+    headings, start = None, above
     for row in reader:
         cells, line, start = [tidy(cell) for cell in row], start + 1, above + reader.line_num
         if not any(cells):

@@ -65,7 +65,7 @@ def _warn_of_spellings(names: Iterable[str]) -> None:
     for name in names:
         spellings.setdefault(re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name).casefold()), set()).add(name)
     if alike := sorted(" and ".join(map(repr, sorted(each))) for each in spellings.values() if len(each) > 1):
-        warn(f"These differ only in spelling, and stay apart: {abridged(alike, 3)}. --classes can merge them.")
+        warn(f"The files have classes that differ only in spelling: {abridged(alike, 3)}. --classes can merge them.")
 
 
 def ids_can_be_labels(documents: Iterable[Document], label_bits: int) -> bool:

@@ -1,5 +1,6 @@
 """Several annotation files as one split. Images are joined by their file, and categories by their class."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import count
@@ -32,11 +33,17 @@ class Whole(NamedTuple):
     rejected: list[LedgerEntry]
 
 
-def join_parts(parts: list[Part]) -> Whole:
-    """An image keeps its id unless an earlier file has used that. Each category id becomes its class's label."""
+def join_parts(parts: list[Part], are_placed: bool) -> Whole:
+    """An image keeps its id unless an earlier file has used that. Each category id becomes its class's label.
+
+    With `are_placed`, the user has said where the images are.
+    """
     if len(parts) == 1:
         return Whole(dict(parts[0].classes), parts[0].items, parts[0].joiner.found, parts[0].joiner.rejected)
     whole, by_file, taken = Whole({}, [], Counter(), []), dict[str, CocoItem](), set[Key | None]()
+    _compare_keypoints(parts)
+    if not are_placed:
+        _refuse_borrowing(parts)
     fresh, problems, doubled = _fresh_ids(parts), list[str](), list[str]()
     for part in parts:
         _use_labels_as_ids(part, whole.classes)
@@ -69,6 +76,34 @@ def join_parts(parts: list[Part]) -> Whole:
     if doubled:
         warn(f"Several files have the same object in {abridged(doubled, 3)}, and each is kept. Remove the repeats.")
     return whole
+
+
+def _refuse_borrowing(parts: list[Part]) -> None:
+    """An export without its images would find another export's namesakes."""
+    owners: dict[str, tuple[int, str]] = {}
+    for part in parts:
+        for item in part.items:
+            own = len(posixpath.commonpath([item.blob.name, part.document.name])), part.document.name
+            if (known := owners.setdefault(item.source, own))[0] != own[0]:
+                (_, far), (_, near) = sorted((known, own))
+                raise DataError(
+                    f"{far} has no images of its own, and its names fit those of {near}, such as {item.source}.",
+                    remedy="Add its images. If these really are they, say so with --images.",
+                )
+
+
+def _compare_keypoints(parts: list[Part]) -> None:
+    names: dict[int, tuple[object, str]] = {}
+    for part in parts:
+        for category in part.document.categories:
+            if category.keypoints and (key := meaning(category.id)) is not None:
+                entry = part.classes[key]
+                known, file = names.setdefault(entry.label, (category.keypoints, part.document.name))
+                if known != category.keypoints:
+                    raise DataError(
+                        f"{file} and {part.document.name} list other keypoints for {entry.name!r}, or in another order.",
+                        remedy="Export both with the same keypoints.",
+                    )
 
 
 def _fresh_ids(parts: list[Part]) -> Iterator[str]:

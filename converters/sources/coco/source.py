@@ -90,7 +90,7 @@ class CocoSource(Source):
                 joiner = _join(by_kind, classes, part, self.masks)
                 items = _locate(joiner, index, name, all_splits, mains[part], request)
                 joined.append(Part(mains[part], classes.by_split[part], joiner, items))
-            wholes[name] = join_parts(joined)
+            wholes[name] = join_parts(joined, bool(self.images))
         skeletons = find_skeletons(document for split in documents.values() for document in split.values())
         schema = detection.schema(self.masks, skeletons.count)
         policy = ImagePolicy(request.decode, self.exif == "apply", conventions.rgb_only, bits=self.bits)

@@ -58,6 +58,14 @@ def members_by_folder(images: Iterable[str], labelled: Collection[str]) -> dict[
     wrapper = wrapper if shared != [""] else 0
     splits = {folder: split_of_folder("/".join(folder.split("/")[wrapper:])) for folder in folders}
     refuse_unnamed_beside_train({f"{folder or '.'}/": split for folder, split in splits.items()})
+    for folder, split in splits.items():
+        if split and not any(SPLIT_FOLDER.fullmatch(part) for part in folder.split("/")) and not all(splits.values()):
+            assume(
+                "split",
+                f"A folder with {split} among the words of its name is that split",
+                "or rename it",
+                [f"{folder}/"],
+            )
     if any(splits.values()) and (unnamed := [f"{folder or '.'}/" for folder, split in splits.items() if not split]):
         assume("split", "A folder that names no split is train", "or call it train/", unnamed)
     members: dict[str, Members] = {}

@@ -27,12 +27,13 @@ _SAMPLED = 2000
 
 @dataclass(frozen=True)
 class TableFinder:
-    """The last three are the options."""
+    """The last four are the options."""
 
     tree: Tree
     index: ImageIndex
     image: str | None
     separator: str | None
+    quotes: bool
     encoding: str | None
 
     def find(self, given: Sequence[str]) -> list[Table]:
@@ -89,7 +90,7 @@ class TableFinder:
         if name.lower().endswith(JSON_LINES):
             table = read_json_lines(shown, data)
         else:
-            table = read_delimited(shown, data, self.separator, self._is_heading, self.index.knows)
+            table = read_delimited(shown, data, self.separator, self.quotes, self._is_heading, self.index.knows)
         table.split = split or ("test" if _SUBMISSION.search(name) else split_of_folder(name))
         return table
 

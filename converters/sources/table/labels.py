@@ -20,6 +20,7 @@ _PLURAL = re.compile(r".*(labels|classes|categories|targets|tags|genres|attribut
 _PROSE = re.compile(r".*(caption|text|description|prompt|comment|sentence|title|note|url|path|file|name|id)s?")
 _FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 _WHOLE = re.compile(r"([-+]?[0-9]{1,18})(?:\.0*|,0)?")
+_TUPLE = re.compile(r"""\((['"].*|[-\d, ]*,[-\d, ]*)\)|\{(['"].*|[-\d, ]+)\}""")
 _SEPARATORS = "|;, "
 _MOSTLY, _MANY = 0.8, 20
 _NO_CLASSES = "--label none keeps it as a plain column"
@@ -71,7 +72,9 @@ def choose_labels(tables: list[Table], taken: set[str | None], given: Sequence[s
         labels, statement = Labels(), "No column holds classes, so the records are for RecordReader"
     if keys and not labels.keys:
         assume(
-            "label", f"The column {keys[0]} has fractions, so it is kept as numbers, with no classes", "--label none"
+            "label",
+            f"The column {keys[0]} has fractions, so it is kept as numbers, with no classes",
+            "--label none, or for codes --label-separator none",
         )
     elif not given:
         assume("label", statement, "--label")
@@ -133,10 +136,17 @@ def _one_column(tables: list[Table], key: str, separator: str | None, is_given: 
         raise DataError(f"The column {key} is empty.", remedy="Choose another with --label, or give --label none.")
     if any(as_list(cell) is not None for cell in counts):
         return _list_column(tables, key, list(counts))
+    if separator != "none" and (odd := next(filter(_TUPLE.fullmatch, counts), None)):
+        raise DataError(
+            f"{place_of(tables, key, odd)}: the column {key} has {odd[:60]!r}, which is Python's tuple or set.",
+            remedy="Save each as a list, as in ['cat', 'dog']. If it is the name of one class, give --label-separator none.",
+        )
     stated = [cell for cell in counts if cell.lower() not in MISSING]
     if separator is None and _has_fractions(key, stated):
         return Labels()
     mark = _guess_separator(tables, key, stated) if separator is None else "" if separator == "none" else separator
+    if mark:
+        _refuse_vectors(key, stated, [[part.strip() for part in cell.split(mark)] for cell in stated])
     parts = {cell: _split(cell, mark) for cell in counts}
     if stated and all(_WHOLE.fullmatch(part) for cell in stated for part in parts[cell]):  # Among words, None is one.
         parts = {cell: tuple(map(_without_fraction, parts[cell])) for cell in stated}
@@ -158,13 +168,17 @@ def _list_column(tables: list[Table], key: str, cells: list[str]) -> Labels:
                 remedy=f"Correct it. Otherwise, {_NO_CLASSES}.",
             )
         names[cell] = tuple(dict.fromkeys(filter(None, (str(value).strip() for value in values))))
-    vectors = [values for cell in cells if (values := as_list(cell)) and all(each in (0, 1) for each in values)]
-    if len(vectors) == len(cells) and len({len(each) for each in vectors}) == 1 and len(vectors[0]) > 1:
+    _refuse_vectors(key, cells, [list(map(str, as_list(cell) or ())) for cell in cells])
+    return Labels((key,), several=True, names=names)
+
+
+def _refuse_vectors(key: str, cells: list[str], lists: list[list[str]]) -> None:
+    are_flags = all(value in _FLAGS for values in lists for value in values)
+    if are_flags and len(set(map(len, lists))) == 1 and len(lists[0]) > 1:
         raise DataError(
             f"The column {key} has lists of 0 and 1, as in {cells[0][:60]}, which mark classes without naming them.",
             remedy=f"List each row's classes by name or number. Otherwise, {_NO_CLASSES}.",
         )
-    return Labels((key,), several=True, names=names)
 
 
 def _without_fraction(name: str) -> str:

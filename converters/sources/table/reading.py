@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Literal
 
 import msgspec
 
@@ -13,13 +14,14 @@ from dataprep.converters.sources.table.cells import Table, cleaned, key_of
 from dataprep.core.errors import DataError
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.limits import MAX_JSON_DEPTH
-from dataprep.core.raw.accounting import assume, leave
+from dataprep.core.raw.accounting import assume, leave, warn
 from dataprep.core.raw.jsonfiles import parse_json
 from dataprep.core.raw.textfiles import split_cells
 from dataprep.core.text import counted
 
 JSON_LINES = (".jsonl", ".ndjson")
 _MOST_LINES_ABOVE = 20
+_NO_QUOTES = "If quotation marks are plain text in this file, add --no-quotes."
 
 _Rows = Iterator[tuple[int, dict[str, str], str | None]]
 _Test = Callable[[str], bool]
@@ -31,7 +33,9 @@ def read_json_lines(name: str, data: bytes) -> Table:
     return table
 
 
-def read_delimited(name: str, data: bytes, separator: str | None, is_heading: _Test, is_image: _Test) -> Table:
+def read_delimited(
+    name: str, data: bytes, separator: str | None, quotes: bool, is_heading: _Test, is_image: _Test
+) -> Table:
     """The tests say whether a cell could head the images' column, and whether it names an image."""
     lines = io.TextIOWrapper(io.BytesIO(data), "utf-8")
     top = list(islice(lines, _MOST_LINES_ABOVE + 1))
@@ -42,7 +46,7 @@ def read_delimited(name: str, data: bytes, separator: str | None, is_heading: _T
         leave(titles, "Taken for a title above the header.", "lines")
     table = Table(name, separator or _sniffed(top[start]), start + 1 if has_header else 0)
     lines.seek(0)
-    table.fill(_delimited_rows(table, islice(lines, start, None), start))
+    table.fill(_delimited_rows(table, islice(lines, start, None), start, quotes, is_image))
     return table
 
 
@@ -80,11 +84,15 @@ def _sniffed(header: str) -> str:
         return ","
 
 
-def _delimited_rows(table: Table, lines: Iterator[str], skipped: int) -> _Rows:
-    reader, line = csv.reader(lines, delimiter=table.separator, skipinitialspace=True, strict=True), skipped + 1
+def _delimited_rows(table: Table, lines: Iterator[str], skipped: int, quotes: bool, is_image: _Test) -> _Rows:
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=table.separator, quoting=quoting, skipinitialspace=True, strict=True)
+    line = skipped + 1
     try:
         for row in reader:
             cells = list(map(cleaned, row))
+            if skipped + reader.line_num > line and _swallows_a_row(row, table.separator, is_image):
+                warn(f"{table.name}, line {line:,}: a quoted cell holds what looks like further rows. {_NO_QUOTES}")
             if any(cells) and not table.columns:
                 _add_headings(table, cells)
             if any(cells) and line != table.header:
@@ -96,8 +104,13 @@ def _delimited_rows(table: Table, lines: Iterator[str], skipped: int) -> _Rows:
         raise DataError(
             f"{table.name}, line {line:,}: {error}.",
             remedy="Look for a quotation mark that is not closed. Within a cell, each must be doubled, and the cell "
-            f"quoted. A cell holds up to {csv.field_size_limit():,} characters.",
+            f"quoted. A cell holds up to {csv.field_size_limit():,} characters. {_NO_QUOTES}",
         ) from None
+
+
+def _swallows_a_row(row: list[str], separator: str, is_image: _Test) -> bool:
+    lines = (line for cell in row if separator in cell for line in cell.split("\n")[1:])
+    return any(is_image(part.strip()) for line in lines for part in line.split(separator))
 
 
 def _add_headings(table: Table, cells: list[str]) -> None:

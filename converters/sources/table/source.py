@@ -64,6 +64,7 @@ class TableSource(Source):
         str | Sequence[str] | None, Flag("A folder to look for images in, by its path from RAW.", "PATH", repeats=True)
     ] = None
     separator: Annotated[str | None, Flag("What separates the cells: one character, or 'tab'.", "CHARACTER")] = None
+    quotes: Annotated[bool, Flag("Quotation marks enclose cells. In a plain TSV they are only text.")] = True
     decimal: Annotated[Literal["auto", "point", "comma"], Flag("The decimal mark of numbers.")] = "auto"
     exif: Exif = "auto"
     encoding: Encoding = None
@@ -136,7 +137,7 @@ class TableSource(Source):
                 "there. Zips are read in place, and tars must be unpacked.",
             )
         separator = "\t" if self.separator == "tab" else self.separator
-        tables = TableFinder(tree, index, self.image, separator, self.encoding).find(_listed(self.table))
+        tables = TableFinder(tree, index, self.image, separator, self.quotes, self.encoding).find(_listed(self.table))
         split_key, placed = choose_split_column(tables, self.split_column), []
         for table in tables:
             stated = stated_splits(table, split_key)
