@@ -156,6 +156,4 @@ def _warn_of_augmented_copies(candidates: list[Candidate], held: list[bool]) -> 
         if ".rf." in each.path:
             photos[side].add(each.path.rpartition(".rf.")[0])
     if both := sorted(photos[0] & photos[1]):
-        warn(
-            f"Roboflow's copies of {abridged(both, 3)} are on both sides. To keep them together, add --group '(.*)[.]rf[.]'."
-        )
+        warn(f"Roboflow's copies of {abridged(both, 3)} are on both sides. Add --group '(.*)[.]rf[.]'.")

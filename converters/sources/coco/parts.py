@@ -101,8 +101,8 @@ def _compare_keypoints(parts: list[Part]) -> None:
                 known, file = names.setdefault(entry.label, (category.keypoints, part.document.name))
                 if known != category.keypoints:
                     raise DataError(
-                        f"{file} and {part.document.name} list other keypoints for {entry.name!r}, or in another order.",
-                        remedy="Export both with the same keypoints.",
+                        f"{file} and {part.document.name} list other keypoints for {entry.name!r}.",
+                        remedy="Export both with the same keypoints, in the same order.",
                     )
 
 

@@ -139,7 +139,7 @@ def _one_column(tables: list[Table], key: str, separator: str | None, is_given: 
     if separator != "none" and (odd := next(filter(_TUPLE.fullmatch, counts), None)):
         raise DataError(
             f"{place_of(tables, key, odd)}: the column {key} has {odd[:60]!r}, which is Python's tuple or set.",
-            remedy="Save each as a list, as in ['cat', 'dog']. If it is the name of one class, give --label-separator none.",
+            remedy="Save each as a list, as in ['cat', 'dog']. If it names one class, give --label-separator none.",
         )
     stated = [cell for cell in counts if cell.lower() not in MISSING]
     if separator is None and _has_fractions(key, stated):
