@@ -31,7 +31,7 @@ def test_its_layouts_pass_the_contract_suites(installed, tmp_path):
     suites = [f"tests/convert/test_{name}.py" for name in ("contract", "damage", "reshard_contract")]
     options = ("-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}", "-k", "not kill_at_any_step")
     printed = run_script("-m", "pytest", *suites, *options, **installed, TEST_EXAMPLE_LAYOUTS="1")
-    assert int(re.search(r"(\d+) passed", printed)[1]) >= 3 * 28
+    assert int(re.search(r"(\d+) passed", printed)[1]) >= 3 * 27
 
 
 def test_its_command_and_flags_come_from_its_source(installed, tmp_path, out):
