@@ -1,8 +1,8 @@
 """From what a Source builds to what is written: observed by its kind, and with the container's own keys."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import cast
 
 from dataprep.converters.pipeline.source import Builder, Built, Item, SplitListing
@@ -28,12 +28,19 @@ class _Fitted:
     def build(self, item: Item) -> Built:
         built = self.builder.build(item)
         assert isinstance(built.record, dict)
-        observed = Counter(built.observed)
-        observed.update(self.observe(built.record) if self.observe else ())
-        record = {
-            key if key.startswith(COLUMN_PREFIX) else self.prefix + key: value for key, value in built.record.items()
-        }
+        observed = built.observed
+        if self.observe:
+            own = self.observe(built.record)
+            observed = (
+                {**observed, **{key: count + observed.get(key, 0) for key, count in own.items()}} if observed else own
+            )
+        record = dict(zip(_spelt(self.prefix, *built.record), built.record.values(), strict=True))
         return built._replace(record=record, observed=observed)
 
     def source_hash(self, item: Item) -> str:
         return self.builder.source_hash(item)
+
+
+@lru_cache(64)
+def _spelt(prefix: str, *keys: str) -> list[str]:
+    return [key if key.startswith(COLUMN_PREFIX) else prefix + key for key in keys]

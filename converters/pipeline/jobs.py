@@ -143,7 +143,8 @@ class RecordsJob(Staged):
                 else:
                     entries.append(written_entry(item, built))
                     merge_into(measurements, built.measurements)
-                    observed.update(built.observed)
+                    for sign, count in built.observed.items() if built.observed else ():
+                        observed[sign] += count
             files = writer.finish()
         written = [entry for entry in entries if entry.status != "skipped"]
         checksums = record_checksums([file.units for file in files], self.schema)

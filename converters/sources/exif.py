@@ -20,7 +20,7 @@ from dataprep.core.storage.paths import AnyPath, for_each
 from dataprep.core.text import abridged, storable
 
 _HEAD_BYTES = 16 << 10
-_FILES_PER_TASK = 1024
+_FILES_PER_TASK = 256
 
 
 class _Tagged(NamedTuple):
