@@ -11,6 +11,7 @@ from dataprep.converters import convert, write_dataset
 from dataprep.converters.sources.coco.builder import CocoBuilder
 from dataprep.converters.sources.imagenet.builder import EncodedBuilder
 from dataprep.converters.sources.inria.patches import PatchBuilder
+from dataprep.converters.sources.table.builder import TableBuilder
 from dataprep.converters.sources.volumes import builder as volume_builder
 from dataprep.core import Manifest, read_manifest
 from dataprep.core.model.manifest import encode_manifest
@@ -18,7 +19,7 @@ from dataprep.kinds import registry
 from dataprep.kinds.keys import CORNERS
 from dataprep.readers import EpochPlan
 from dataprep.verifiers import verify
-from tests.support import cubes, imagenet, records, tiles
+from tests.support import cubes, imagenet, records, tables, tiles
 from tests.support.coco import document, write_raw
 from tests.support.files import put
 from tests.support.planted import tamper
@@ -38,6 +39,10 @@ def coco(change):
 
 def photos(change, draw=imagenet.flat):
     return planted("imagenet", EncodedBuilder, draw, change)
+
+
+def annotated(change):
+    return planted("table", TableBuilder, tables.hugging_face, change)
 
 
 def patches(change):
@@ -85,6 +90,8 @@ FAULTS = {
     ),
     ("segmentation", "every record starts inside its tile"): patches(lambda _: {"offset": (0, 99)}),
     ("volumes", "every array has the shape that the manifest gives its block"): misdescribed_block,
+    ("annotated", IMAGES): annotated(lambda _: {"height": 99}),
+    ("annotated", "every label is among the classes"): annotated(lambda _: {"labels": [9], "label_names": [b"cat"]}),
     ("records", "every JPEG and PNG value decodes"): cut_photos,
 }
 
