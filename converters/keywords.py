@@ -19,12 +19,6 @@ class ConvertKeywords(WriteKeywords, total=False):
     images: StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
     encoding: str | None
     bits: int | None
-    task: Literal["auto", "segment", "obb"]
-    kpt_shape: str | Sequence[int] | None
-    corners: Literal["auto", "pixels-from-1", "edges-from-0", "edges-from-1"]
-    difficult: Literal["keep", "crowd"]
-    image_sets: str | None
-    wrong_size: Literal["stop", "ignore", "scale"]
     size: int | None
     max_side: int | None
     quality: int | None
@@ -44,3 +38,9 @@ class ConvertKeywords(WriteKeywords, total=False):
     data_files: str | None
     label_files: str | None
     label_grid: Literal["check", "ignore"]
+    task: Literal["auto", "segment", "obb"]
+    kpt_shape: str | Sequence[int] | None
+    corners: Literal["auto", "pixels-from-1", "edges-from-0", "edges-from-1"]
+    difficult: Literal["keep", "crowd"]
+    image_sets: str | None
+    wrong_size: Literal["stop", "ignore", "scale"]

@@ -41,11 +41,11 @@ def _built_in(name: str, kind: str, title: str) -> tuple[str, Layout]:
 BUILT_IN = dict(
     [
         _built_in("coco", "detection", "COCO"),
-        _built_in("yolo", "detection", "YOLO"),
-        _built_in("voc", "detection", "Pascal VOC"),
         _built_in("imagenet", "classification", "ImageNet"),
         _built_in("inria", "segmentation", "Inria"),
         _built_in("volumes", "volumes", "Volumes"),
+        _built_in("yolo", "detection", "YOLO"),
+        _built_in("voc", "detection", "Pascal VOC"),
     ]
 )
 
