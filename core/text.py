@@ -30,6 +30,11 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def folded(name: str) -> str:
+    """Windows ignores case, and macOS stores accents decomposed."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+
+
 def lookalikes(names: Iterable[str]) -> list[list[str]]:
     """The groups of names that differ only in their Unicode form."""
     groups: dict[str, list[str]] = {}

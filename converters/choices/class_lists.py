@@ -4,7 +4,6 @@ import difflib
 import logging
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from dataprep.core.raw.accounting import Accountant, accountant, accounting, lea
 from dataprep.core.raw.textfiles import PADDING, read_utf8, split_cells
 from dataprep.core.raw.tree import file_blob
 from dataprep.core.storage.paths import ONE_PATH, AnyPath, as_path, is_within, normalised, relative_name
-from dataprep.core.text import abridged, counted, storable
+from dataprep.core.text import abridged, counted, folded, storable
 
 _log = logging.getLogger("dataprep")
 _HEADING = re.compile(r"(?i)(class|category|label)?[ _]?(names?|list)?|classes|categories|labels|sep=.")
@@ -155,4 +154,4 @@ def _wish(text: str, names: _Names, place: str) -> _Wish:
 
 
 def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(folded(name).split())

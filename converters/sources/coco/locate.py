@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -11,7 +10,7 @@ from dataprep.converters.sources.coco.layout import owner_of_folder
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.raw.accounting import assume
 from dataprep.core.raw.blobs import Blob
-from dataprep.core.text import abridged
+from dataprep.core.text import abridged, folded
 
 _NOT_RELATIVE = re.compile(r"^([A-Za-z]+://[^/]*|[A-Za-z]:)")
 _IMAGE_FOLDER = re.compile(r"(?i)images?\b|\bimgs?\b")
@@ -30,18 +29,13 @@ def path_parts(file_name: str) -> list[str]:
     return [part for part in path.split("/") if part not in ("", ".", "..")]
 
 
-def _fold(name: str) -> str:
-    """Windows ignores case, and macOS stores accents decomposed."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
-
-
 class FileIndex:
     def __init__(self, files: Iterable[Blob]) -> None:
         self._by_base_name: dict[str, list[Blob]] = {}
         self.folders: set[str] = set()
         for blob in files:
             folder, _, base_name = blob.name.rpartition("/")
-            self._by_base_name.setdefault(_fold(base_name), []).append(blob)
+            self._by_base_name.setdefault(folded(base_name), []).append(blob)
             self.folders.add(folder)
 
     def fits(self, file_name: str) -> list[Fit]:
@@ -51,9 +45,9 @@ class FileIndex:
 
     def _fits(self, parts: list[str]) -> list[Fit]:
         fits = []
-        for blob in self._by_base_name.get(_fold(parts[-1]), ()) if parts else ():
+        for blob in self._by_base_name.get(folded(parts[-1]), ()) if parts else ():
             own, shared = blob.name.split("/"), 1
-            while shared < min(len(own), len(parts)) and _fold(own[-shared - 1]) == _fold(parts[-shared - 1]):
+            while shared < min(len(own), len(parts)) and folded(own[-shared - 1]) == folded(parts[-shared - 1]):
                 shared += 1
             fits.append(Fit(blob, shared, "/".join(own[:-shared])))
         if len(fits) < 2:

@@ -1,14 +1,13 @@
 """Which label file belongs to which image. It is decided for a whole folder, so a stray namesake never stands in."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
 
 from dataprep.converters.sources.coco.layout import split_of_folder
 from dataprep.core.errors import DataError
 from dataprep.core.raw.accounting import assume
-from dataprep.core.text import abridged
+from dataprep.core.text import abridged, folded
 
 _Folders = dict[str, dict[str, list[str]]]  # Each folder's files by stem.
 
@@ -21,11 +20,6 @@ def stem_of(name: str) -> str:
 
 def folder_of(name: str) -> str:
     return name.rpartition("/")[0]
-
-
-def folded(name: str) -> str:
-    """Windows ignores case, and macOS stores accents decomposed."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
 def pair_by_stem(images: Iterable[str], labels: Iterable[str], customary: Callable[[str], str]) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The files that a cell could mean. Only files of the listing can be found, so none outside RAW."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.tree import Tree
+from dataprep.core.text import folded
 
 _NUMBER = re.compile(r"0*([0-9]+?)(?:\.0)?")
 _FEW = 8
@@ -24,11 +24,6 @@ class Fit(NamedTuple):
 
 def parts_of(cell: str) -> list[str]:
     return [part for part in cell.replace("\\", "/").split("/") if part not in ("", ".")] or [""]
-
-
-def folded(name: str) -> str:
-    """Windows ignores case, and macOS stores accents decomposed."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
 def _stem(name: str) -> str:

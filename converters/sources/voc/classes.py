@@ -5,14 +5,13 @@ from collections.abc import Collection
 
 from dataprep.converters.sources.sidecars.class_lists import agreed_class_list
 from dataprep.converters.sources.sidecars.members import read_lines
-from dataprep.converters.sources.sidecars.pairing import folded
 from dataprep.converters.sources.voc.document import Document, class_name
 from dataprep.core.errors import DataError
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.raw.accounting import use, warn
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.tree import Tree
-from dataprep.core.text import abridged
+from dataprep.core.text import abridged, folded
 
 OFFICIAL = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable", "dog"),

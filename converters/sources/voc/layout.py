@@ -6,14 +6,14 @@ from collections.abc import Collection, Mapping
 from dataprep.converters.pipeline.source import Request
 from dataprep.converters.sources.coco.locate import path_parts
 from dataprep.converters.sources.sidecars.members import SPLIT_FOLDER, Members, members_by_folder, read_lines
-from dataprep.converters.sources.sidecars.pairing import folded, folder_of, stem_of
+from dataprep.converters.sources.sidecars.pairing import folder_of, stem_of
 from dataprep.core.errors import DataError
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.model.splits import RESERVED_NAMES, canonical_split
 from dataprep.core.raw.accounting import assume, leave, use
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.tree import Tree
-from dataprep.core.text import abridged
+from dataprep.core.text import abridged, folded
 
 KNOWN_LAYOUTS = (
     "Give the dataset's top folder, and unpack any tar. Known layouts, in folders or zips: "

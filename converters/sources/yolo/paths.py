@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataprep.converters.sources.coco.layout import split_of_folder
 from dataprep.converters.sources.coco.locate import path_parts
 from dataprep.converters.sources.sidecars.members import SPLIT_FOLDER
-from dataprep.converters.sources.sidecars.pairing import folded, folder_of
+from dataprep.converters.sources.sidecars.pairing import folder_of
 from dataprep.core.errors import DataError
-from dataprep.core.text import abridged
+from dataprep.core.text import abridged, folded
 
 
 class Paths:
