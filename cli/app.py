@@ -51,7 +51,7 @@ def _show_version(wanted: bool) -> None:
 
         print(f"dataprep {version('dataprep-shards')}")
         if not IS_COMPILED:
-            typer.echo("Installed without a C compiler, so checking JPEGs takes longer.", err=True)
+            typer.echo("Installed without a C compiler, so checking JPEGs and writing masks take longer.", err=True)
         raise typer.Exit
 
 

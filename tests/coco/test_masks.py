@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
+from dataprep.converters.sources.coco import runs
 from dataprep.converters.sources.coco.mask_png import masks_to_png
 from tests.support.pictures import decoded, opened
 
@@ -46,6 +47,20 @@ def test_any_mask_survives(seed):
             stream = zlib.decompressobj()  # Adler-32, and no byte too many
             assert len(stream.decompress(png[41 : 41 + size])) == mask.size + len(mask)
             assert (stream.eof, stream.unused_data) == (True, b"")
+
+
+@pytest.mark.skipif(not runs.IS_COMPILED, reason="there was no C compiler when installing")
+def test_the_bytes_are_the_same_without_a_compiler(monkeypatch):
+    rng = np.random.default_rng(5)
+    images = [random_masks(rng) for _ in range(60)]
+
+    def converted():  # Others' run lengths may have empty runs inside.
+        empty_runs = coco_mask.frPyObjects({"size": [3, 4], "counts": [0, 2, 0, 3, 1, 0, 2, 4, 0]}, 3, 4)["counts"]
+        return [*map(as_pngs, images), masks_to_png([empty_runs], 3, 4)]
+
+    compiled = converted()
+    monkeypatch.setattr(runs, "IS_COMPILED", False)
+    assert converted() == compiled
 
 
 def test_every_run_length():

@@ -55,11 +55,15 @@ class Joiner:
     def add_annotations(self, document: Document) -> None:
         self._reject_strays(document, "annotations")
         for annotation in document.annotations:
+            item = self._item_of(annotation)
+            if item and annotation.caption is None and meaning(annotation.category_id) in self._categories:
+                item.objects.append(annotation)  # Nearly all are such, and no worker can start before the last.
+                self.found["annotations"] += 1
+                continue
             captions = annotation.captions
             units = {"annotations": int(annotation.is_object), "captions": len(captions)}
             for unit, count in units.items():
                 self.found[unit] += count
-            item = self._item_of(annotation)
             if item is None:
                 problem = f"has image_id {annotation.image_id!r}, which is not among the images of {self._main.name}"
                 self._reject(annotation, document, units, "unlisted-image", problem)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dataprep.converters.sources.coco.runs import Ints, decode_counts, row_major_edges
+from dataprep.converters.sources.coco.runs import Ints, row_major_edges
 
 _Bits = tuple[int, int]  # A value and its width. Deflate fills bytes from the lowest bit.
 
@@ -90,7 +90,7 @@ def masks_to_png(strings: Sequence[bytes], height: int, width: int) -> list[byte
     # Runs alternate 0, 1. Doubling each border between masks puts an empty run of ones there,
     # whose place the end-of-block code takes.
     borders = np.arange(len(strings) + 1) * size
-    flips = row_major_edges(decode_counts(strings), height, width)
+    flips = row_major_edges(strings, height, width)
     edges = np.concatenate((flips, borders, borders[1:]))
     edges.sort(kind="stable")  # It merges sorted runs.
     ends = edges.searchsorted(borders[1:], side="right") - 2

@@ -6,6 +6,13 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+try:
+    from dataprep.core.imaging._flips import flips_by_row
+except ImportError:
+    IS_COMPILED = False
+else:
+    IS_COMPILED = True
+
 Ints = NDArray[np.int64]
 
 
@@ -32,12 +39,16 @@ def decode_counts(strings: Sequence[bytes]) -> list[Ints]:
     return masks
 
 
-def row_major_edges(masks: Sequence[Ints], height: int, width: int) -> Ints:
+def row_major_edges(strings: Sequence[bytes], height: int, width: int) -> Ints:
     """Where the value flips when the masks are read row by row, one after another, sorted.
 
     Each row has a zero in front, which PNG wants as its filter byte and which ends the row above.
     """
     stride = width + 1
+    if IS_COMPILED:
+        each = (flips_by_row(text, height, width, number * stride * height) for number, text in enumerate(strings))
+        return np.frombuffer(b"".join(each), np.int64)
+    masks = decode_counts(strings)
     flips = np.concatenate(
         [counts[: len(counts) & ~1].cumsum() + number * stride * height for number, counts in enumerate(masks)]
     )
