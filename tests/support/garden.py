@@ -7,14 +7,16 @@ import warnings
 
 import pytest
 
+# Their __init__ imports every model and its dependencies.
+_LEFT_EMPTY = ("official.core", "official.vision", "official.vision.configs")
+
 
 def garden(name):
-    """The module `official.NAME`. The packages above it stay empty, since their __init__ imports every model."""
+    """The module `official.NAME`."""
     pytest.importorskip("official")
-    parts = f"official.{name}".split(".")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for package in (".".join(parts[:depth]) for depth in range(2, len(parts))):
+        for package in _LEFT_EMPTY:
             if package not in sys.modules:
                 sys.modules[package] = importlib.util.module_from_spec(importlib.util.find_spec(package))
-        return importlib.import_module(".".join(parts))
+        return importlib.import_module(f"official.{name}")
