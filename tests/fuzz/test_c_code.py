@@ -42,9 +42,8 @@ def test_no_run_lengths_break_the_flips_or_fool_them(tmp_path):
             continue
         [runs] = decode_counts([data[2:]])
         rows = np.arange(len(runs)).repeat(runs).reshape(tuple(data[:2]), order="F") % 2
-        assert (
-            flips.tolist() == np.diff(np.pad(rows, ((0, 0), (1, 0))).ravel(), prepend=0, append=0).nonzero()[0].tolist()
-        )
+        changes = np.diff(np.pad(rows, ((0, 0), (1, 0))).ravel(), prepend=0, append=0)
+        assert flips.tolist() == changes.nonzero()[0].tolist()
         accepted += 1
     assert accepted >= 50
 
