@@ -131,6 +131,7 @@ def make_plan(
     with accounting(Accountant(options.wanted_splits, options.on_error == "skip")) as accountant:
         try:
             listing, chosen = list_chosen(source, request, choices, options.seed)
+            settled = source.settled_options(listing)
             judge_class_names(listing.classes)
             progress.start("Planning", None, "items")
             kind = get_kind(own_kind) if (own_kind := source.kind_for(listing)) else kind
@@ -150,7 +151,7 @@ def make_plan(
         "seed": options.seed,
         "check": options.check,
         **source.stored_options(),
-        **source.settled_options(listing),
+        **settled,
         **chosen,
     }
     remote = isinstance(raw, RemotePath) or isinstance(scratch, RemotePath)

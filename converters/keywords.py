@@ -19,6 +19,7 @@ class ConvertKeywords(WriteKeywords, total=False):
     images: StrPath | Iterable[StrPath] | Mapping[str, StrPath] | None
     encoding: str | None
     bits: int | None
+    panoptic: bool
     val: float | int | str | None
     fold: str | tuple[int, int] | None
     group: str | None

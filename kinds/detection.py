@@ -15,7 +15,7 @@ from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.model.schema import Field, Record, Schema
 from dataprep.core.text import text_of
 from dataprep.formats.spelling import Conventions
-from dataprep.kinds import detection_judge, detection_signs, photos
+from dataprep.kinds import detection_judge, detection_signs, panoptic, photos
 from dataprep.kinds.cards import Card, Names, Picture, Point
 from dataprep.kinds.keys import CORNERS
 from dataprep.kinds.kind import Caution, Check, Context, Kind, Problems, Witness
@@ -137,7 +137,8 @@ def _mask_problems(number: int, png: bytes, size: tuple[int, int], box: list[flo
 
 
 def _draw(record: Record, names: Names) -> Card:
-    pixels, labels = shrunk(decode_strictly(record["encoded"])[0]), _labels(record)
+    pixels = plain = shrunk(decode_strictly(record["encoded"])[0])
+    labels = _labels(record)
     for png, label in zip(record.get("object/mask", ()), labels, strict=False):
         with opened_image(png) as mask:
             pixels = tinted(pixels, fitted_mask(mask.convert("L"), pixels), colour_of(label))
@@ -148,7 +149,11 @@ def _draw(record: Record, names: Names) -> Card:
     columns = (record.get(f"object/keypoint/{name}", ()) for name in ("x", "y", "visibility", "text"))
     points = [Point(x, y, text_of(name)) for x, y, visibility, name in zip(*columns, strict=False) if visibility]
     picture = Picture(pixels, photos.boxes(record, zip(labels, texts, strict=False)), points)
-    return Card(text_of(record.get("filename", b"")), list(map(text_of, record.get("caption", ())[:1])), [picture])
+    card = Card(text_of(record.get("filename", b"")), list(map(text_of, record.get("caption", ())[:1])), [picture])
+    if not record.get(panoptic.CATEGORY):
+        return card
+    painted, line = panoptic.draw(record, plain, names)
+    return Card(card.title, [*card.lines, line], [picture, painted])
 
 
 def _id_in_batch(record: Record, conventions: Conventions) -> str | None:
@@ -173,6 +178,7 @@ KIND = Kind(
             _label_problems,
             lambda record, context: bool(context.classes and _labels(record)),
         ),
+        panoptic.CHECK,
     ),
     observe=detection_signs.observe,
     judge=detection_judge.judge,

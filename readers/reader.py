@@ -256,9 +256,9 @@ class Reader(Epochs):
         except UnknownRankError:
             return find_place(0, 1)
 
-    def _output(self) -> Output:
+    def _output(self, choice: OutputChoice | None = None) -> Output:
         place = self._node()
-        return self._outputs.settle(place.rank if place.local_rank is None else place.local_rank)
+        return (choice or self._outputs).settle(place.rank if place.local_rank is None else place.local_rank)
 
     def _batches(self, plan: EpochPlan, output: Output) -> Batches:
         steps = self._steps(dataclasses.replace(plan))

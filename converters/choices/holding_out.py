@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from dataprep.converters.choices.dealing import ALL, Counts, Group, Rules, deal
 from dataprep.converters.choices.grouping import identical, joined, matched
-from dataprep.converters.choices.items import ObjectBuilder, own_classes, renumbered
+from dataprep.converters.choices.items import ObjectBuilder, classes_in, renumbered
 from dataprep.converters.choices.options import Choices
 from dataprep.converters.pipeline.source import Candidate, Item, Listing, Request
 from dataprep.core.errors import UsageError
@@ -57,15 +57,14 @@ class HoldOut:
         train = splits[self._train_among(list(splits))]
         if not train.items:  # Planning will say why.
             return listing
-        classes_of = train.builder.classes_of if isinstance(train.builder, ObjectBuilder) else own_classes
         keys: dict[frozenset[str], frozenset[str]] = {}
 
         def describe(item: Item) -> Candidate:
-            classes = frozenset(entry.name for entry in classes_of(item))
+            classes = frozenset(entry.name for entry in classes_in(train.builder, item))
             blob = getattr(item, "blob", None)
             return Candidate(item.source, blob, keys.setdefault(classes, classes), "" if blob else item.id)
 
-        reach = classes_of is not own_classes or any(getattr(item, "entries", ()) for item in train.items)
+        reach = isinstance(train.builder, ObjectBuilder) or any(getattr(item, "entries", ()) for item in train.items)
         kept, held = self.divide(request, {train.name: train.items}, describe, reach).values()
         moved = Counter[str]()
         for item in held:

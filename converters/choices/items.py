@@ -27,6 +27,12 @@ def own_classes(item: Item) -> Sequence[ClassEntry]:
     return getattr(item, "entries", ()) if entry is None or entry.label == UNLABELLED else (entry,)
 
 
+def classes_in(builder: object, item: Item) -> Sequence[ClassEntry]:
+    """All that an item shows. A builder's `regions_of` gives those that need not be objects, as panoptic stuff."""
+    own = builder.classes_of(item) if hasattr(builder, "classes_of") else own_classes(item)
+    return [*own, *builder.regions_of(item)] if hasattr(builder, "regions_of") else own
+
+
 def changed(item: Any, **values: object) -> Item:
     replace: Any = msgspec.structs.replace if isinstance(item, msgspec.Struct) else dataclasses.replace
     new: Item = replace(item, **values)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from dataprep.converters.choices.class_lists import Chosen
-from dataprep.converters.choices.items import ObjectBuilder, changed, own_classes, renumbered
+from dataprep.converters.choices.items import ObjectBuilder, changed, classes_in, own_classes, renumbered
 from dataprep.converters.pipeline.source import Item, Listing, SplitListing
 from dataprep.core.errors import DataError
 from dataprep.core.model.ledger import CLASS_NOT_CHOSEN, NO_CLASS, Note, skipped_entry
@@ -30,21 +30,17 @@ def choose_classes(listing: Listing, chosen: Sequence[Chosen]) -> Listing:
 
 
 def labelled_splits(listing: Listing) -> list[SplitListing]:
-    return [split for split in listing.splits if any(_classes(split, item) for item in split.items)]
+    return [split for split in listing.splits if any(classes_in(split.builder, item) for item in split.items)]
 
 
 def drop_empty(split: SplitListing) -> None:
     kept = []
     for item in split.items:
-        if _classes(split, item):
+        if classes_in(split.builder, item):
             kept.append(item)
         else:
             _leave_out(split, item, Note(NO_CLASS, "it has no object or class, and --drop-empty was given"))
     _keep(split, kept, "--drop-empty")
-
-
-def _classes(split: SplitListing, item: Item) -> Sequence[ClassEntry]:
-    return split.builder.classes_of(item) if hasattr(split.builder, "classes_of") else own_classes(item)
 
 
 def _choose_objects(split: SplitListing, builder: ObjectBuilder, new: Mapping[ClassEntry, ClassEntry]) -> None:

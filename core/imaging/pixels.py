@@ -1,6 +1,7 @@
 """Decoding any image to 8-bit pixels, and encoding them again."""
 
 import io
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -116,3 +117,10 @@ def encode_jpeg(pixels: Pixels, quality: int, subsampling: str) -> bytes:
         raise BadItemError("too-large", f"a JPEG cannot be over {_MAX_JPEG_SIDE:,} pixels wide or high")
     encoded: bytes = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, "RGB", subsampling, fastdct=False)
     return encoded
+
+
+def encode_grey_png(values: Pixels) -> bytes:
+    """For maps of classes. Run-length coding packs those about as well as a full search, in a fraction of the time."""
+    buffer = io.BytesIO()
+    Image.fromarray(values).save(buffer, "PNG", compress_type=zlib.Z_RLE)
+    return buffer.getvalue()

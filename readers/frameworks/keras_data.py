@@ -47,6 +47,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
             )
         self._lock = threading.Lock()
         self._stream: Batches | None = None
+        self._output = Output()
         self._next: tuple[int, int] | None = None  # The epoch and the step that the stream gives next.
         self._in_fit = False
         self._skipped = 0  # With `repeat`, the steps before those of this call of `fit`.
@@ -85,7 +86,8 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
                 self._close()
                 later, within = divmod(step, len(plan))
                 start = replace(plan, epoch=plan.epoch + later, start=within * plan.global_batch)
-                self._stream = self._reader._batches(start, Output())
+                self._output = self._settled_output()
+                self._stream = self._reader._batches(start, self._output)
             self._next = None  # Should the read fail, the stream is over.
             _, batch = next(self._stream)
             self._next = (plan.epoch, step + 1)
@@ -140,6 +142,14 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         plan = self._reader._plan
         return self._reader._placed(replace(plan, start=0, last_batch="drop" if plan.drop_last else "short"))
 
+    def _settled_output(self) -> Output:
+        """NumPy's, where Keras would copy a card's batch again: through tf.data, or to spread it over several cards."""
+        backend = keras.backend.backend()
+        if backend not in ("torch", "jax") or keras.distribution.distribution():
+            return Output()
+        output = self._reader._output(self._reader._outputs.in_framework(backend))
+        return output if output.is_staged else Output()
+
     def _close(self) -> None:
         if self._stream is not None:
             self._stream.close()
@@ -149,7 +159,10 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         if not isinstance(keys, str):
             return {key: self._part(batch, key) for key in keys}
         is_moved = keys in self._reader._channels_first and keras.config.image_data_format() == "channels_last"
-        return np.ascontiguousarray(np.moveaxis(batch[keys], 1, -1)) if is_moved else batch[keys]
+        if not is_moved:
+            return batch[keys]
+        moved = self._output.transpose(batch[keys], (0, *range(2, len(batch[keys].shape)), 1))
+        return np.ascontiguousarray(moved) if isinstance(moved, np.ndarray) else moved
 
 
 def _listed(keys: Keys) -> Sequence[str]:

@@ -1,5 +1,6 @@
 """The framework and the card that a reader was asked for."""
 
+import copy
 import re
 
 from dataprep.core.errors import UsageError, require_choice
@@ -39,6 +40,14 @@ class OutputChoice:
             raise NoSuchDeviceError(
                 f'The device {device} was asked for, and output="{self.name}" sees {len(gpus)} GPUs.'
             )
+
+    def in_framework(self, name: str) -> "OutputChoice":
+        """The same device, for a trainer that has a framework of its own. The host, if that does not see the card."""
+        other = copy.copy(self)
+        other.name = name
+        if self._number is not None and self._number not in other.gpus():
+            other._number, other._on_host = None, True
+        return other
 
     def gpus(self) -> list[int]:
         return [] if self._on_host else OUTPUTS[self.name].gpus()

@@ -118,7 +118,7 @@ def test_sizes_that_disagree_about_exif_ask(tmp_path):
 def test_panoptic_files_are_called_that(tmp_path, caplog):
     content = document() | {"annotations": [{"image_id": 1, "file_name": "a.png", "segments_info": [{"id": 5}]}]}
     write_raw(tmp_path / "a/raw", content, "panoptic_val2017.json")
-    with pytest.raises(DataError, match=r"Panoptic.* are not converted.*panoptic_val2017\.json"):
+    with pytest.raises(DataError, match=r"Panoptic.* only with --panoptic.*panoptic_val2017\.json"):
         Converted(tmp_path / "a")
     with pytest.raises(DataError):
         Converted(tmp_path / "b", content)

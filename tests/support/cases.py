@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from tests.support import cubes, extension, imagenet, sidecars, tables, tiles
+from tests.support import cubes, extension, imagenet, panoptic, sidecars, tables, tiles
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ def _coco(folder):
 CASES = {
     "coco-tfrecord": Case("coco", _coco, "train/*.jpg", {"shards": {"train": 3}}),
     "coco-ofrecord": Case("coco", _coco, "train/*.jpg", {"shards": {"train": 3}, "format": "ofrecord"}),
+    "coco-panoptic": Case("coco", panoptic.draw, "train/*.jpg", {"shards": {"train": 3}, "panoptic": True}),
     "yolo-tfrecord": Case("yolo", sidecars.draw_yolo, "images/train/*", {"shards": {"train": 3}}),
     "voc-ofrecord": Case("voc", sidecars.draw_voc, "**/JPEGImages/*", {"shards": {"train": 3}, "format": "ofrecord"}),
     "imagenet-tfrecord": Case("imagenet", imagenet.flat, "train/*/*.JPEG", {"shards": 3}),

@@ -15,6 +15,7 @@ from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost, reasons
 from dataprep.verifiers.source.coco_index import clean, key, load_index
 from dataprep.verifiers.source.coco_objects import CocoComparer, SourceImage
+from dataprep.verifiers.source.coco_panoptic import PanopticComparer, PanopticFile
 from dataprep.verifiers.source.coco_parts import as_one, confusions
 
 
@@ -35,6 +36,7 @@ def check(audit: Audit) -> Iterator[Finding]:
         else:
             yield from _check_split(audit, split, documents, files)
     masks = "mask, " if options_of(audit.manifest).get("masks") else ""
+    masks += "panoptic segment, " if audit.manifest.options.get("panoptic") else ""
     audit.claim(f"every image, box, {masks}keypoint and caption that pycocotools finds for {', '.join(audit.splits)}")
 
 
@@ -54,6 +56,9 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
         kind: load_index(files[name], audit.manifest.options.get("encoding")) for kind, name in documents.items()
     }
     main = indexes[main_kind]
+    segments = PanopticFile(documents["panoptic"], indexes["panoptic"], files) if "panoptic" in indexes else None
+    if segments and main_kind == "panoptic":
+        main.imgToAnns = {own: things for own, things in segments.things_by_image().items() if own in main.imgs}
     if are_parts := main_kind.startswith("part "):
         by_file = {documents[kind]: index for kind, index in indexes.items()}
         yield from confusions(by_file, ledger)
@@ -84,20 +89,32 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
     )
     for file, annotation_id in Counter(strays) - rejected:
         yield lost(file, f"annotation {annotation_id} fits no image or category, and is not in the ledger as skipped")
+    for image_id in sorted(segments.entries.keys() - listed.keys()) if segments else ():
+        assert segments
+        if (documents["panoptic"], f"segments of {segments.entries[image_id].get('file_name')}") not in rejected:
+            yield lost(
+                documents["panoptic"], f"the segments of image {image_id} fit no image, and are not in the ledger"
+            )
     for kind, index in indexes.items():
         role = main_kind if are_parts else kind
         names = index.strays["images"] if role in (main_kind, "image_info") else []
-        for name in names + (index.strays["annotations"] if role in (main_kind, "captions", "keypoints") else []):
+        for name in names + (
+            index.strays["annotations"] if role in (main_kind, "captions", "keypoints", "panoptic") else []
+        ):
             if (documents[kind], name) not in rejected:
                 yield lost(documents[kind], f"{name} is no JSON object, and is not in the ledger as skipped")
 
     classes = _classes(audit, main)
     for own in objects.values():
         own[:] = [annotation for annotation in own if annotation["category_id"] in classes]
+    labels = {own: label for own, (label, _) in _classes(audit, indexes["panoptic"]).items()} if segments else {}
+    regions = {own: entry["segments_info"] for own, entry in segments.entries.items()} if segments else {}
     for entry in audit.left_by_choice(split):
-        if objects.get(key(entry.id)):
+        if objects.get(key(entry.id)) or any(each["category_id"] in labels for each in regions.get(key(entry.id), ())):
             yield lost(entry.source, "it was left out as empty, and has objects of the chosen classes")
 
+    pngs = {own: segments.png(own) for own in by_id if own in regions} if segments else {}
+    audit.use(storable(png.name) for png in pngs.values() if png)
     sources: list[SourceImage | None] = []
     for entry in written:
         image = listed.get(image_id := key(entry.id))
@@ -110,9 +127,13 @@ def _check_split(audit: Audit, split: str, documents: dict[str, str], files: dic
             yield lost(
                 entry.shard or split, f"it was made from {entry.source}, and the JSON names {name}", entry.record
             )
-        sources.append(SourceImage(files[entry.source], objects[image_id], captions[image_id]))
+        png = pngs.get(image_id)
+        sources.append(
+            SourceImage(files[entry.source], objects[image_id], captions[image_id], regions.get(image_id, ()), png)
+        )
     comparer = CocoComparer(classes, audit.manifest.options.get("bits"))
-    yield from audit.compare_records(split, comparer, sources)
+    with_maps = PanopticComparer(comparer, labels, segments.things, main_kind == "panoptic") if segments else None
+    yield from audit.compare_records(split, with_maps or comparer, sources)
 
 
 def _join_keypoints(points: Any, main: Any, objects: dict[str, list[Any]]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """One COCO record against what pycocotools makes of its annotations."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,6 +30,8 @@ class SourceImage(NamedTuple):
     blob: Blob
     objects: list[_Annotation]
     captions: list[str]
+    segments: Sequence[_Annotation] = ()
+    png: Blob | None = None
 
 
 @dataclass(frozen=True)

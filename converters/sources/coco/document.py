@@ -19,7 +19,7 @@ from dataprep.core.raw.textfiles import read_utf8
 
 Entry = TypeVar("Entry")
 NULL = msgspec.Raw(b"null")
-UNSUPPORTED = "Panoptic, stuff and DensePose labels are not converted."
+NEEDS_PANOPTIC = "Panoptic labels are converted only with --panoptic."
 
 
 class ImageEntry(msgspec.Struct, gc=False):
@@ -73,10 +73,19 @@ def _has_content(raw: msgspec.Raw) -> bool:
     return raw != NULL and bool(bytes(raw).strip(b'[]" \t\r\n'))
 
 
+class PanopticAnnotation(msgspec.Struct, gc=False):
+    """There is one per image. `file_name` is its PNG's."""
+
+    image_id: object = None
+    file_name: object = None
+    segments_info: msgspec.Raw = NULL
+
+
 class Category(msgspec.Struct):
     id: object = None
     name: object = None
     keypoints: object = None
+    isthing: object = None
 
 
 class Document(msgspec.Struct):
@@ -87,6 +96,7 @@ class Document(msgspec.Struct):
     annotations: list[Annotation]
     categories: list[Category]
     strays: dict[str, dict[int, str]] = {}
+    panoptic: list[PanopticAnnotation] = []
 
     def positions(self, part: str) -> Iterator[int]:
         """Where each entry of one of the lists stands in the file."""
@@ -94,7 +104,7 @@ class Document(msgspec.Struct):
         return (position for position in count() if position not in strays)
 
 
-def load_document(blob: Blob, encoding: str | None) -> Document:
+def load_document(blob: Blob, encoding: str | None, is_panoptic: bool = False) -> Document:
     parts = parse_json(read_utf8(blob, encoding), blob.name, dict[str, msgspec.Raw], "COCO's form")
     strays: dict[str, dict[int, str]] = {}
 
@@ -125,6 +135,10 @@ def load_document(blob: Blob, encoding: str | None) -> Document:
     leave(nameless, "Only a JSON object can be a category.", "entries")
     leave_unread_keys("", [parts], ("images", "annotations", "categories"))
     leave_unread_keys("images", keys_of(entries("images", msgspec.Raw)), ImageEntry.__struct_fields__)
+    if is_panoptic:
+        per_image, read = objects("annotations", PanopticAnnotation), PanopticAnnotation.__struct_fields__
+        leave_unread_keys("annotations", keys_of(entries("annotations", msgspec.Raw)), read)
+        return Document(blob.name, images, [], categories, strays, per_image)
     try:
         return Document(blob.name, images, entries("annotations", Annotation), categories, strays)
     except DataError:
@@ -135,7 +149,7 @@ def load_document(blob: Blob, encoding: str | None) -> Document:
             if not _has_content(annotation.segmentation) and (degrees := take_rotation(keys)):
                 annotation.rotation = degrees  # A segmentation is turned already, and so is the box around it.
             if annotation.category_id is None and "segments_info" in keys:
-                warn(f"{blob.name} is a panoptic file. {UNSUPPORTED}")
+                warn(f"{blob.name} is a panoptic file. {NEEDS_PANOPTIC}")
             yield keys
 
     leave_unread_keys("annotations", with_rotation_taken(), Annotation.__struct_fields__)

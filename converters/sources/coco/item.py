@@ -13,6 +13,14 @@ _BYTES_PER_OBJECT = 35
 _BYTES_PER_MASK = 650
 
 
+class Segments(msgspec.Struct, gc=False):
+    """An image's `segments_info`, which has `count` entries, and its PNG."""
+
+    info: msgspec.Raw
+    count: int
+    png: Blob | None = None
+
+
 class CocoItem(msgspec.Struct, gc=False):
     """`width` and `height` are as declared, whatever that is. `repairs` were made while planning."""
 
@@ -25,6 +33,7 @@ class CocoItem(msgspec.Struct, gc=False):
     captions: list[str]
     repairs: list[Note]
     masks: bool
+    segments: Segments | None
 
     @property
     def source(self) -> str:
@@ -32,9 +41,9 @@ class CocoItem(msgspec.Struct, gc=False):
 
     @property
     def size(self) -> int:
-        return (
-            self.blob.size + _BYTES_PER_RECORD + (_BYTES_PER_OBJECT + _BYTES_PER_MASK * self.masks) * len(self.objects)
-        )
+        per_object = _BYTES_PER_OBJECT + _BYTES_PER_MASK * self.masks
+        panoptic = 2 * self.segments.png.size if self.segments and self.segments.png else 0
+        return self.blob.size + _BYTES_PER_RECORD + per_object * len(self.objects) + panoptic
 
     @property
     def declared_size(self) -> tuple[int, int]:
@@ -43,9 +52,14 @@ class CocoItem(msgspec.Struct, gc=False):
 
     def contents(self) -> dict[str, int]:
         counts = {"images": 1, "annotations": len(self.objects), "captions": len(self.captions)}
+        if self.segments:
+            counts["segments"] = self.segments.count
         return {unit: count for unit, count in counts.items() if count}
 
     def identity(self) -> bytes:
         text = (self.id, self.source, self.file_name, self.width, self.height, self.captions, self.repairs)
         # Reformatting the JSON changes only the white space inside raw polygons, and is no change.
-        return msgspec.json.encode(text) + msgspec.json.encode(self.objects).translate(None, b" \t\r\n")
+        labels = msgspec.json.encode(self.objects)
+        if self.segments and self.segments.png:
+            labels += msgspec.json.encode((self.segments.info, storable(self.segments.png.name)))
+        return msgspec.json.encode(text) + labels.translate(None, b" \t\r\n")

@@ -1,7 +1,7 @@
 """Joining a split's images, objects, captions and keypoints into items."""
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from urllib.parse import unquote
 
 from dataprep.converters.sources.coco.document import Annotation, Document, ImageEntry
@@ -34,7 +34,7 @@ class Joiner:
                 problems.append(f"entry {position} of images has no {'id' if key is None else 'file_name'}")
                 continue
             item = CocoItem(
-                spelling(entry.id), _NOT_LOCATED, file_name, entry.width, entry.height, [], [], [], self._masks
+                spelling(entry.id), _NOT_LOCATED, file_name, entry.width, entry.height, [], [], [], self._masks, None
             )
             known = self._items.setdefault(key, item)
             if known is item:
@@ -102,6 +102,10 @@ class Joiner:
             taken.add(id(target))
             if annotation.has_keypoints:
                 target.keypoints = annotation.keypoints
+
+    @property
+    def items(self) -> Mapping[Key, CocoItem]:
+        return self._items
 
     def file_names(self) -> list[str]:
         return [item.file_name for item in self._items.values()]

@@ -8,7 +8,7 @@ from functools import cache
 
 import msgspec
 
-from dataprep.converters.sources.coco.document import UNSUPPORTED
+from dataprep.converters.sources.coco.document import NEEDS_PANOPTIC
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split
 from dataprep.core.raw.accounting import assume, leave
@@ -25,17 +25,20 @@ KNOWN_LAYOUTS = (
 )
 
 PART = "part"
+PANOPTIC = "panoptic"
 
 # These are cut from another split, and share its images.
 OVERLAPPING_SPLITS = ("minival", "valminusminival", "trainval", "test-dev")
 
 _SPLIT_WORDS = (*STANDARD_SPLITS, "unlabeled", "minival", "valminusminival", "trainval")
-_CONVENTIONAL = re.compile(r"(instances|captions|person_keypoints|image_info|lvis)_(.*)|_annotations\.coco")
+_CONVENTIONAL = re.compile(r"(instances|captions|person_keypoints|image_info|lvis|panoptic)_(.*)|_annotations\.coco")
+_NEVER_PANOPTIC = re.compile(r"(instances|captions|person_keypoints|image_info|lvis)_")
 _UNSUPPORTED = re.compile(r"(panoptic|stuff|densepose)_")
+_UNSUPPORTED_REASON = "Stuff and DensePose labels are not converted."
 _IMAGES_KEY = re.compile(rb'"images"\s*:\s*\[')
 _OTHER_KEY = re.compile(rb'"(annotations|categories)"\s*:')
 # The first kind that a split has supplies its objects; the others add to them.
-_KINDS = ("instances", "labels", "keypoints", "captions", "image_info")
+_KINDS = ("instances", "labels", PANOPTIC, "keypoints", "captions", "image_info")
 
 
 @dataclass
@@ -55,6 +58,11 @@ class SplitFiles:
         """By a name for the manifest, with the main one first."""
         if not self.are_parts:
             return {kind: self.by_kind[kind] for kind in (self.main_kind, *sorted(self.by_kind))}
+        if PANOPTIC in self.by_kind:
+            raise UsageError(
+                f"{self.by_kind[PANOPTIC].name} is a panoptic file, and its split has several files of one kind.",
+                remedy="Give each split one panoptic file, and at most one file of instances.",
+            )
         if {"instances", "keypoints"} <= self.by_kind.keys():
             raise UsageError(
                 f"{self.by_kind['keypoints'].name} would repeat objects of the other files that are to be joined.",
@@ -90,14 +98,24 @@ def _subset_name(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
 
 
-def find_annotation_files(tree: Tree) -> list[Blob]:
+def is_panoptic_file(blob: Blob) -> bool:
+    """By its content, since only COCO's own have a customary name."""
+    return not _NEVER_PANOPTIC.match(_stem(blob.name)) and b'"segments_info"' in read_whole(blob).replace(b"\0", b"")
+
+
+def find_annotation_files(tree: Tree, panoptic: bool) -> list[Blob]:
     names = sorted(name for name in tree if name.lower().endswith(".json"))
-    unsupported = [name for name in names if _UNSUPPORTED.match(_stem(name))]
-    leave(unsupported, UNSUPPORTED)
-    files = [tree[name] for name in names if name not in unsupported and _is_annotation_file(tree[name])]
+    wanted = [name for name in names if panoptic and is_panoptic_file(tree[name])]
+    unsupported = [name for name in names if _UNSUPPORTED.match(_stem(name)) and name not in wanted]
+    reasons = {name: _why_unsupported(name, panoptic) for name in unsupported}
+    for name, reason in reasons.items():
+        leave([name], reason)
+    files = [
+        tree[name] for name in names if name in wanted or (name not in reasons and _is_annotation_file(tree[name]))
+    ]
     if unsupported and not files:
         raise DataError(
-            f"{UNSUPPORTED} RAW has no other annotation file than {abridged(unsupported, 3)}.",
+            f"{reasons[unsupported[0]]} RAW has no other annotation file than {abridged(unsupported, 3)}.",
             remedy="Add the instances file. If one of these does list objects, name it with --annotations.",
         )
     if any(_stem(blob.name) == "labels" for blob in files):
@@ -107,8 +125,14 @@ def find_annotation_files(tree: Tree) -> list[Blob]:
     return files
 
 
+def _why_unsupported(name: str, panoptic: bool) -> str:
+    if not _stem(name).startswith(PANOPTIC):
+        return _UNSUPPORTED_REASON
+    return "A panoptic file must have segments_info." if panoptic else NEEDS_PANOPTIC
+
+
 def group_by_split(
-    files: Iterable[tuple[str | None, Blob]],
+    files: Iterable[tuple[str | None, Blob]], panoptic: bool
 ) -> tuple[dict[str, SplitFiles], dict[str, list[str]]]:
     """The splits, and for each the clashes between its files. A file may come with its split."""
     named = [(given, given or _split_of_file(blob.name), blob) for given, blob in files]
@@ -120,7 +144,8 @@ def group_by_split(
             split = "train"
         elif not (given or only_one) and split == "train" and not any(map(split_named_by, blob.name.split("/"))):
             assume("split", "A file that names no split is train", "--annotations SPLIT=FILE", [blob.name])
-        known = splits.setdefault(split, SplitFiles()).by_kind.setdefault(_kind(blob.name), blob)
+        kind = PANOPTIC if panoptic and is_panoptic_file(blob) else _kind(blob.name)
+        known = splits.setdefault(split, SplitFiles()).by_kind.setdefault(kind, blob)
         if blob not in splits[split].every:
             splits[split].every.append(blob)
         if known != blob:
@@ -145,7 +170,7 @@ def _kind(name: str) -> str:
     stem = _stem(name)
     if stem.startswith("instances"):
         return "instances"
-    kind = next((kind for kind in _KINDS[2:] if kind in stem), None)
+    kind = next((kind for kind in _KINDS[3:] if kind in stem), None)
     return kind or ("labels" if stem.startswith("labels_") else "instances")
 
 

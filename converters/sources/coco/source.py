@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, cast
 
@@ -26,6 +27,7 @@ from dataprep.converters.sources.coco.keypoints import find_skeletons
 from dataprep.converters.sources.coco.layout import (
     KNOWN_LAYOUTS,
     OVERLAPPING_SPLITS,
+    PANOPTIC,
     PART,
     SplitFiles,
     find_annotation_files,
@@ -34,17 +36,27 @@ from dataprep.converters.sources.coco.layout import (
     refuse_clashes,
 )
 from dataprep.converters.sources.coco.locate import FileIndex, Locator
+from dataprep.converters.sources.coco.panoptic.builder import PanopticBuilder, check_numbering
+from dataprep.converters.sources.coco.panoptic.files import settle_files
+from dataprep.converters.sources.coco.panoptic.segments import (
+    add_segments,
+    is_in_folder,
+    png_folder,
+    things_of,
+    with_pngs,
+)
 from dataprep.converters.sources.coco.parts import Part, join_parts
 from dataprep.converters.sources.exif import labels_are_upright
 from dataprep.core.errors import DataError, UnknownLayoutError, UsageError
 from dataprep.core.imaging.images import ImagePolicy
 from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.model.schema import Schema
 from dataprep.core.raw.accounting import NOT_CHOSEN, Accountant, accounting, assume, leave
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.given import Paths, annotation_file, image_files, with_splits
 from dataprep.core.raw.tree import Tree
 from dataprep.core.text import abridged, counted, storable
-from dataprep.kinds import detection
+from dataprep.kinds import detection, panoptic
 
 _TEST_FOLDER = re.compile(r"(images/)?test(\d{4})?", re.IGNORECASE)
 
@@ -70,10 +82,16 @@ class CocoSource(Source):
     images: Annotated[Paths, Flag("Look for images only here.", "[SPLIT=]DIR", repeats=True, stored=False)] = None
     encoding: Encoding = None
     bits: Bits = None
+    panoptic: Annotated[bool, Flag("Also store the three maps of the panoptic JSON and its PNGs.")] = False
 
     def stored_options(self) -> dict[str, object]:
         options = {"masks": bool(self.masks), "renumber": bool(self.renumber), "exif": self.exif}
+        options |= {"panoptic": True} if self.panoptic else {}
         return {**options, **encoding_option(self.encoding), **bits_option(self.bits)}
+
+    def settled_options(self, listing: Listing) -> dict[str, object]:
+        builders = [split.builder for split in listing.splits if isinstance(split.builder, PanopticBuilder)]
+        return {"stuff_offset": check_numbering(builders)} if builders else {}
 
     def list_items(self, request: Request) -> Listing:
         tree = request.files()
@@ -82,13 +100,21 @@ class CocoSource(Source):
         joins = any(name.startswith(f"{PART} ") for name in mains)
         classes = build_classes(mains, self.renumber, _label_bits(request), joins)
         parts = {name: _parts(name, by_kind) for name, by_kind in documents.items()}
-        indexes = self._file_indexes(request, tree, {name: len(own) for name, own in parts.items()})
+        folders = {png_folder(own[PANOPTIC]) for own in documents.values() if PANOPTIC in own}
+        pictures = (
+            [blob for name, blob in tree.items() if not any(is_in_folder(name, each) for each in folders)]
+            if folders
+            else tree.values()
+        )
+        indexes = self._file_indexes(request, tree, pictures, {name: len(own) for name, own in parts.items()})
         wholes = {}
         for name, own in parts.items():
             joined = []
             for (part, by_kind), index in zip(own.items(), indexes[name], strict=True):
                 joiner = _join(by_kind, classes, part, self.masks)
                 items = _locate(joiner, index, name, all_splits, mains[part], request)
+                if PANOPTIC in by_kind:
+                    items = with_pngs(joiner, items, by_kind[PANOPTIC], tree)
                 joined.append(Part(mains[part], classes.by_split[part], joiner, items))
             wholes[name] = join_parts(joined, bool(self.images))
         skeletons = find_skeletons(document for split in documents.values() for document in split.values())
@@ -96,11 +122,19 @@ class CocoSource(Source):
         policy = ImagePolicy(request.decode, self.exif == "apply", conventions.rgb_only, bits=self.bits)
         splits = []
         for name, whole in wholes.items():
-            builder = CocoBuilder(policy, self.masks, whole.classes, skeletons)
+            builder, own_schema = CocoBuilder(policy, self.masks, whole.classes, skeletons), schema
+            if document := documents[name].get(PANOPTIC):
+                is_main, things = document is mains[name], things_of(document)
+                table = classes.by_split[name if is_main else f"{PANOPTIC} of {name}"]
+                categories = {key: table[key] for key in things}
+                builder = PanopticBuilder(policy, self.masks, whole.classes, skeletons, categories, things, is_main)
+                own_schema = Schema((*schema.fields, *panoptic.FIELDS), schema.id_fields)
             details: dict[str, object] = {
                 "annotations": {kind: storable(document.name) for kind, document in documents[name].items()}
             }
-            splits.append(SplitListing(name, schema, builder, whole.items, dict(+whole.found), whole.rejected, details))
+            splits.append(
+                SplitListing(name, own_schema, builder, whole.items, dict(+whole.found), whole.rejected, details)
+            )
         if not self.images:
             _check_borrowed_images(splits, all_splits)
         _leave_unlisted(tree, splits, chosen=bool(request.splits or self.annotations or self.images))
@@ -111,7 +145,8 @@ class CocoSource(Source):
     def _load(self, request: Request, tree: Tree) -> tuple[dict[str, _Documents], dict[str, Document], list[str]]:
         """The chosen splits' documents, the main one of each split that bears on the classes, and all splits."""
         given = [(split, annotation_file(path, request.raw, tree)) for split, path in with_splits(self.annotations)]
-        files, clashes = group_by_split(given or [(None, blob) for blob in find_annotation_files(tree)])
+        found = given or [(None, blob) for blob in find_annotation_files(tree, self.panoptic)]
+        files, clashes = group_by_split(found, self.panoptic)
         if not files:
             raise UnknownLayoutError(
                 f"Found no COCO annotation file in {request.raw} or its zips.", remedy=KNOWN_LAYOUTS
@@ -120,6 +155,8 @@ class CocoSource(Source):
         chosen = request.choose([*files, *(["test"] if bare_test else [])])
         if not given:
             refuse_clashes(clashes, chosen)
+        if self.panoptic:
+            settle_files({name: files[name] for name in chosen if name in files})
         others = (blob.name for name in files.keys() - chosen for blob in files[name].every)
         leave(others, NOT_CHOSEN, asked=True)
         if given:
@@ -136,17 +173,24 @@ class CocoSource(Source):
         mains = {
             part: next(iter(own.values())) for name in documents for part, own in _parts(name, documents[name]).items()
         }
+        mains |= {
+            f"{PANOPTIC} of {name}": own[PANOPTIC] for name, own in documents.items() if PANOPTIC in list(own)[1:]
+        }
         joins = bool(given) and any(own.are_parts for own in files.values())
         if joins or self.renumber or not ids_can_be_labels(mains.values(), _label_bits(request)):
             # The numbers must not depend on which splits are converted this time.
             for name in sorted(files.keys() - documents.keys()):
                 own = files[name]
                 blobs = own.to_load if joins and own.are_parts else {own.main_kind: own.by_kind[own.main_kind]}
+                blobs |= {kind: blob for kind, blob in own.by_kind.items() if kind == PANOPTIC}
                 with accounting(Accountant()):  # Only its categories are used.
-                    mains |= {f"{kind} of {name}": load_document(blob, self.encoding) for kind, blob in blobs.items()}
+                    for kind, blob in blobs.items():
+                        mains[f"{kind} of {name}"] = load_document(blob, self.encoding, kind == PANOPTIC)
         return documents, mains, list(files)
 
-    def _file_indexes(self, request: Request, tree: Tree, parts: dict[str, int]) -> dict[str, list[FileIndex]]:
+    def _file_indexes(
+        self, request: Request, tree: Tree, pictures: Iterable[Blob], parts: dict[str, int]
+    ) -> dict[str, list[FileIndex]]:
         """For each part of each split."""
         given: dict[str | None, list[FileIndex]] = {}
         for split, path in (folders := with_splits(self.images)):
@@ -160,7 +204,7 @@ class CocoSource(Source):
                 )
         if unknown := [split for split in given if split and split not in parts]:
             raise UsageError(f"Images are given for {', '.join(unknown)}, but the splits are {', '.join(parts)}.")
-        default = given.get(None) or [FileIndex(tree.values())]
+        default = given.get(None) or [FileIndex(pictures)]
         indexes = {split: given.get(split, default) for split in parts}
         if len(default) > 1 < len(parts) or any(len(own) not in (1, parts[split]) for split, own in indexes.items()):
             raise UsageError(
@@ -184,7 +228,7 @@ def _label_bits(request: Request) -> int:
 def _load_split(files: SplitFiles, encoding: str | None, request: Request) -> _Documents:
     documents = {}
     for kind, blob in files.to_load.items():
-        documents[kind] = load_document(blob, encoding)
+        documents[kind] = load_document(blob, encoding, kind == PANOPTIC)
         request.progress.advance(blob.size)
     return documents
 
@@ -207,12 +251,16 @@ def _join(documents: _Documents, classes: ClassTable, split: str, masks: bool) -
     for kind, document in others:
         if kind == "captions":
             joiner.add_annotations(document)
+        elif kind == PANOPTIC:
+            joiner.add_annotations(document)  # For the entries that are no JSON objects.
         elif kind == "keypoints":
             joiner.add_keypoints(document)
         elif any(annotation.has_shape for annotation in document.annotations):
             raise DataError(f"{main.name} and {document.name} both hold objects.", remedy="Choose with --annotations.")
         elif document.annotations:
             leave([document.name], "Whole-image labels are not converted.", "label sets")
+    if PANOPTIC in documents:
+        add_segments(joiner, documents[PANOPTIC], main)
     return joiner
 
 

@@ -16,6 +16,7 @@ _CUSTOMARY = {
     "": {"info", "licenses", "type"},
     "images": {"license", "flickr_url", "url", "date_captured"},
     "annotations": {"num_keypoints"},
+    "segments_info": set(),
 }
 _NOTHING = (b"null", b"false", b"0", b"0.0", b'""', b"[]", b"{}")
 

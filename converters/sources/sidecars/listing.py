@@ -63,7 +63,7 @@ class LabelledSet:
                 SidecarItem(
                     self._ids[image], self.tree[image], storable(image.rpartition("/")[2]), *content.size,
                     list(content.objects), [], [*repairs, _REPEATED] if times > 1 else repairs, builder.masks,
-                    storable(label), self.instances.get(image), content.count,
+                    None, storable(label), self.instances.get(image), content.count,
                 )
             )  # fmt: skip
         places = {"lists": list(map(storable, own.lists)), "folders": list(map(storable, own.folders))}

@@ -89,8 +89,21 @@ def check_evaluate_and_predict(path):
         np.testing.assert_allclose(model.predict(data, verbose=0), scores, atol=1e-4)
 
 
+def check_stage(path):
+    """With the CPU as the stage's device."""
+    plain, staged = small(path, layout="NHWC"), small(path, layout="NHWC")
+    staged._outputs.rehearses = True
+    image, label = staged.as_keras()[0]
+    assert keras.ops.is_tensor(image)
+    assert keras.ops.is_tensor(label)
+    np.testing.assert_allclose(image, plain.as_keras()[0][0], atol=1e-5)
+    compiled(Recorder()).fit(staged.as_keras(["image", "index"]), epochs=2, callbacks=[notes := Notes()], verbose=0)
+    assert notes.epochs == {epoch: by_hand(path, epoch) for epoch in range(2)}
+
+
 if __name__ == "__main__":
     check_fit(sys.argv[1])
     check_repeat(sys.argv[1])
     check_evaluate_and_predict(sys.argv[1])
+    check_stage(sys.argv[1])
     print(keras.backend.backend())
