@@ -97,7 +97,7 @@ def test_classes_relabel_the_maps_and_stuff_keeps_an_image(tmp_path, instances):
 
 def test_labels_that_no_map_can_hold_are_refused_until_renumbered(tmp_path):
     content = json.loads(json.dumps(panoptic_document()).replace('id": 200', 'id": 456'))
-    with pytest.raises(DataError, match=r"cannot hold the classes 456 'rug'.*--renumber"):
+    with pytest.raises(DataError, match=r"cannot hold the classes 456 'rug'.\nAdd --renumber"):
         converted(tmp_path, content)
     result = Converted(tmp_path, panoptic=True, renumber=True)
     assert_maps(result.records, {"a": ([3, 1, 1], [4, 1, 2], [0, 2, 3]), "b": ([2, 3], [3, 4], [0, 0])})
