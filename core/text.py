@@ -52,6 +52,11 @@ def counted(number: int, plural: str) -> str:
     return f"1 {plural[:-2] if plural.endswith(('xes', 'ches', 'sses')) else plural[:-1]}"
 
 
+def percent(part: int, whole: int) -> str:
+    """`12.5%`. A small part is never rounded to nothing."""
+    return "<0.1%" if 0 < 2000 * part < whole else f"{part / (whole or 1):.1%}"
+
+
 def abridged(values: Iterable[object], limit: int = 5) -> str:
     """`a, b, c and 12 more`."""
     names = [str(value) for value in values]

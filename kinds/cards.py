@@ -61,7 +61,16 @@ class Sizes(NamedTuple):
     unit: str
 
 
-Chart = Bars | Sizes
+class Legend(NamedTuple):
+    """Every class with its colour and its share of the pixels. `ignored` counts those of no class."""
+
+    title: str
+    counts: Mapping[int, int]
+    names: Names
+    ignored: int = 0
+
+
+Chart = Bars | Sizes | Legend
 
 
 def listing_card(record: Record, names: Names) -> Card:

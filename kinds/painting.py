@@ -1,6 +1,7 @@
 """Pixels for the preview's cards."""
 
 import colorsys
+from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image
@@ -27,6 +28,15 @@ def tinted(pixels: Pixels, inside: Array, colour: tuple[int, int, int]) -> Pixel
     result = pixels.copy()
     result[inside] = 0.5 * pixels[inside] + 0.5 * np.array(colour)
     return result
+
+
+def painted(pixels: Pixels, mask: Array, labels: Iterable[int]) -> Pixels:
+    """Each of the `labels` tints its part of the picture. The mask may be larger."""
+    rows, columns = (((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(pixels.shape, mask.shape, strict=False))
+    fitted = mask[np.ix_(rows, columns)]
+    for label in labels:
+        pixels = tinted(pixels, fitted == label, colour_of(label))
+    return pixels
 
 
 def stretched(values: Array) -> Pixels:

@@ -1,4 +1,4 @@
-"""Judging binary masks as a whole."""
+"""Judging masks as a whole."""
 
 from collections import Counter
 
@@ -21,6 +21,19 @@ def observe_tile(name: str, measurements: Measurements) -> dict[str, int]:
 
 
 def judge(overview: Overview) -> None:
+    judge_pixels(overview)
+    masks = {name: split.statistics["mask"] for name, split in overview.splits.items() if "mask" in split.statistics}
+    found = {name: set(each.classes) for name, each in masks.items() if each.classes is not None}
+    names = {entry.label: entry.name for entry in overview.classes}
+    if empty := [name for name, labels in found.items() if not labels]:
+        warn(f"Every pixel of the masks of {' and '.join(empty)} is ignored. Check --ignore and --classes.")
+    elif len(every := set[int]().union(*found.values())) == 1 and "chosen_classes" not in overview.options:
+        warn(f"The masks have only one class, {names[min(every)]}. Check that these are the right files, and --ignore.")
+    elif "train" in found and (unseen := sorted(every - found["train"])):
+        warn(f"No mask of train has {abridged(map(names.get, unseen), 3)}, which other splits have. Check the splits.")
+
+
+def judge_buildings(overview: Overview) -> None:
     judge_pixels(overview)
     pixels = {
         name: Counter(split.statistics["mask"].classes)

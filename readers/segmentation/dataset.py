@@ -9,9 +9,10 @@ from dataprep.core.errors import UsageError, require_whole
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.schema import Record
 from dataprep.core.storage.paths import StrPath
+from dataprep.formats.spelling import plain_record
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
-from dataprep.kinds import segmentation
+from dataprep.kinds import segmentation_records as segmentation
 from dataprep.kinds.registry import kind_of
 from dataprep.readers.draws import uniforms
 from dataprep.readers.mapped import MappedShards
@@ -36,7 +37,7 @@ class InriaDataset:
     ) -> None:
         self._split = path if isinstance(path, Split) else open_split(path, split)
         manifest = self._split.manifest
-        if manifest is None or kind_of(manifest) is not segmentation.KIND:
+        if manifest is None or kind_of(manifest).name != "segmentation":
             raise UsageError(f"{self._split.shards[0].paths[0]} was not written by dataprep convert inria.")
         self._crop, self._seed, self._gray = crop, seed, False
         self._maps = MappedShards(self._split) if crop and self._split.container.conventions.arrays else None
@@ -110,7 +111,7 @@ class InriaDataset:
             return self._split.read(index, ("tile", "offset")) | {
                 name: self._maps.array(shard, name)[row] for name in fields
             }
-        record = segmentation.KIND.plain(self._split[index])
+        record = plain_record(self._split[index])
         image, mask = segmentation.arrays_of(record)
         return {"image": image, "mask": mask, "tile": record["tile"], "offset": record["offset"]}
 

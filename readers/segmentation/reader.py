@@ -12,7 +12,7 @@ from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
 from dataprep.indexers.split import Split
-from dataprep.kinds.segmentation import options_of, tiles_in
+from dataprep.kinds.segmentation_records import options_of, tiles_in
 from dataprep.readers.draws import Indexes
 from dataprep.readers.keywords import RecordKeywords
 from dataprep.readers.labels import Labels, numbered

@@ -17,7 +17,7 @@ from dataprep.core.storage.files import write_atomically, writing_to
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.core.text import abridged
 from dataprep.kinds.registry import kind_of
-from dataprep.kinds.segmentation import KIND, options_of, tiles_in
+from dataprep.kinds.segmentation_records import options_of, tiles_in
 from dataprep.readers.outputs.base import as_array
 
 _log = logging.getLogger("dataprep")
@@ -100,7 +100,7 @@ def _is_pair(prediction: Any) -> bool:
 
 def _inria_manifest(path: StrPath) -> Manifest:
     manifest = read_manifest(path)
-    if kind_of(manifest) is not KIND:
+    if kind_of(manifest).name != "segmentation":
         raise UsageError(f"{path} holds {manifest.dataset}, and only Inria's patches can be stitched.")
     if options_of(manifest)["crop"]:
         raise UsageError(f"{path} holds only the centre of each tile, so whole tiles cannot be made from it.")

@@ -32,12 +32,16 @@ figure,.chart{margin:0;min-width:0;background:var(--card);border:1px solid var(-
 .point{position:absolute;width:6px;height:6px;margin:-3px;border:1px solid #000;border-radius:50%;background:#ffe94a}
 figcaption{padding:7px 10px 8px;font-size:12px}
 figcaption *{display:block}
-figcaption b,.box span,.bars span{overflow:hidden;white-space:nowrap;text-overflow:ellipsis}
+figcaption b,.box span,.bars span,.legend span{overflow:hidden;white-space:nowrap;text-overflow:ellipsis}
 .charts{display:grid;grid-template-columns:repeat(auto-fit,minmax(280px,1fr));gap:12px;margin-top:12px}
 .chart{display:flex;flex-direction:column;padding:12px 14px;font-size:12px}
 .bars{display:grid;grid-template-columns:fit-content(40%) 1fr auto;gap:3px 10px;align-items:center}
 .bars i{display:block;height:10px;min-width:2px;border-radius:2px}
 .bars small{text-align:right}
+.legend{display:grid;grid-template-columns:repeat(auto-fill,minmax(150px,1fr));gap:3px 18px}
+.legend div{display:flex;align-items:center;gap:6px}
+.legend i{flex:none;width:12px;height:12px;border:1px solid var(--line);border-radius:3px}
+.legend span{flex:1}
 .columns{display:flex;flex:1;align-items:end;gap:3px;min-height:80px;
  border-bottom:1px solid var(--line)}
 .columns i:only-child{flex:0 0 60px;margin:0 auto}

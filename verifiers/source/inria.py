@@ -21,7 +21,7 @@ from dataprep.core.storage.paths import is_clutter_to_gis
 from dataprep.core.text import abridged, counted, storable, text_of
 from dataprep.formats.spelling import plain_record
 from dataprep.indexers.split import Split
-from dataprep.kinds.segmentation import NODATA, arrays_of, options_of
+from dataprep.kinds.segmentation_records import NODATA, arrays_of, options_of
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
 from dataprep.verifiers.source.decoders import decode, shown

@@ -11,7 +11,7 @@ from dataprep.core.errors import BadItemError
 from dataprep.core.imaging.pixels import TIFF_MAGIC, opened_image
 from dataprep.core.model.arrays import Array
 from dataprep.core.raw.blobs import Blob
-from dataprep.kinds.segmentation import NODATA
+from dataprep.kinds.segmentation_records import NODATA
 from dataprep.verifiers.source.decoders import decode, shown
 
 _LARGEST_AUX = 16 << 20

@@ -13,7 +13,7 @@ from dataprep.core.model.arrays import Array
 from dataprep.core.raw.accounting import assume
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.text import abridged, counted, storable
-from dataprep.kinds.segmentation import NODATA
+from dataprep.kinds.segmentation_records import NODATA
 
 _FLAG = "--mask-values"
 _ROLES = ("background", "building", "nodata")

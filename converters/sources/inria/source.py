@@ -42,7 +42,7 @@ from dataprep.core.raw.accounting import NOT_CHOSEN, accountant, leave, use, war
 from dataprep.core.raw.tree import list_tree
 from dataprep.core.storage.paths import AnyPath, is_clutter_to_gis
 from dataprep.core.text import abridged, counted, storable
-from dataprep.kinds.segmentation import Options, RecordForm, TileDetails
+from dataprep.kinds.segmentation_records import Options, RecordForm, TileDetails
 
 _DEFAULT_PATCH = 512
 _CLASSES = (ClassEntry(0, "other", "0"), ClassEntry(1, "building", "255"))
@@ -243,7 +243,8 @@ def _form(tiles: list[Tile], size: Size | None, masks: bool, nodata: bool, reque
         raise UsageError(f"TFRecord stores PNGs, which cannot hold {channels} bands of {dtype}. Use --format npy.")
     width, height = size or (None, None)
     longest_name = max(len(tile.name.encode()) for tile in tiles)
-    return RecordForm(request.conventions.arrays, height, width, channels, dtype, masks, longest_name, nodata)
+    meaning = "1 is building, and 255 nodata" if nodata else "1 is building"
+    return RecordForm(request.conventions.arrays, height, width, channels, dtype, masks, longest_name, meaning)
 
 
 def _describe(tile: Tile) -> TileDetails:

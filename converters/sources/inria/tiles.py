@@ -25,7 +25,7 @@ from dataprep.core.model.measuring import measure
 from dataprep.core.model.statistics import Measurements
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.text import counted, storable
-from dataprep.kinds.segmentation import NODATA
+from dataprep.kinds.segmentation_records import NODATA
 
 
 class Tile(msgspec.Struct, frozen=True):
