@@ -35,13 +35,21 @@ class ConvertKeywords(WriteKeywords, total=False):
     crop: int | str | tuple[int, int] | None
     val_tiles: StrPath | Iterable[str] | None
     mask_values: str | None
+    image_folder: str | None | str | Sequence[str] | None
+    mask_folder: str | None
+    image_suffix: str | None
+    mask_suffix: str | None
+    class_names: StrPath | Iterable[str] | Mapping[int, str] | Mapping[str, str] | None
+    ignore: int | str | Iterable[int | str] | None
+    reduce_zero_label: bool
+    mask_by: Literal["auto", "values", "colours"]
+    nodata: float | None
     image: str | None
     label: str | Sequence[str] | None
     label_separator: str | None
     split_column: str | None
     merge_rows: bool
     table: str | Sequence[str] | None
-    image_folder: str | Sequence[str] | None
     separator: str | None
     quotes: bool
     decimal: Literal["auto", "point", "comma"]

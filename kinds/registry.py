@@ -43,6 +43,7 @@ BUILT_IN = dict(
         _built_in("coco", "detection", "COCO"),
         _built_in("imagenet", "classification", "ImageNet"),
         _built_in("inria", "dataprep.kinds.segmentation:BUILDINGS", "Inria"),
+        _built_in("segmentation", "segmentation", "Segmentation"),
         _built_in("table", "classification", "Table"),
         _built_in("volumes", "volumes", "Volumes"),
         _built_in("yolo", "detection", "YOLO"),

@@ -50,6 +50,8 @@ class Details(TypedDict):
     `ignore` is the stored value of pixels that have no class. Inria's outputs lack it.
     `mask_nodata` has the values of the raw masks that are stored so. Without it, no mask of Inria's has any.
     `colours` has the colour of each raw value, as `#rrggbb`, where the list of classes gives them.
+    `mask_by` says whether the `values` or the `colours` of gray and palette masks were read. `lists` and `class_lists`
+    are the files of RAW that name the split's images and the classes, and `class_names` is the option of that name.
     """
 
     tiles: dict[str, TileDetails]
@@ -57,6 +59,10 @@ class Details(TypedDict):
     mask_nodata: NotRequired[list[str]]
     ignore: NotRequired[int]
     colours: NotRequired[dict[str, str]]
+    mask_by: NotRequired[str]
+    lists: NotRequired[list[str]]
+    class_lists: NotRequired[list[str]]
+    class_names: NotRequired[str | list[str]]
 
 
 def options_of(manifest: Manifest) -> Options:
@@ -82,7 +88,10 @@ def mask_dtype(ignore: int) -> str:
 
 @dataclass(frozen=True)
 class RecordForm:
-    """`height` and `width` are None where whole tiles differ in size. `meaning` is that of a mask's values."""
+    """`height` and `width` are None where whole tiles differ in size. `meaning` is that of a mask's values.
+
+    A mask's PNG decodes three times as fast with no filter, and is a little larger.
+    """
 
     arrays: bool
     height: int | None
@@ -93,7 +102,8 @@ class RecordForm:
     name_bytes: int
     meaning: str
     ignore: int = NODATA
-    keeps_jpegs: bool = False
+    keeps_files: bool = False
+    filters_masks: bool = True
 
     def schema(self) -> Schema:
         offset = Field("offset", "int64", (2,), "row and column of the top left corner in the tile")
@@ -107,12 +117,10 @@ class RecordForm:
             offset,
             *(Field(key, "int64") for key in ("height", "width", "channels")),
             Field("format", "bytes"),
-            Field("encoded", "bytes", meaning="JPEG or PNG" if self.keeps_jpegs else "PNG"),
+            Field("encoded", "bytes", meaning="JPEG or PNG" if self.keeps_files else "PNG"),
         ]
         if self.masks:
-            fields.append(
-                Field(self._mask_key, "bytes", meaning=f"{self.ignore.bit_length()}-bit PNG; {self.meaning}")
-            )
+            fields.append(Field(self._mask_key, "bytes", meaning=f"{self.ignore.bit_length()}-bit PNG; {self.meaning}"))
             fields.append(Field("segmentation/class/format", "bytes"))
         return Schema(tuple(fields), ("source_id",))
 
@@ -133,7 +141,7 @@ class RecordForm:
             **dict(zip(("height", "width", "channels"), image.shape, strict=True)),
             "format": b"jpeg" if encoded and jpeg.is_jpeg(encoded) else b"png",
             "encoded": encoded or _png(image),
-            self._mask_key: _png(arrays["mask"]) if self.masks else None,
+            self._mask_key: _png(arrays["mask"], self.filters_masks) if self.masks else None,
             "segmentation/class/format": b"png",
         }
 
@@ -142,10 +150,14 @@ class RecordForm:
         return _MASK if self.ignore == NODATA else _WIDE_MASK
 
 
-def _png(pixels: Array) -> bytes:
+def _png(pixels: Array, is_filtered: bool = True) -> bytes:
     """Aerial pictures barely compress, so a higher level would only cost time."""
     plain = np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    return bytes(imagecodecs.png_encode(plain, level=1, filter=imagecodecs.PNG.FILTER.SUB))
+    return bytes(
+        imagecodecs.png_encode(
+            plain, level=1, filter=imagecodecs.PNG.FILTER.SUB if is_filtered else imagecodecs.PNG.FILTER.NONE
+        )
+    )
 
 
 def arrays_of(record: Record) -> tuple[Array, Array | None]:

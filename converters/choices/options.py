@@ -33,7 +33,9 @@ class Choices:
     group: Annotated[str | None, Flag(_GROUP, "REGEX")] = None
     allow_ungrouped: Annotated[bool, Flag("An item that --group does not match stands alone.")] = False
     classes: Annotated[ClassList, Flag(_CLASSES, "LIST|FILE")] = None
-    drop_empty: Annotated[bool, Flag("Leave out images that have no object or class.")] = False
+    drop_empty: Annotated[bool, Flag("Leave out images or patches that have no object or class, or only nodata.")] = (
+        False
+    )
     recalled: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:

@@ -26,6 +26,7 @@ from dataprep.formats.spelling import Conventions
 
 Taken = TypeVar("Taken", contravariant=True)
 Unit = TypeVar("Unit")
+ChosenClass = tuple[str, list[tuple[str, str]]]  # Its name, and the source id and name of each class in it.
 
 
 class Item(Protocol):
@@ -193,6 +194,7 @@ class Request:
 
     `conventions` are the container's. `decode` says that every image is to be decoded, and not only its header read.
     `is_part` says that classes will be left out or items held out, so a split will not be written as it is listed.
+    `choose_classes` and `drops_empty` are `--classes` and `--drop-empty`, for a Source that `applies_choices`.
     """
 
     raw: AnyPath
@@ -204,6 +206,8 @@ class Request:
     scratch: AnyPath
     hold_out: Divider | None = None
     is_part: bool = False
+    choose_classes: Callable[[Sequence[ClassEntry]], Sequence[ChosenClass]] | None = None
+    drops_empty: bool = False
 
     def divide(
         self, splits: Mapping[str, Sequence[Unit]], describe: Callable[[Unit], Candidate]
@@ -269,11 +273,12 @@ class Source(ABC):
     """Lists one layout of raw data. A subclass is a frozen dataclass.
 
     Its fields, each with a default, are keywords of `convert` and flags of its command. Its docstring is the help.
-    With `has_classes` it also gets `--classes`, which replaces each item's `entry` or `entries`. `val_name` is what a
-    held-out split is called.
+    With `has_classes` it also gets `--classes`, which replaces each item's `entry` or `entries`, unless the Source
+    `applies_choices` itself, as for masks. `val_name` is what a held-out split is called.
     """
 
     has_classes: ClassVar[bool] = True
+    applies_choices: ClassVar[bool] = False
     val_name: ClassVar[str] = "val"
 
     @abstractmethod

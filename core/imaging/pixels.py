@@ -37,8 +37,8 @@ def check_pixel_count(width: int, height: int) -> None:
         raise BadItemError("too-large", f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels")
 
 
-def check_expansion(file_bytes: int, pixel_bytes: int) -> None:
-    if problem := expansion_problem(file_bytes, pixel_bytes, FREE_RASTER_BYTES):
+def check_expansion(file_bytes: int, pixel_bytes: int, free: int | None = None) -> None:
+    if problem := expansion_problem(file_bytes, pixel_bytes, free or FREE_RASTER_BYTES):
         raise BadItemError("too-large", f"its {problem}; if the size is right, cut it into smaller images")
 
 

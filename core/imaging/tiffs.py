@@ -48,11 +48,11 @@ def first_page(file: BinaryIO) -> Iterator[TiffPage]:
         raise BadItemError("damaged-image", f"the TIFF is cut short or damaged ({error})") from None
 
 
-def require_convertible(page: TiffPage) -> None:
+def require_convertible(page: TiffPage, most_bytes: int = MAX_RASTER_BYTES) -> None:
     if page.dtype is None or page.dtype.kind not in "buif" or not page.nbytes:
         raise ValueError(f"{page.shape} values of type {page.dtype} are beyond what can be converted")
-    if page.nbytes > MAX_RASTER_BYTES:
-        limit = f"over the limit of {MAX_RASTER_BYTES >> 30} GiB"
+    if page.nbytes > most_bytes:
+        limit = f"over the limit of {most_bytes >> 30:,} GiB"
         raise BadItemError(
             "too-large", f"its {page.shape} values of {page.dtype} are {limit}; cut it into smaller images"
         )
@@ -176,8 +176,12 @@ def _has_jpegs_ycbcr(page: TiffPage) -> bool:
 
 def _require_whole(page: TiffPage, data: bytes) -> None:
     require_convertible(page)
+    require_within(page, len(data))
+
+
+def require_within(page: TiffPage, file_bytes: int) -> None:
     # tifffile fills what lies past the end with zeros.
-    if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > len(data):
+    if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > file_bytes:
         raise ValueError("its pixels reach past the end of the file")
 
 

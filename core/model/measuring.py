@@ -1,5 +1,8 @@
 """Measuring arrays, with results that do not depend on the CPU: no BLAS, and a fixed order of sums."""
 
+import math
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ from dataprep.core.model.statistics import MOST_CLASSES, Measured, Moments
 # Reducing rows of many pixels at once is far faster than reducing pixels of a few channels.
 _ROW_PIXELS = 512
 _BLOCK_VALUES = 1 << 17  # As float64, a block stays in the cache.
+_PIECE_VALUES = 1 << 20
 
 
 def measure(array: NDArray[Any], count_classes: bool = False, nodata: float | None = None) -> Measured:
@@ -69,5 +73,33 @@ def _count_classes(pixels: NDArray[Any]) -> dict[int, int] | None:
     if high - low < 8:
         counts = {value: int(np.count_nonzero(pixels == value)) for value in range(low, high + 1)}
         return {value: count for value, count in counts.items() if count}
-    values, occurrences = np.unique(pixels, return_counts=True)
-    return dict(zip(values.tolist(), occurrences.tolist(), strict=True)) if len(values) <= MOST_CLASSES else None
+    return count_values(pixels, MOST_CLASSES)
+
+
+def count_values(array: NDArray[Any], most: int) -> dict[Any, int] | None:
+    """How often each value occurs, in rising order. None if there are more than `most`."""
+    counts = Counter[Any]()
+    for values, which, lengths in runs_of(array):
+        numbers = (math.nan if math.isnan(value) else value for value in values.tolist())  # One object is one key.
+        counts.update(dict(zip(numbers, np.bincount(which, lengths).astype(np.int64).tolist(), strict=True)))
+        if len(counts) > most:
+            return None
+    return dict(sorted(counts.items()))
+
+
+def runs_of(array: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]]:
+    """For each piece of a flattened mask: its distinct values, which of them each run has, and the runs' lengths.
+
+    Masks have long runs, so this is several times as fast as counting or looking up each pixel.
+    """
+    flat = array.reshape(-1)
+    for start in range(0, len(flat), _PIECE_VALUES):
+        piece = flat[start : start + _PIECE_VALUES]
+        starts = np.flatnonzero(np.concatenate([[True], piece[1:] != piece[:-1]]))
+        heads = piece[starts]
+        if heads.dtype in (np.uint8, np.uint16):  # Sorting is slow where runs are short.
+            present = np.bincount(heads) > 0
+            values, which = np.flatnonzero(present), (np.cumsum(present) - 1)[heads]
+        else:
+            values, which = np.unique(heads, return_inverse=True)
+        yield values, which, np.diff(starts, append=len(piece))

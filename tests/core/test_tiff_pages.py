@@ -7,7 +7,7 @@ import pytest
 import tifffile
 
 from dataprep.converters import convert
-from dataprep.converters.sources.inria import rasters
+from dataprep.converters.sources.segmentation import rasters
 from dataprep.core import DataError
 from dataprep.core.errors import BadItemError
 from dataprep.core.imaging.images import ImagePolicy, decode_image

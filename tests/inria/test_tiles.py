@@ -4,7 +4,7 @@ import tifffile
 from PIL import Image
 
 from dataprep.converters import convert
-from dataprep.converters.sources.inria import tiles as tile_module
+from dataprep.converters.sources.segmentation import loading
 from dataprep.core import DataError, UsageError
 from dataprep.readers import open_split, stitch_tiles, write_predictions
 from tests.support import tiles
@@ -210,8 +210,8 @@ def test_the_zip_and_gis_clutter_give_the_same_bytes(raw, tmp_path):
 
 
 def test_each_tile_is_decoded_once(raw, monkeypatch):
-    decoded, decode = [], tile_module.decode_tile
-    monkeypatch.setattr(tile_module, "decode_tile", lambda data, bits: decoded.append(data) or decode(data))
+    decoded, decode = [], loading.decode_tile
+    monkeypatch.setattr(loading, "decode_tile", lambda data, bits: decoded.append(data) or decode(data))
     manifest = run(tiles.draw(raw), patch=8, shards={"train": 16})
     assert len(decoded) == len(set(decoded)) == 4 < manifest.splits["train"].records
 

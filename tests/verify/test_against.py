@@ -10,7 +10,7 @@ from dataprep.converters.sources.coco import source as coco_source
 from dataprep.converters.sources.coco.builder import CocoBuilder
 from dataprep.converters.sources.imagenet import source as imagenet_source
 from dataprep.converters.sources.imagenet.builder import EncodedBuilder
-from dataprep.converters.sources.inria import patches
+from dataprep.converters.sources.segmentation import patches
 from dataprep.converters.sources.volumes import builder as volume_builder
 from dataprep.converters.sources.volumes import source as volume_source
 from dataprep.core import UsageError

@@ -10,7 +10,7 @@ import pytest
 from dataprep.converters import convert, write_dataset
 from dataprep.converters.sources.coco.builder import CocoBuilder
 from dataprep.converters.sources.imagenet.builder import EncodedBuilder
-from dataprep.converters.sources.inria.patches import PatchBuilder
+from dataprep.converters.sources.segmentation.patches import PatchBuilder
 from dataprep.converters.sources.table.builder import TableBuilder
 from dataprep.converters.sources.volumes import builder as volume_builder
 from dataprep.core import Manifest, read_manifest

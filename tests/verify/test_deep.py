@@ -9,7 +9,7 @@ from PIL import Image
 from dataprep.converters import convert
 from dataprep.converters.sources.coco.builder import CocoBuilder
 from dataprep.converters.sources.imagenet.builder import EncodedBuilder
-from dataprep.converters.sources.inria.patches import PatchBuilder
+from dataprep.converters.sources.segmentation.patches import PatchBuilder
 from dataprep.verifiers import verify
 from dataprep.verifiers.deep.order import is_sorted_by_label
 from tests.support import imagenet, tiles

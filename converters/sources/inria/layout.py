@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from dataprep.converters.sources.inria.sidecars import Sidecars, sidecars_of
+from dataprep.converters.sources.segmentation.sidecars import sidecars_of
+from dataprep.converters.sources.segmentation.tiles import Pair
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.model.splits import refuse_unnamed_beside_train, split_in_name
@@ -38,16 +38,6 @@ _CEREBRAS = frozenset(
     }.items()
     for number in numbers
 )
-
-
-class Pair(NamedTuple):
-    """Either file may be absent."""
-
-    name: str
-    image: Blob | None
-    mask: Blob | None
-    image_sidecars: Sidecars
-    mask_sidecars: Sidecars
 
 
 def find_pairs(tree: Tree) -> dict[str, list[Pair]]:

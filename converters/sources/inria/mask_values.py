@@ -3,19 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from dataprep.converters.sources.inria.masks import RawMask, read_mask, refuse_black_buildings
+from dataprep.converters.sources.segmentation.loading import mask_blocks
+from dataprep.converters.sources.segmentation.masks import RawMask, value_text
+from dataprep.converters.sources.segmentation.tiles import Tile
 from dataprep.core.errors import BadItemError, DataError, UsageError
 from dataprep.core.model.arrays import Array
 from dataprep.core.raw.accounting import assume
-from dataprep.core.raw.blobs import Blob
 from dataprep.core.text import abridged, counted, storable
 from dataprep.kinds.segmentation_records import NODATA
 
 _FLAG = "--mask-values"
+_MORE_CLASSES = "for more classes use dataprep convert segmentation"
 _ROLES = ("background", "building", "nodata")
 _USUAL_BUILDINGS = ("255", "1")
 
@@ -29,13 +31,16 @@ class MaskValues:
     nodata: tuple[str, ...] = ()
     is_given: bool = False
 
+    ignore: ClassVar[int] = NODATA
+    padding: ClassVar[int] = 0
+    is_binary: ClassVar[bool] = True
+
     def __str__(self) -> str:
         return ",".join(f"{role}={'+'.join(values)}" for role in _ROLES if (values := getattr(self, role)))
 
     def apply(self, mask: RawMask) -> Array:
         """H, W of 0, 1 and NODATA."""
-        if not self.is_given:
-            refuse_black_buildings(mask)
+        _require_binary(mask, self.is_given)
         values = mask.values
         if mask.bilevel and "1" not in self.background + self.building and mask.nodata != 1:
             values = values * np.uint8(255)
@@ -45,8 +50,9 @@ class MaskValues:
             stored[unknown := _holds(values, self.nodata)] = NODATA
             named += np.count_nonzero(unknown)
         if named != values.size:
-            found = abridged(map(_text, np.unique(values).tolist()), 8)
-            raise BadItemError("bad-mask", f"it has the values {found}, and masks are read as {self}; see {_FLAG}")
+            found = abridged(map(value_text, np.unique(values).tolist()), 8)
+            problem = f"it has the values {found}, and masks are read as {self}"
+            raise BadItemError("bad-mask", f"{problem}; see {_FLAG}, or {_MORE_CLASSES}")
         return stored
 
 
@@ -67,7 +73,7 @@ def parse_mask_values(text: str) -> MaskValues:
         for role, _, values in (part.partition("=") for part in str(text).replace("e+", "e").split(",")):
             if (role := role.strip().lower()) not in _ROLES or role in roles:
                 raise ValueError
-            roles[role] = tuple(_text(float(value)) for value in values.split("+"))
+            roles[role] = tuple(value_text(float(value)) for value in values.split("+"))
     except ValueError:
         raise UsageError(f"{usage}, not {text!r}.") from None
     every = [value for values in roles.values() for value in values]
@@ -77,19 +83,22 @@ def parse_mask_values(text: str) -> MaskValues:
     return MaskValues(background, roles["building"], roles.get("nodata", ()), True)
 
 
-def survey(blob: Blob, nodata: float | None) -> Evidence | None:
+def survey(tile: Tile) -> Evidence | None:
     """None for a mask that fits no usual convention. Converting it will say what is wrong."""
-    refuse_black_buildings(mask := read_mask(blob.read(), nodata))
-    declared = None if mask.nodata is None else _text(mask.nodata)
-    wanted = {"0", *_USUAL_BUILDINGS, declared or "0", "nan" if mask.values.dtype.kind == "f" else "0"}
-    counts = {value: np.count_nonzero(_holds(mask.values, [value])) for value in wanted}
-    if sum(counts.values()) != mask.values.size:
-        return None
-    if mask.bilevel and declared != "1":  # A set bit suits either convention.
-        del counts["1"]
-    values = frozenset(value for value, count in counts.items() if count)
+    assert tile.mask is not None
+    values = set[str]()
+    for mask in mask_blocks(tile, is_binary=True):
+        _require_binary(mask, is_given=False)
+        declared = None if mask.nodata is None else value_text(mask.nodata)
+        wanted = {"0", *_USUAL_BUILDINGS, declared or "0", "nan" if mask.values.dtype.kind == "f" else "0"}
+        counts = {value: np.count_nonzero(_holds(mask.values, [value])) for value in wanted}
+        if sum(counts.values()) != mask.values.size:
+            return None
+        if mask.bilevel and declared != "1":  # A set bit suits either convention.
+            del counts["1"]
+        values |= {value for value, count in counts.items() if count}
     first_colour = None if mask.palette is None else tuple(mask.palette[0].tolist())
-    return Evidence(storable(blob.name), values, declared, first_colour, mask.zero_is_white)
+    return Evidence(storable(tile.mask.name), frozenset(values), declared, first_colour, mask.zero_is_white)
 
 
 def decide(masks: Sequence[Evidence]) -> MaskValues:
@@ -148,5 +157,13 @@ def _holds(values: Array, wanted: Sequence[str]) -> Array:
     return found
 
 
-def _text(value: float) -> str:
-    return str(int(value)) if abs(value) < 2**53 and value == int(value) else repr(value).replace("e+", "e")
+def _require_binary(mask: RawMask, is_given: bool) -> None:
+    """An editor may number a palette in any order, and then black, the background, need not be 0."""
+    if mask.values.ndim == 3:
+        raise BadItemError("bad-mask", f"its channels differ, so it is no binary mask; {_MORE_CLASSES}")
+    if is_given or mask.palette is None or not mask.palette[0].any():
+        return
+    top = int(mask.values.max(initial=0, where=mask.values != mask.nodata))
+    if 0 < top < len(mask.palette) and not mask.palette[top].any():
+        problem = f"its palette shows {top} as black, so it is unclear which is building"
+        raise BadItemError("bad-mask", f"{problem}; save it as grayscale, or give --mask-values")

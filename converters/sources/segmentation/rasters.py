@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import tifffile
 
+from dataprep.converters.sources.segmentation.streaming import can_stream
 from dataprep.core.errors import BadItemError
 from dataprep.core.imaging import jpeg, tiffs
 from dataprep.core.imaging.decoding import decode_strictly, outline, unusual_samples
@@ -16,13 +17,17 @@ from dataprep.core.imaging.geotiff import Georeference, held_as, read_georeferen
 from dataprep.core.imaging.pixels import TIFF_MAGIC, check_pixel_count, opened_image
 from dataprep.core.imaging.samples import REDUCED, samples_to_rgb
 from dataprep.core.imaging.tiff_pages import has_more_pictures
+from dataprep.core.limits import MAX_RASTER_BYTES, MAX_STREAMED_BYTES
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import Note
 from dataprep.core.raw.blobs import Blob
 
 
 class RasterHeader(NamedTuple):
-    """Of the pixels that `decode_tile` gives. `orientation` is the file's tag, which is never applied."""
+    """Of the pixels that `decode_tile` gives. `orientation` is the file's tag, which it does not apply.
+
+    A raster that `streams` is read in blocks of rows. One that goes `to_rgb` has other channels in its file.
+    """
 
     height: int
     width: int
@@ -31,20 +36,23 @@ class RasterHeader(NamedTuple):
     georeference: Georeference
     nodata: float | None = None
     orientation: int = 1
+    streams: bool = False
+    to_rgb: bool = False
 
     @property
     def nbytes(self) -> int:
         return self.height * self.width * self.channels * np.dtype(self.dtype).itemsize
 
 
-def read_header(blob: Blob, nodata: float | None = None) -> RasterHeader:
+def read_header(blob: Blob, nodata: float | None = None, streams: bool = False, is_mask: bool = False) -> RasterHeader:
     """`nodata` is a sidecar's, which comes before the file's own."""
     with blob.open() as file:
         is_tiff = file.read(4).startswith(TIFF_MAGIC)
         file.seek(0)
         if is_tiff:
-            with only_page(file) as page:
-                return _tiff_header(page, nodata)
+            with only_page(file, streams) as page:
+                streams = streams and can_stream(page) and (is_mask or not _becomes_rgb(page))
+                return _tiff_header(page, nodata)._replace(streams=streams)
         data = file.read()
     nodata = None if nodata is None else held_as(nodata, np.dtype(np.uint16))
     if jpeg.is_jpeg(data) and (header := jpeg.read_header(data)) and header.width and header.height:
@@ -105,10 +113,10 @@ def png_nodata(data: bytes) -> float | None:
 
 
 @contextmanager
-def only_page(file: BinaryIO) -> Iterator[tifffile.TiffPage]:
+def only_page(file: BinaryIO, streams: bool = False) -> Iterator[tifffile.TiffPage]:
     """Other pages must be overviews or masks."""
     with tiffs.first_page(file) as page:
-        tiffs.require_convertible(page)
+        tiffs.require_convertible(page, MAX_STREAMED_BYTES if streams and can_stream(page) else MAX_RASTER_BYTES)
         if has_more_pictures(page):
             raise BadItemError("several-pages", "the TIFF has several full-size pages; save its bands in one")
         yield page

@@ -1,4 +1,4 @@
-"""Reading a mask as one plane of the values that its file holds. What they mean is decided elsewhere."""
+"""Reading a mask as the values that its file holds. What they mean is decided elsewhere."""
 
 import io
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataprep.converters.sources.inria.rasters import decode_tile, only_page, png_nodata, tiff_pixels
+from dataprep.converters.sources.segmentation.rasters import decode_tile, only_page, png_nodata, tiff_pixels
+from dataprep.converters.sources.segmentation.streaming import row_blocks
 from dataprep.core.errors import BadItemError
 from dataprep.core.imaging import jpeg, tiffs
 from dataprep.core.imaging.decoding import decode_strictly, unusual_samples
@@ -22,7 +23,10 @@ from dataprep.core.text import storable
 
 
 class RawMask(NamedTuple):
-    """`values` is H, W, and indexes into `palette` if there is one. Those of a `bilevel` file are 0 and 1."""
+    """`values` is H, W, and indexes into `palette` if there is one. Those of a `bilevel` file are 0 and 1.
+
+    Where the channels differ, it is H, W, C.
+    """
 
     values: Array
     nodata: float | None = None
@@ -32,29 +36,25 @@ class RawMask(NamedTuple):
     notes: tuple[Note, ...] = ()
 
 
-def read_mask(data: bytes, nodata: float | None = None) -> RawMask:
-    """A TIFF's stored values count, whatever colours it shows them in, as for GDAL. `nodata` is a sidecar's."""
-    mask = _tiff_mask(data) if data.startswith(TIFF_MAGIC) else _other_mask(data)
-    values = mask.values
-    if nodata is not None:
-        mask = mask._replace(nodata=held_as(nodata, values.dtype))
-    if values.shape[2] == 1:
-        return mask._replace(values=values[..., 0])
-    if values.shape[2] in (2, 4) and values[..., -1].min() == values[..., -1].max() > 0:
-        values = values[..., :-1]  # Opaque alpha.
-    if not _is_gray(values):
-        raise BadItemError("bad-mask", "its channels differ, so it is no binary mask")
-    return mask._replace(values=values[..., 0], notes=(Note("mask-channels-merged", "the mask's channels were equal"),))
+def read_mask(data: bytes, nodata: float | None, is_binary: bool) -> RawMask:
+    """A TIFF's stored values count, whatever colours it shows them in, as for GDAL. `nodata` is a sidecar's.
+
+    Of a mask that `is_binary`, a gray palette's levels count, and not its indexes.
+    """
+    mask = _tiff_mask(data) if data.startswith(TIFF_MAGIC) else _other_mask(data, is_binary)
+    return _merged(mask, nodata, is_binary)
 
 
-def refuse_black_buildings(mask: RawMask) -> None:
-    """An editor may number a palette in any order, and then black, the background, need not be 0."""
-    if mask.palette is None or not mask.palette[0].any():
-        return
-    top = int(mask.values.max(initial=0, where=mask.values != mask.nodata))
-    if 0 < top < len(mask.palette) and not mask.palette[top].any():
-        problem = f"its palette shows {top} as black, so it is unclear which is building"
-        raise BadItemError("bad-mask", f"{problem}; save it as grayscale, or give --mask-values")
+def streamed_mask(blob: Blob, nodata: float | None, is_binary: bool) -> Iterator[RawMask]:
+    with blob.open() as file, only_page(file, streams=True) as page:
+        facts = read_nodata(page), page.bitspersample == 1, tiffs.palette_of(page)
+        for block in row_blocks(page):
+            yield _merged(RawMask(block, *facts), nodata, is_binary)
+
+
+def value_text(value: float) -> str:
+    """Values are kept as text, in which NaN equals itself."""
+    return str(int(value)) if abs(value) < 2**53 and value == int(value) else repr(value).replace("e+", "e")
 
 
 @contextmanager
@@ -66,6 +66,21 @@ def naming(blob: Blob) -> Iterator[None]:
         raise BadItemError(error.reason, f"its mask {storable(blob.name)}: {error.detail}") from None
 
 
+def _merged(mask: RawMask, nodata: float | None, is_binary: bool) -> RawMask:
+    values = mask.values
+    if nodata is not None:
+        mask = mask._replace(nodata=held_as(nodata, values.dtype))
+    if values.shape[2] == 1:
+        return mask._replace(values=values[..., 0])
+    least_alpha = 1 if is_binary or values.dtype != np.uint8 else 255
+    if values.shape[2] in (2, 4) and values[..., -1].min() == values[..., -1].max() >= least_alpha:
+        values = values[..., :-1]  # Opaque alpha.
+    if not _is_gray(values) or (values.shape[2] in (2, 4) and not is_binary):
+        return mask._replace(values=values)
+    notes = (Note("mask-channels-merged", "the mask's channels were equal"),) if is_binary else ()
+    return mask._replace(values=values[..., 0], notes=notes)
+
+
 def _tiff_mask(data: bytes) -> RawMask:
     with only_page(io.BytesIO(data)) as page:
         if (model := tiffs.foreign_model(page)) not in (None, "MinIsWhite"):
@@ -74,7 +89,7 @@ def _tiff_mask(data: bytes) -> RawMask:
         return RawMask(values, read_nodata(page), page.bitspersample == 1, palette, model is not None)
 
 
-def _other_mask(data: bytes) -> RawMask:
+def _other_mask(data: bytes, is_binary: bool) -> RawMask:
     is_png = data.startswith(PNG_MAGIC)
     nodata = png_nodata(data) if is_png else None
     if samples := unusual_samples(data):  # Scaled to 8 bits, a 1 would become 0.
@@ -84,8 +99,10 @@ def _other_mask(data: bytes) -> RawMask:
             if image.mode == "1" or image.mode.startswith("I"):
                 values = np.atleast_3d(np.asarray(image))
                 return RawMask((values != 0).view(np.uint8), bilevel=True) if image.mode == "1" else RawMask(values)
-            if is_png and image.mode == "P":
+            if image.mode == "P" and (is_png or not is_binary):
                 indexes, palette = np.asarray(image), np.reshape(image.getpalette() or [0, 0, 0], (-1, 3))
+                if not is_binary:
+                    return RawMask(indexes[..., None], palette=palette)
                 used = np.flatnonzero(np.bincount(indexes.ravel()))
                 # In a coloured palette the indexes are the classes, even where this mask lacks the coloured one.
                 if not _is_gray(palette[:2] if used[-1] <= 1 else palette[used]):
@@ -94,4 +111,4 @@ def _other_mask(data: bytes) -> RawMask:
 
 
 def _is_gray(values: Array) -> bool:
-    return bool((values == values[..., :1]).all())
+    return all((values[..., band] == values[..., 0]).all() for band in range(1, values.shape[-1]))
