@@ -1,13 +1,15 @@
 """The short account of a finished conversion."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dataprep.core.model.account import account_lines
-from dataprep.core.model.manifest import Manifest, SplitEntry
+from dataprep.core.model.manifest import ClassEntry, Manifest, SplitEntry
 from dataprep.core.model.statistics import Statistics
-from dataprep.core.text import abridged, counted, format_size, printable
+from dataprep.core.text import abridged, counted, format_size, percent, printable
 from dataprep.formats.registry import get_format
 from dataprep.kinds.registry import kind_of
+
+_MOST_SHARES, _LONGEST_NAME = 200, 32
 
 
 def summarize(manifest: Manifest) -> str:
@@ -24,12 +26,42 @@ def summarize(manifest: Manifest) -> str:
 def _class_lines(manifest: Manifest) -> Iterator[str]:
     if not (classes := manifest.classes):
         return
+    masks = {
+        name: mask
+        for name, split in manifest.splits.items()
+        if "ignore" in split.details and (mask := split.statistics.get("mask")) and mask.classes
+    }
+    if masks:
+        yield from _share_lines(classes, masks)
+        return
     yield f"{counted(len(classes), 'classes')}: {abridged(entry.name for entry in classes)}"
     if all(entry.name.removeprefix("-").isdigit() for entry in classes):  # Such a name is easily taken for the label.
         yield f"  Their labels in the shards: {abridged(entry.label for entry in classes)}"
         if kind_of(manifest).label_keys and (first := get_format(manifest.format).conventions.first_label):
             reader = kind_of(manifest).reader.rpartition(":")[2]
             yield f"  Their labels from {reader}: {abridged(entry.label - first for entry in classes)}"
+
+
+def _share_lines(classes: Sequence[ClassEntry], masks: dict[str, Statistics]) -> Iterator[str]:
+    """A table of each class's share of each split's pixels."""
+    counts = {name: mask.classes or {} for name, mask in masks.items()}
+    totals = [sum(counts[name].values()) + mask.nodata for name, mask in masks.items()]
+    rows = [(str(each.label), each.name, [own.get(each.label, 0) for own in counts.values()]) for each in classes]
+    rows, rest = rows[:_MOST_SHARES], len(rows) - _MOST_SHARES
+    if any(ignored := [mask.nodata for mask in masks.values()]):
+        rows.append(("", "ignored", ignored))
+    table = [("label", "class", list(masks))]
+    table += [(label, _shortened(name), list(map(percent, pixels, totals))) for label, name, pixels in rows]
+    width, cell = max(len(name) for _, name, _ in table), max(6, *map(len, masks))
+    yield f"{counted(len(classes), 'classes')}, by their share of the pixels:"
+    for label, name, shares in table:
+        yield f"  {label:>5}  {name:<{width}}" + "".join(f"  {share:>{cell}}" for share in shares)
+    if rest > 0:
+        yield f"  dataprep preview shows the other {rest:,}."
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
 
 
 def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[str]:
@@ -48,7 +80,8 @@ def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[s
     if tally.repairs or tally.skips:
         yield f"  Each is named in {split.ledger}."
     for field, statistics in split.statistics.items():
-        yield f"  {field:<13} {_describe(statistics)}{_left_out(statistics)}"
+        if not (statistics.classes and "ignore" in split.details):  # Those shares follow the splits, by name.
+            yield f"  {field:<13} {_describe(statistics)}{_left_out(statistics)}"
     if official := split.details.get("official"):
         met = (split.records, official["classes_found"]) == (official["records"], official["classes"])
         shortfall = f"; this has {split.records:,} in {official['classes_found']:,}"

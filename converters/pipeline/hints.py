@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from dataprep.core.imaging.pixels import is_image_name
-from dataprep.kinds.registry import BUILT_IN
 
 _IMAGE = r"\.(jpe?g|png|tiff?|bmp|webp)"
 
@@ -25,16 +24,19 @@ class _Sign(NamedTuple):
 # The first that fits a file counts.
 _SIGNS = (
     _Sign("coco", "COCO's annotations", r"(instances_|annotations?[./_]|\.coco\.|(^|/)(result|labels)\.)[^/]*json"),
-    _Sign(
-        "voc", "Pascal VOC's labels", r"(^|/)(annotations/[^/]*\.xml|imagesets/(main|segmentation)/[^/]*\.txt)", ".xml"
-    ),
+    _Sign("voc", "Pascal VOC's labels", r"(^|/)(annotations/[^/]*\.xml|imagesets/main/[^/]*\.txt)", ".xml"),
     _Sign(
         "yolo", "YOLO's labels", r"(^|/)(labels/.*\.txt|data(set)?\.ya?ml|obj\.(names|data)|_darknet\.labels)", ".txt"
     ),
     _Sign("table", "a table of labels", r"\.(csv|tsv|xlsx?|jsonl|parquet)"),
     _Sign("volumes", "volumes", r"\.(np[yz]|h5|hdf5|nii|nii\.gz|zarr(/.*)?)"),
-    _Sign("inria", "masks", rf"(^|/)(gt|masks|labels)/[^/]*{_IMAGE}"),
-    _Sign("segmentation", "masks", rf"(annot[a-z]*|segmentation[a-z]*|gtfine)/.*{_IMAGE}"),
+    _Sign("inria", "masks", rf"(^|/)gt/[^/]*{_IMAGE}"),
+    _Sign(
+        "segmentation",
+        "masks",
+        rf"((^|/)((train|val|test)[a-z]*?[-_]?)?(annot[a-z]*|ann_dir|segmentationclass\w*|segmentations?|gtfine|gtcoarse"
+        rf"|masks?|labels)/.*|[-_](mask|seg|gt|label)){_IMAGE}",
+    ),
 )
 _CLASS_FOLDERS = _Sign(
     "imagenet", "images in class folders", rf"(^|/)(?!(jpeg)?images/|train\d*/|val\w*/)[^/]+/[^/]*{_IMAGE}"
@@ -45,7 +47,11 @@ _SHARDS = re.compile(r"(?i)(\.tfrecords?|-\d{5}-of-\d{5})$")
 def explain(dataset: str, names: set[str]) -> Iterator[tuple[str, list[str]]]:
     """Reasons for files that were not used, each with its files."""
     for sign in _SIGNS:
-        if sign.layout != dataset and (fitting := _fitting(sign, names)):
+        if (
+            sign.layout != dataset
+            and not (sign.what == "masks" and dataset == "segmentation")
+            and (fitting := _fitting(sign, names))
+        ):
             names = names.difference(fitting)
             yield f"This looks like {sign.what}. {_advice(sign)}", fitting
     yield f"The layout {dataset} has no place for this.", list(names)
@@ -72,6 +78,4 @@ def _fitting(sign: _Sign, names: Collection[str]) -> list[str]:
 
 
 def _advice(sign: _Sign) -> str:
-    if sign.layout in BUILT_IN:
-        return f"Try: dataprep convert {sign.layout} RAW OUT"
-    return f"There is no dataprep convert {sign.layout} yet; write_dataset can store such labels."
+    return f"Try: dataprep convert {sign.layout} RAW OUT"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from tests.support import cubes, extension, imagenet, sidecars, tables, tiles
+from tests.support import cubes, extension, imagenet, scenes, sidecars, tables, tiles
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ CASES = {
     "inria-npy": Case("inria", tiles.draw, "train/images/*", {"shards": 2, "patch": 32, "stride": 24}),
     "inria-tfrecord": Case("inria", tiles.draw, "train/images/*", {"shards": 2, "patch": 32, "format": "tfrecord"}),
     "inria-whole": Case("inria", tiles.draw, "train/images/*", {"whole": True, "val_tiles": "none"}),
+    "segmentation-tfrecord": Case("segmentation", scenes.draw_voc, "**/JPEGImages/*", {"shards": {"train": 3}}),
+    "segmentation-npy": Case("segmentation", scenes.draw_land_cover, "img_dir/train/*", {"shards": 2, "patch": 32}),
     "table-tfrecord": Case("table", tables.kaggle, "train/*.jpg", {"shards": {"train": 3}}),
     "table-ofrecord": Case("table", tables.hugging_face, "train/*.jpg", {"shards": 3, "format": "ofrecord"}),
     "volumes-npy": Case("volumes", cubes.draw, "train/images/*", {"block": 12, "overlap": 2}),

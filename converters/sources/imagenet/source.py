@@ -234,7 +234,7 @@ def _check_masks(split: str, labelled: Labelled) -> None:
     if masks := sorted(files[name].name for files in labelled.images.values() for name in masks_among(files)):
         warn(
             f"{split} has {counted(len(masks), 'images')} named like the mask of another, and each is stored as a "
-            f"photo of its class: {abridged(masks, 3)}. Move masks out of RAW."
+            f"photo of its class: {abridged(masks, 3)}. Move masks out of RAW, or try dataprep convert segmentation."
         )
 
 

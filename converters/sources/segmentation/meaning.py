@@ -99,10 +99,13 @@ def _is_by_colour(masks: Sequence[Contents], marks: Counter[Mark], table: Table 
 
 
 def _require_one_palette(masks: Sequence[Contents]) -> None:
+    """A gray palette must also agree with the masks that are plain gray."""
+    shown = {colour or "" for mask in masks if mask.has_palette for _, colour in mask.counts}
+    are_gray = bool(shown) and all(colour[1:] == colour[1:3] * 3 for colour in shown)
     first: dict[str | None, tuple[str | None, str]] = {}
     for mask in masks:
-        for value, colour in mask.counts if mask.has_palette else ():
-            if (known := first.setdefault(value, (colour, mask.name)))[0] != colour:
+        for value, colour in mask.counts if mask.has_palette or are_gray else ():
+            if value and colour and (known := first.setdefault(value, (colour, mask.name)))[0] != colour:
                 raise DataError(
                     f"The palettes differ: index {value} is {known[0]} in {known[1]}, and {colour} in {mask.name}.",
                     remedy=f"Give {_BY} values if the indexes are the classes, or {_BY} colours with {FLAG}.",
@@ -181,7 +184,7 @@ def _usually_ignored(masks: Sequence[Contents], seen: Counter[str], table: Table
         if not table and others == [0]:
             assume("masks", f"They have only 0 and {value}, so {value} is a class", _IGNORE)
             continue
-        if not table and value == NODATA and (doubt := _doubt_of_255(others, seen)):
+        if not table and value == NODATA and (doubt := _doubt_of_255(masks, others, seen)):
             raise _unclear("255", doubt)
         if not (table and table.is_official):
             assume("masks", f"{value} is no class, as is the custom", _IGNORE)
@@ -189,7 +192,9 @@ def _usually_ignored(masks: Sequence[Contents], seen: Counter[str], table: Table
     return ignored
 
 
-def _doubt_of_255(others: list[int], seen: Counter[str]) -> str | None:
+def _doubt_of_255(masks: Sequence[Contents], others: list[int], seen: Counter[str]) -> str | None:
+    if others == [0, 1] and not any({"1", "255"} <= {mark.value for mark in mask.counts} for mask in masks):
+        return "some have 0 and 1, others 0 and 255, and none has both"
     if others and others[-1] >= 64 and 8 * len(others) <= others[-1]:
         return f"the other values, {abridged(others)}, are spread like shades of gray"
     if others and others[-1] > 200 and seen["255"] > sum(seen[str(each)] for each in others if each):

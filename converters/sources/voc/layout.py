@@ -43,7 +43,10 @@ def instance_masks(tree: Tree, photos: Collection[str], wanted: bool) -> dict[st
         for each in sorted(masks, key=lambda each: each[0])
         if each["kind"].lower() == "object"
     }
-    leave((each[0] for each in masks if each["kind"].lower() == "class"), "Masks of classes tell no objects apart.")
+    leave(
+        (each[0] for each in masks if each["kind"].lower() == "class"),
+        "Masks of classes tell no objects apart; dataprep convert segmentation reads them.",
+    )
     if not wanted:
         leave(objects.values(), "--no-masks leaves them out.", asked=True)
     if not wanted or not objects:
