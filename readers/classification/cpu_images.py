@@ -1,7 +1,6 @@
 """One image's way from JPEG to a batch, in libraries that release the interpreter lock."""
 
-import math
-from typing import Any, cast
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,6 +13,7 @@ from dataprep.core.imaging.pixels import Pixels
 from dataprep.readers.classification.recipes import Recipe
 from dataprep.readers.classification.samples import Sample
 from dataprep.readers.outputs.base import aligned_zeros
+from dataprep.readers.resizing import resized
 
 _CHROMA_MARGIN = 2  # Upsampling a row's colour looks at the row below.
 
@@ -30,24 +30,7 @@ def decode_window(sample: Sample, window: list[int], size: int) -> Pixels:
         slice(round(start * scale), max(round(start * scale) + 1, round((start + length) * scale)))
         for start, length in ((top, height), (left, width))
     )
-    crop = pixels[rows, columns]
-    (y_taps, y_sigma), (x_taps, x_sigma) = (_blur_for(side / size) for side in crop.shape[:2])
-    if max(y_taps, x_taps) > 1:
-        crop = cv2.GaussianBlur(crop, (x_taps, y_taps), x_sigma, sigmaY=y_sigma, borderType=cv2.BORDER_REFLECT)
-    return cast(Pixels, cv2.resize(crop, (size, size), interpolation=cv2.INTER_LINEAR))
-
-
-def _blur_for(reduction: float) -> tuple[int, float]:
-    """The taps and sigma that widen bilinear sampling to the triangle filter that DALI and Pillow use.
-
-    Together they take a third of the time of OpenCV's own antialiasing resize.
-    """
-    variance = (reduction**2 - 1) / 6
-    if variance < 0.01:
-        return 1, 1
-    if reduction > 2:
-        return 2 * math.ceil(reduction) - 1, math.sqrt(variance)
-    return 3, math.sqrt(-0.5 / math.log(variance / (2 - 2 * variance)))  # Three taps of exactly that variance.
+    return resized(pixels[rows, columns], size, size)
 
 
 def _decode_enough(sample: Sample, bottom: int, reduction: int) -> tuple[Any, float]:

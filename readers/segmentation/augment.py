@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from dataprep.core.errors import UsageError
 from dataprep.core.execution.threads import in_chunks, thread_pool
 from dataprep.core.model.arrays import Array
 from dataprep.readers.draws import uniforms
@@ -14,21 +15,29 @@ from dataprep.readers.outputs.packed import Turn, floats
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batch
 
-NORMALISATIONS = ("zero_centered", "zero_one", "standard_score", None)
+NORMALISATIONS = ("per_band", "zero_centered", "zero_one", "standard_score", None)
+SYMMETRIES = ("all", "flips", "mirror", "none")
 
 _UNTURNED = Turn((0, 1, 2), ())
 _OPENCV_FLIPS: dict[tuple[int, ...], int] = {(1,): 0, (2,): 1, (1, 2): -1}
+_OPENCV_TYPES = {1: np.uint8, 2: np.int16, 4: np.int32, 8: np.float64}  # By size: a look-up only moves bits.
 
 
 @dataclass(frozen=True)
 class Planes(Packed):
-    """`values` is N, C, H, W. Each sample is turned, normalised and then brightened by its one of `shifts`."""
+    """`values` is N, C, H, W. Each sample is turned, normalised and then brightened by its one of `shifts`.
+
+    `mean` and `std` have a number per band. `is_flat` drops the axis of the only band.
+    """
 
     values: Array
     turns: Sequence[Turn]
     dtype: str
     normalize: str | None = None
     shifts: Sequence[float] = ()
+    mean: Sequence[float] = ()
+    std: Sequence[float] = ()
+    is_flat: bool = False
 
     def unpack(self, output: Output) -> Tensor:
         is_small = self.values.itemsize == 1
@@ -38,36 +47,43 @@ class Planes(Packed):
         if self.normalize == "standard_score":
             samples = [output.standardised(output.cast(sample, "float32")) for sample in samples]
         result = output.cast(output.stack(samples), "float32")
-        if self.normalize == "zero_one":
+        if self.normalize == "per_band":
+            mean, std = (output.reshape(floats(output, each), (-1, 1, 1)) for each in (self.mean, self.std))
+            result = (result - mean) / std
+        elif self.normalize == "zero_one":
             result = result / full_scale(self.values.dtype.name)
         elif self.normalize == "zero_centered":
             result = result / (full_scale(self.values.dtype.name) / 2) - 1
         if any(self.shifts):
             result = result + output.reshape(floats(output, self.shifts), (-1, 1, 1, 1))
-        return output.cast(result, self.dtype)
+        return output.reshape(output.cast(result, self.dtype), self._shape)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return (len(self.values), *self.values.shape[1 + self.is_flat :])
 
     def by_table(self, threads: int) -> Array:
         """For bytes: the arithmetic is done for 256 values only. bfloat16 comes as its bits, since NumPy has none."""
-        count = len(self.values)
-        levels = np.broadcast_to(np.arange(256, dtype=np.uint8), (count, 1, 1, 256))
+        count, bands = self.values.shape[:2]
+        levels = np.broadcast_to(np.arange(256, dtype=np.uint8), (count, bands, 1, 256))
         dtype = self.dtype.replace("bfloat16", "float32")
-        tables = replace(self, values=levels, turns=[_UNTURNED] * count, dtype=dtype).unpack(Output())
+        tables = replace(self, values=levels, turns=[_UNTURNED] * count, dtype=dtype, is_flat=False).unpack(Output())
         if self.dtype == "bfloat16":  # The upper half of a float32, rounded to even.
             words = tables.view(np.uint32)
             tables = ((words + 0x7FFF + (words >> 16 & 1)) >> 16).astype(np.int16)
-        bits = tables.view({1: np.uint8, 2: np.int16, 4: np.int32}[tables.itemsize])
+        bits = np.ascontiguousarray(tables).view(_OPENCV_TYPES[tables.itemsize])
         result = np.empty(self.values.shape, bits.dtype)
 
         def fill(number: int) -> None:
             axes, flips = self.turns[number]
-            for plane, target in zip(self.values[number], result[number], strict=True):
+            for plane, table, target in zip(self.values[number], bits[number], result[number], strict=True):
                 turned = plane if axes[1] == 1 else cv2.transpose(plane)
-                cv2.LUT(cv2.flip(turned, _OPENCV_FLIPS[tuple(flips)]) if flips else turned, bits[number, 0], target)
+                cv2.LUT(cv2.flip(turned, _OPENCV_FLIPS[tuple(flips)]) if flips else turned, table, target)
 
         # The threads end here, so none is running when DataLoader forks.
         with thread_pool(threads) as pool:
             in_chunks(pool, fill, count, 1)
-        finished: Array = result.view(tables.dtype)
+        finished: Array = result.view(tables.dtype).reshape(self._shape)
         return finished
 
 
@@ -82,30 +98,40 @@ class _Bfloat16(Packed):
 @dataclass(frozen=True)
 class Finisher:
     normalize: str | None
+    mean: Sequence[float]
+    std: Sequence[float]
+    symmetries: str
     brightness: float
-    augment: bool
     seed: int
     dtype: str
     mask_dtype: str
 
     def __call__(self, step: Step, batch: Batch, output: Output, threads: int) -> Batch:
         cv2.setNumThreads(1)
+        self._check_shapes(batch)
         # Draws 0 and 1 placed the crop.
         flips, quarters, brighten = uniforms(self.seed, step.epoch, step.keys, 5).T[2:]
-        shifts = ((brighten < 0.5) * self.brightness * self.augment).tolist()
+        shifts = ((brighten < 0.5) * self.brightness).tolist()
         square = batch["image"].shape[2] == batch["image"].shape[3]
-        turns = [
-            _symmetry(flip < 0.5, draw, square) if self.augment else _UNTURNED
-            for flip, draw in zip(flips, quarters, strict=True)
-        ]
-        packed = {"image": Planes(batch["image"], turns, self.dtype, self.normalize, shifts)}
+        turns = [_symmetry(self.symmetries, *draws, square) for draws in zip(flips, quarters, strict=True)]
+        packed = {"image": Planes(batch["image"], turns, self.dtype, self.normalize, shifts, self.mean, self.std)}
         for key, dtype in (("mask", self.mask_dtype), ("known", "bool")):
             if key in batch:
                 values = batch[key].view(np.uint8) if batch[key].dtype == bool else batch[key]
-                packed[key] = Planes(values, turns, dtype)
+                is_flat = values.ndim == 3
+                packed[key] = Planes(values[:, None] if is_flat else values, turns, dtype, is_flat=is_flat)
         if output.is_staged:
             return batch | packed
         return batch | {key: _on_host(planes, threads) for key, planes in packed.items()}
+
+    def _check_shapes(self, batch: Batch) -> None:
+        """Only a transform can make them wrong."""
+        shape = batch["image"].shape[1:]
+        if self.normalize == "per_band" and shape[:-2] != (len(self.mean),):
+            raise UsageError(
+                f"transform gave an image of the shape {shape}, and the mean and std are for {len(self.mean)} bands.",
+                remedy="Return C, H, W. If it changes the bands, give a mean and std for them, or normalize=None.",
+            )
 
 
 def full_scale(dtype: str) -> int:
@@ -114,14 +140,15 @@ def full_scale(dtype: str) -> int:
 
 def _on_host(planes: Planes, threads: int) -> Array | Packed:
     is_bfloat = planes.dtype == "bfloat16"
-    if planes.values.dtype == np.uint8 and planes.normalize != "standard_score" and planes.dtype != "int64":
+    if planes.values.dtype == np.uint8 and planes.normalize != "standard_score":
         return _Bfloat16(planes.by_table(threads)) if is_bfloat else planes.by_table(threads)
     return planes if is_bfloat else planes.unpack(Output())
 
 
-def _symmetry(flip: bool, turn_draw: float, square: bool) -> Turn:
+def _symmetry(symmetries: str, flip_draw: float, turn_draw: float, square: bool) -> Turn:
     """A horizontal flip, then quarter turns counter-clockwise. Oblongs get only half turns."""
-    turns = int(turn_draw * 4) if square else 2 * int(turn_draw * 2)
+    angles = {"all": 4 if square else 2, "flips": 2}.get(symmetries, 1)
+    flip, turns = flip_draw < 0.5 and symmetries != "none", int(turn_draw * angles) * (4 // angles)
     rows, columns = turns in (2, 3), (turns in (1, 2)) != flip
     flips = (columns, rows) if turns % 2 else (rows, columns)
     return Turn((0, 2, 1) if turns % 2 else (0, 1, 2), [axis for axis in (1, 2) if flips[axis - 1]])

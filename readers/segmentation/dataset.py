@@ -1,23 +1,127 @@
-"""Inria's records as a map-style dataset. It needs no framework, and PyTorch's DataLoader takes it."""
+"""Pictures and masks as a map-style dataset. It needs no framework, and PyTorch's DataLoader takes it."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
-from dataprep.core.errors import UsageError, require_whole
+from dataprep.core.errors import UsageError
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.schema import Record
 from dataprep.core.storage.paths import StrPath
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
 from dataprep.kinds import segmentation
-from dataprep.kinds.registry import kind_of
-from dataprep.readers.draws import uniforms
-from dataprep.readers.mapped import MappedShards
+from dataprep.readers.segmentation.bands import Bands
+from dataprep.readers.segmentation.stored import StoredPictures
+from dataprep.readers.segmentation.windows import Size, Windows, crop_size, scaled_image, scaled_mask
 
 
-class InriaDataset:
+class SegmentationDataset:
+    """`dataset[i]` has `image` C, H, W and `mask` H, W in their stored types, with `tile` and `offset`.
+
+    With `crop`, `dataset[i]` is the record's centre and `dataset[epoch, i]` a random part, which `scale` and
+    `max_class_share` affect. npy is then read through a memory map, without its checksum. Nothing is mirrored or
+    normalised. The keywords are `SegmentationReader`'s, and:
+
+    fill: nodata, NaN and infinity become their band's mean.
+    binary: `mask` is 1, H, W, with 0 for the ignore value. Where that can occur, `known` 1, H, W is false there.
+    """
+
+    def __init__(
+        self,
+        path: StrPath | Split,
+        split: str = "train",
+        *,
+        bands: Sequence[int] | None = None,
+        channels: int | None = None,
+        crop: int | Sequence[int] | None = None,
+        scale: tuple[float, float] | None = None,
+        max_class_share: float | None = None,
+        pad: bool = True,
+        fill: bool = True,
+        nodata: float | None = None,
+        mean: Sequence[float] | None = None,
+        std: Sequence[float] | None = None,
+        binary: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self._split = path if isinstance(path, Split) else open_split(path, split)
+        self._stored = StoredPictures(self._split, mapped=crop is not None)
+        self._pad, self._fill, self._nodata, self._binary = pad or scale is not None, fill, nodata, binary
+        sizes, self._crop = self._stored.sizes, crop_size(crop)
+        if self._crop and not self._pad and (small := [size for size in sizes if np.less(size, self._crop).any()]):
+            raise UsageError(
+                f"crop={crop} is larger than the stored records, some of which are {min(small, key=min)}.",
+                remedy="Give a smaller one, or pad=True.",
+            )
+        self.size: Size | None = self._crop or (min(sizes) if len(sizes) == 1 else None)
+        self.ignore_index = segmentation.NODATA
+        self._windows = Windows(self._crop or self.size, scale, max_class_share, self.ignore_index, seed)
+        self._bands = Bands(self._split, bands, channels, mean, std)
+        self.channels, self.has_masks = self._bands.count, self._stored.has_masks
+        self.has_nodata = self.has_masks and (self._pad or segmentation.has_nodata(self._split.entry.details))
+
+    def __len__(self) -> int:
+        return len(self._split)
+
+    def __getitem__(self, key: int | tuple[int, ...]) -> Record:
+        # A reader's tuple ends in the key of the copy, whose draws are its own.
+        epoch, index, draws = (key[0], key[1], key[-1]) if isinstance(key, tuple) else (None, key, key)
+        record = self._stored[index]
+        name = record["tile"].decode()
+        tile, image, mask = self._stored.tiles[name], record["image"], record.get("mask")
+        size = image.shape[:2]
+        if self._stored.patch and self._pad:
+            size = min(size[0], tile["height"]), min(size[1], tile["width"])
+        window = self._windows.central(size) if epoch is None else self._windows.random(size, mask, epoch, draws)
+        nodata = tile.get("nodata") if self._nodata is None else self._nodata
+        image = scaled_image(self._bands.read(window.of(image), self._fill, nodata), window.size)
+        sample = {"image": _planes(image), "tile": name, "offset": record["offset"] + window[:2]}
+        if mask is not None:
+            sample |= self._masks(scaled_mask(window.of(mask), window.size).copy())
+        return self._padded(sample, self.size or window.size)
+
+    def __getitems__(self, keys: Sequence[int | tuple[int, ...]]) -> list[Record]:
+        """A batch, as DataLoader asks for one. From object storage its records are fetched side by side."""
+        with self._stored.fetching(key[1] if isinstance(key, tuple) else key for key in keys):
+            return [self[key] for key in keys]
+
+    def of_one_size(self, samples: list[Record]) -> list[Record]:
+        """With `pad`, each is padded to the largest height and width among them."""
+        if not self._pad:
+            return samples
+        height, width = np.max([np.shape(sample["image"])[-2:] for sample in samples], 0).tolist()
+        return [self._padded(sample, (height, width)) for sample in samples]
+
+    def close(self) -> None:
+        """Release the files that crops were mapped from. They are opened again if needed."""
+        self._stored.close()
+
+    def keep_in_memory(self, indexes: list[int]) -> None:
+        """Read these now, so that forked workers share them."""
+        self._stored.keep_in_memory(indexes)
+
+    def _masks(self, mask: Array) -> Record:
+        if not self._binary:
+            return {"mask": mask}
+        if not self.has_nodata:
+            return {"mask": mask[None]}
+        known = mask[None] != self.ignore_index
+        return {"mask": mask * known, "known": known}
+
+    def _padded(self, sample: Record, size: Size) -> Record:
+        """Below and to the right, so that `offset` stays true."""
+        if np.shape(sample["image"])[-2:] == size:
+            return sample
+        planes = {key: np.asarray(sample[key]) for key in ("image", "mask", "known") if key in sample}
+        outside = {"image": self._bands.padding(planes["image"]), "mask": 0 if self._binary else self.ignore_index}
+        for key, inside in planes.items():
+            planes[key] = np.full((*inside.shape[:-2], *size), outside.get(key, False), inside.dtype)
+            planes[key][..., : inside.shape[-2], : inside.shape[-1]] = inside
+        return sample | planes
+
+
+class InriaDataset(SegmentationDataset):
     """`dataset[i]` has `image` C, H, W and `mask` 1, H, W as stored, with `tile` and `offset`. It does not augment.
 
     If the masks have nodata, `mask` is 0 there, and `known` 1, H, W is true everywhere else.
@@ -34,88 +138,8 @@ class InriaDataset:
         crop: int | None = None,
         seed: int = 0,
     ) -> None:
-        self._split = path if isinstance(path, Split) else open_split(path, split)
-        manifest = self._split.manifest
-        if manifest is None or kind_of(manifest) is not segmentation.KIND:
-            raise UsageError(f"{self._split.shards[0].paths[0]} was not written by dataprep convert inria.")
-        self._crop, self._seed, self._gray = crop, seed, False
-        self._maps = MappedShards(self._split) if crop and self._split.container.conventions.arrays else None
-        self._kept: dict[int, Record] = {}
-        if crop is not None:
-            require_whole("crop", crop, 1)
-        options, entry = segmentation.options_of(manifest), self._split.entry
-        fixed = (options["patch"],) * 2 if options["patch"] else options["resize"] or options["crop"]
-        tiles = segmentation.tiles_in(entry.details).values()
-        sizes = {tuple(fixed[::-1])} if fixed else {(tile["height"], tile["width"]) for tile in tiles}
-        if crop and crop > min(map(min, sizes)):
-            raise UsageError(f"crop={crop} is larger than the stored records, some of which are {min(sizes, key=min)}.")
-        self.size: tuple[int, ...] | None = (crop, crop) if crop else sizes.pop() if len(sizes) == 1 else None
-        self.has_masks = "mask" in entry.statistics
-        self.has_nodata = segmentation.has_nodata(entry.details)
-        self.channels = len(entry.statistics["image"].mean)
-        if channels not in (None, self.channels):
-            if (channels, self.channels) != (1, 3):
-                raise UsageError(f"The tiles have {self.channels} bands, which cannot be read as channels={channels}.")
-            self.channels, self._gray = 1, True
-
-    def __len__(self) -> int:
-        return len(self._split)
-
-    def __getitem__(self, key: int | tuple[int, ...]) -> Record:
-        # A reader's tuple ends in the key of the copy, whose draws are its own.
-        epoch, index, draws = (key[0], key[1], key[-1]) if isinstance(key, tuple) else (None, key, key)
-        record = self._kept.get(index) or self._record(index)
-        size = np.array(record["image"].shape[:2])
-        spare = size - (self._crop or size)
-        top, left = corner = (
-            spare // 2
-            if epoch is None
-            else (uniforms(self._seed, epoch, np.array([draws]), 2)[0] * (spare + 1)).astype(np.int64)
-        )
-        window = np.s_[top : top + (self._crop or size[0]), left : left + (self._crop or size[1])]
-        image = _to_gray(record["image"][window]) if self._gray else record["image"][window]
-        sample = {
-            "image": image.transpose(2, 0, 1).copy(),
-            "tile": record["tile"].decode(),
-            "offset": record["offset"] + corner,
-        }
-        if self.has_masks:
-            sample["mask"] = record["mask"][window][None].copy()
-        if self.has_nodata:
-            sample["known"] = sample["mask"] != segmentation.NODATA
-            sample["mask"] *= sample["known"]
-        return sample
-
-    def __getitems__(self, keys: Sequence[int | tuple[int, ...]]) -> list[Record]:
-        """A batch, as DataLoader asks for one. From object storage its records are fetched side by side."""
-        indexes = (key[1] if isinstance(key, tuple) else key for key in keys)
-        with self._split.announcing() as announce:
-            announce(index for index in indexes if index not in self._kept and not self._maps)
-            return [self[key] for key in keys]
-
-    def close(self) -> None:
-        """Release the files that crops were mapped from. They are opened again if needed."""
-        if self._maps:
-            self._maps.close()
-
-    def keep_in_memory(self, indexes: list[int]) -> None:
-        """Read these now, so that forked workers share them."""
-        self._maps = None
-        self._kept = {index: self._record(index) for index in indexes}
-
-    def _record(self, index: int) -> Record:
-        if self._maps:
-            shard, row = self._split.find(index)
-            fields = ("image", "mask")[: 1 + self.has_masks]
-            return self._split.read(index, ("tile", "offset")) | {
-                name: self._maps.array(shard, name)[row] for name in fields
-            }
-        record = segmentation.KIND.plain(self._split[index])
-        image, mask = segmentation.arrays_of(record)
-        return {"image": image, "mask": mask, "tile": record["tile"], "offset": record["offset"]}
+        super().__init__(path, split, channels=channels, crop=crop, seed=seed, pad=False, fill=False, binary=True)
 
 
-def _to_gray(image: Array) -> Array:
-    if image.dtype == np.uint8:
-        return np.asarray(Image.fromarray(image).convert("L"))[..., None]
-    return np.asarray((image * [0.299, 0.587, 0.114]).sum(2, keepdims=True), image.dtype)
+def _planes(image: Array) -> Array:
+    return image.transpose(2, 0, 1).copy()

@@ -19,12 +19,12 @@ from dataprep.readers.frameworks.forking import keep_from_children
 from dataprep.readers.keywords import Transform
 from dataprep.readers.plan import Pick, Step
 from dataprep.readers.reader import Batch, Batches
-from dataprep.readers.segmentation.dataset import InriaDataset
+from dataprep.readers.segmentation.dataset import SegmentationDataset
 
 
 @dataclass(frozen=True)
 class StepDataset:
-    dataset: InriaDataset
+    dataset: SegmentationDataset
     training: bool
     seed: int
     transform: Transform | None
@@ -32,16 +32,17 @@ class StepDataset:
     def __getitem__(self, picks: Sequence[Pick]) -> Batch | DataprepError:
         """An error is returned, since DataLoader would bury its message in a traceback."""
         # In a worker this stacks straight into shared memory.
-        collate = import_extra("torch", "torch", "InriaReader").utils.data.default_collate
+        collate = import_extra("torch", "torch", "SegmentationReader").utils.data.default_collate
         try:
-            return _stacked(self._samples(picks), collate)
+            return _stacked(self.dataset.of_one_size(self._samples(picks)), collate)
         except DataprepError as error:
             return error
 
     def on_threads(self, steps: Iterator[Step], threads: int) -> Batches:
         def make(pool: Executor, step: Step) -> Batch:
             picks = step.picks()
-            return _stacked(in_chunks(pool, lambda at: self._samples([picks[at]], False)[0], len(picks), 1), np.stack)
+            samples = in_chunks(pool, lambda at: self._samples([picks[at]], False)[0], len(picks), 1)
+            return _stacked(self.dataset.of_one_size(samples), np.stack)
 
         return threaded_batches(steps, make, threads)
 
@@ -81,7 +82,7 @@ class WorkerProcesses:
         return WorkerProcesses, self._given
 
     def batches(self, steps: Iterator[Step], workers: int) -> Batches:
-        torch, (dataset, prefetch_factor, persistent) = import_extra("torch", "torch", "InriaReader"), self._given
+        torch, (dataset, prefetch_factor, persistent) = import_extra("torch", "torch", "SegmentationReader"), self._given
         loader, self._idle = self._idle, None
         if loader is None:
             options = {"prefetch_factor": prefetch_factor, "persistent_workers": persistent} if workers else {}
@@ -119,7 +120,7 @@ def _stacked(samples: list[Record], stack: Any) -> Batch:
         values = [sample[name] for sample in samples]
         if len(shapes := {np.shape(value) for value in values}) > 1:
             raise UsageError(
-                f"The {name} of a batch has the shapes {sorted(shapes)}.", remedy="Give a crop, or batch_size=1."
+                f"The {name} of a batch has the shapes {sorted(shapes)}.", remedy="Give a crop, pad=True or batch_size=1."
             )
         batch[name] = values if isinstance(values[0], str) else stack([np.asarray(each, order="C") for each in values])
     return batch

@@ -1,48 +1,60 @@
-"""InriaReader."""
+"""SegmentationReader."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from multiprocessing import current_process
-from typing import Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
 from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
-from dataprep.core.storage.paths import StrPath
+from dataprep.core.storage.paths import AnyPath, StrPath
 from dataprep.indexers.split import Split
-from dataprep.kinds.segmentation import options_of, tiles_in
+from dataprep.kinds.segmentation import tiles_in
 from dataprep.readers.draws import Indexes
 from dataprep.readers.keywords import RecordKeywords
 from dataprep.readers.labels import Labels, numbered
 from dataprep.readers.outputs.base import Output
 from dataprep.readers.outputs.packed import Narrowed
-from dataprep.readers.plan import Step
-from dataprep.readers.ranges import require_room
+from dataprep.readers.plan import EpochPlan, Step
 from dataprep.readers.reader import Batch, Batches, Reader, Shapes
-from dataprep.readers.segmentation.augment import NORMALISATIONS, Finisher
-from dataprep.readers.segmentation.dataset import InriaDataset
+from dataprep.readers.segmentation.augment import NORMALISATIONS, SYMMETRIES, Finisher
+from dataprep.readers.segmentation.dataset import SegmentationDataset
 from dataprep.readers.segmentation.loading import StepDataset, WorkerProcesses
+from dataprep.readers.segmentation.passes import noted
+from dataprep.readers.segmentation.places import Places
+from dataprep.readers.segmentation.predictions import write_class_maps
+from dataprep.readers.segmentation.scales import check_scale, warn_of_gaps
+from dataprep.readers.segmentation.stored import fixed_size, record_sizes
 
 _FLOATS = ("float32", "float16", "bfloat16")
 _USUAL_CROP = 512
 
 
-class InriaReader(Reader):
-    """Batches of `image` C, H, W and `mask` 1, H, W of 0 and 1, with each sample's `tile` and `offset`.
+class SegmentationReader(Reader):
+    """Batches of `image` C, H, W and `mask` H, W of class ids, with each sample's `tile` and `offset`.
 
-    channels: 1 for grayscale.
-    normalize: `"zero_centered"`, `"zero_one"`, `"standard_score"` or None.
-    crop: the side of a square cut from each record: at random in training, else its centre.
+    crop: a side, or a height and a width, cut from each record: at random in training, else its centre.
+    scale: the least and the most factor by which training resizes a record before it crops.
+    max_class_share: a training crop is drawn again while one class has this share of it or more, up to 10 times.
+    pad: fill up what is smaller than the crop or the batch's largest picture. The mask gets `ignore_index` there.
+    symmetries: `"mirror"`, `"flips"`, `"all"` (8) or `"none"`. By default all for georeferenced tiles, else mirror.
+    bands, channels: the positions of the bands to read; `channels=1` then makes three of them gray.
+    normalize: `"per_band"`, `"zero_centered"`, `"zero_one"`, `"standard_score"` (per image) or None.
+    mean, std: for `"per_band"`, on the scale of the stored values. By default the training split's.
+    nodata: the images' value for a missing pixel, if not the one that they declared.
     brightness: added to half of the training images, after normalising.
-    loss, mask_dtype: masks are float32, or of `dtype` for `loss="bce"`, unless `mask_dtype` says otherwise.
+    loss, mask_dtype: masks are int64. With `loss="bce"` they are 1, H, W of `dtype`, and `known` marks what counts.
     workers, prefetch_factor, persistent_workers: DataLoader's. `close` ends persistent workers.
     """
 
-    dataset_name, _kind = "inria", "segmentation"
-    _keras_keys, _channels_first = ("image", "mask"), ("image", "mask", "known")
+    dataset_name, _kind = "segmentation", "segmentation"
     least_workers = 0
+    _keras_keys, _channels_first = ("image", "mask"), ("image", "mask", "known")
+    _is_for_buildings: ClassVar[bool] = False
 
     @lists_keywords(Reader)
     def __init__(
@@ -50,10 +62,18 @@ class InriaReader(Reader):
         path: StrPath,
         split: str = "train",
         *,
+        crop: int | Sequence[int] | None = None,
+        scale: tuple[float, float] | None = None,
+        max_class_share: float | None = None,
+        pad: bool = True,
+        symmetries: str | None = None,
+        bands: Sequence[int] | None = None,
         channels: int | None = None,
-        normalize: str | None = "zero_centered",
-        crop: int | None = None,
-        brightness: float = 0.2,
+        normalize: str | None = "per_band",
+        mean: Sequence[float] | None = None,
+        std: Sequence[float] | None = None,
+        nodata: float | None = None,
+        brightness: float = 0.0,
         loss: str | None = None,
         mask_dtype: object = None,
         prefetch_factor: int = 2,
@@ -62,68 +82,126 @@ class InriaReader(Reader):
     ) -> None:
         super().__init__(path, split, **common)
         if self._split is None:
-            raise UsageError("InriaReader needs a path, even for synthetic batches, to know their shapes.")
+            raise UsageError(f"{type(self).__name__} needs a path, even for synthetic batches, to know their shapes.")
         require_choice("normalize", normalize, NORMALISATIONS)
+        require_choice("symmetries", symmetries, (*SYMMETRIES, None))
         require_choice("dtype", self.dtype, _FLOATS if self._outputs.name == "torch" else _FLOATS[:2])
         require_whole("prefetch_factor", prefetch_factor, 1)
-        masks = str(mask_dtype or (self.dtype if loss == "bce" else "float32")).removeprefix("torch.")
-        require_choice("mask_dtype", masks, (self.dtype, "float32", "float16", "uint8", "int32", "int64", "bool"))
-        seed = self._plan.seed
-        self.dataset = InriaDataset(self._split, channels=channels, crop=crop, seed=seed)
+        if normalize != "per_band" and not (mean is None and std is None):
+            raise UsageError('mean and std belong to normalize="per_band".')
+        self._is_binary, seed = self._is_for_buildings or loss == "bce", self._plan.seed
+        fills = normalize == "per_band" or (normalize is not None and not self._is_for_buildings)
+        self.dataset = SegmentationDataset(
+            self._split,
+            bands=bands,
+            channels=channels,
+            crop=crop,
+            scale=scale,
+            max_class_share=max_class_share,
+            pad=pad,
+            fill=fills,
+            nodata=nodata,
+            mean=mean,
+            std=std,
+            binary=self._is_binary,
+            seed=seed,
+        )
+        self.ignore_index, self.mean, self.std = self.dataset.ignore_index, *self.dataset._bands.moments
+        is_aerial = any(tile["georeference"] for tile in tiles_in(self._split.entry.details).values())
+        augments = self.training and not self._transform
+        self.symmetries = (symmetries or ("all" if is_aerial else "mirror")) if augments else "none"
+        self._finish = Finisher(
+            normalize,
+            self.mean,
+            self.std,
+            self.symmetries,
+            brightness * augments,
+            seed,
+            self.dtype,
+            self._mask_type(loss, mask_dtype),
+        )
+        self._moves_pixels = self.training and bool(self.symmetries != "none" or crop or scale or self._transform)
+        if not self._transform:
+            check_scale(self._split, self.dataset._bands, self._finish)
+            warn_of_gaps(self._split, normalize, fills, nodata is not None)
         if self._keeps_in_memory:
             self.dataset.keep_in_memory(np.flatnonzero(self.weights).tolist())
-        if not self._transform:
-            self._require_room(normalize)
-        self._finish = Finisher(normalize, brightness, self.training and not self._transform, seed, self.dtype, masks)
         self._step_dataset = StepDataset(self.dataset, self.training, seed, self._transform)
         self._processes = WorkerProcesses(self._step_dataset, prefetch_factor, persistent_workers)
+
+    def write_predictions(
+        self, pairs: Iterable[Any], folder: StrPath, *, format: str | None = None, threshold: float | None = None
+    ) -> list[AnyPath]:
+        """Write each picture's or tile's class ids at its own size, and return the files.
+
+        pairs: `(index, array)` in any order, for this reader's samples. An array is class ids H, W or scores C, H, W.
+            Where patches overlap, scores are averaged and class ids vote.
+        format: `"tif"` or `"png"`. By default a GeoTIFF where the tile has a georeference, else a PNG.
+        threshold: for two classes and one channel of scores, the least that means class 1. By default 0.5.
+        """
+        assert self._path and self._split
+        if self._moves_pixels:
+            raise UsageError(
+                "This is a training reader, whose samples are rotated, mirrored or cropped at random, so predictions "
+                "for them do not fit the pictures.",
+                remedy="Predict with a reader that has training=False, and call its write_predictions.",
+            )
+        places = Places(self._path, self._split.name, self.dataset._crop)
+        return write_class_maps(places, pairs, self._own_records(), folder, format, threshold)
 
     def close(self) -> None:
         super().close()
         self.dataset.close()
         self._processes.close()
 
-    def _require_room(self, normalize: str | None) -> None:
-        """The arithmetic is done in float32. Whole numbers that are normalised fit any type."""
-        statistics = self.statistics["image"]
-        require_room("image", statistics, "float32", "float32")
-        if self.dtype != "float16" or normalize == "standard_score":
-            return
-        if normalize is None or self.dataset[0]["image"].dtype.kind == "f":
-            require_room("image", statistics, self.dtype, "float32", 0.5 if normalize == "zero_centered" else 1)
+    def _own_records(self) -> Indexes:
+        plan = self._placed(replace(self._plan, start=0))
+        if plan.world_size == 1:
+            return np.flatnonzero(self.weights)
+        steps = map(plan.step, range(len(plan)))
+        return self._selection.records(np.concatenate([step.index[step.valid] for step in steps]))
+
+    def _mask_type(self, loss: str | None, given: object) -> str:
+        if self._is_binary and self.num_classes > 2:
+            raise UsageError(
+                f"{self._path} has {self.num_classes} classes, so its masks are not just 0 and 1.",
+                remedy='Use SegmentationReader, without loss="bce".',
+            )
+        usual = self.dtype if loss == "bce" else "float32" if self._is_binary else "int64"
+        name = _dtype_name(given or usual)
+        fitting = ("float32", "float16", "uint8", "int32", "int64", self.dtype, *["bool"] * self._is_binary)
+        require_choice("mask_dtype", name, dict.fromkeys(fitting))
+        return name
 
     @classmethod
     def _fitting_crop(cls, split: Split) -> int | None:
-        if split.manifest is None or any(options_of(split.manifest).get(name) for name in ("patch", "resize", "crop")):
+        if split.manifest is None or fixed_size(split):
             return None
-        return min(
-            _USUAL_CROP, *(min(tile["height"], tile["width"]) for tile in tiles_in(split.entry.details).values())
-        )
-
-    def _largest_label(self) -> int:
-        return 1
+        sides = [side for size in record_sizes(split) for side in size]
+        return min(_USUAL_CROP, min(sides) if cls._is_for_buildings else max(sides))
 
     def _labels(self, records: Indexes) -> Labels:
-        """A patch has the classes that its mask shows."""
+        """A record has the classes that its mask shows."""
         assert self._split
-        dataset = InriaDataset(self._split)
+        dataset = SegmentationDataset(self._split, pad=not self._is_for_buildings, binary=self._is_for_buildings)
         if not dataset.has_masks:
             raise UsageError(f"{self._split.name} has no masks.", remedy="Give a weight per record.")
-        return numbered(set(np.flatnonzero(np.bincount(dataset[at]["mask"].ravel())).tolist()) for at in records)
+        shown = (np.flatnonzero(np.bincount(dataset[at]["mask"].ravel())) for at in records)
+        return numbered(set(each.tolist()) - {self.dataset_ignore} for each in shown)
 
     def _shapes(self) -> Shapes:
-        if self.dataset.size is None:
-            raise UsageError("The tiles differ in size, so batches have no one shape.", remedy="Give a crop.")
+        if (size := self.dataset.size) is None:
+            raise UsageError("The pictures differ in size, so batches have no one shape.", remedy="Give a crop.")
         shapes: Shapes = {
-            "image": ((self.dataset.channels, *self.dataset.size), self.dtype),
+            "image": ((self.dataset.channels, *size), self.dtype),
             "tile": ((), "string"),
             "offset": ((2,), "int64"),
         }
-        if self.dataset.has_nodata:
-            shapes["known"] = ((1, *self.dataset.size), "bool")
-        return (
-            shapes | {"mask": ((1, *self.dataset.size), self._finish.mask_dtype)} if self.dataset.has_masks else shapes
-        )
+        if self._is_binary and self.dataset.has_nodata:
+            shapes["known"] = ((1, *size), "bool")
+        if self.dataset.has_masks:
+            shapes["mask"] = ((1, *size) if self._is_binary else size, self._finish.mask_dtype)
+        return shapes
 
     def _synthetic_batch(self) -> Batch:
         count, shapes = self._plan.batch_size, self._shapes()
@@ -131,6 +209,10 @@ class InriaReader(Reader):
             key: [""] * count if key == "tile" else Narrowed(np.zeros((count, *shape), np.uint8), dtype)
             for key, (shape, dtype) in shapes.items()
         }
+
+    def _batches(self, plan: EpochPlan, output: Output) -> Batches:
+        assert self._split
+        return noted(super()._batches(plan, output), self._split.fingerprint, self._moves_pixels)
 
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         workers = self.workers

@@ -1,26 +1,21 @@
-"""Putting per-patch predictions back into whole tiles."""
+"""Putting per-patch predictions back into whole tiles, with no reader at hand."""
 
-import io
-import logging
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from dataprep.core.errors import DataError, UsageError
+from dataprep.core.errors import DataError
 from dataprep.core.model.arrays import Array
-from dataprep.core.model.ledger import read_ledger
-from dataprep.core.model.manifest import Manifest, is_safe_path, read_manifest
-from dataprep.core.storage.files import write_atomically, writing_to
-from dataprep.core.storage.paths import AnyPath, StrPath, as_path
-from dataprep.core.text import abridged
-from dataprep.kinds.registry import kind_of
-from dataprep.kinds.segmentation import KIND, options_of, tiles_in
-from dataprep.readers.outputs.base import as_array
+from dataprep.core.storage.paths import AnyPath, StrPath
+from dataprep.readers.segmentation.class_maps import BLOCK, path_for, write_tiff
+from dataprep.readers.segmentation.places import Places
+from dataprep.readers.segmentation.predictions import write_class_maps
+from dataprep.readers.segmentation.windows import Size
 
-_log = logging.getLogger("dataprep")
+_USUAL_THRESHOLD = 0.5
+_BUILDING = 255
 
 
 def stitch_tiles(path: StrPath, split: str, predictions: Iterable[Any]) -> Iterator[tuple[str, Array]]:
@@ -28,103 +23,89 @@ def stitch_tiles(path: StrPath, split: str, predictions: Iterable[Any]) -> Itera
 
     `predictions` has an array per record of the split: H, W or 1, H, W, or H, W, C. They come in the
     records' order, or in any order as `(index, array)` pairs; a repeated index counts once. A tile is
-    yielded, and its memory freed, as soon as it is complete. Raises DataError if any is left incomplete.
+    yielded, and its memory freed, as soon as it is complete. Raises DataError if any is left incomplete,
+    and UsageError for predictions from a training reader.
     """
-    manifest = _inria_manifest(path)
-    tiles = tiles_in(manifest.splits[manifest.split_name(split)].details)
-    if skipped := manifest.splits[manifest.split_name(split)].tally.skipped.get("tiles"):
-        _log.warning("%d of the tiles of %s were skipped when converting, and get no prediction.", skipped, split)
-    places = [entry.id.rsplit("/", 2) for entry in read_ledger(path, split) if entry.status != "skipped"]
-    waiting, seen = Counter(name for name, _, _ in places), set[int]()
-    canvases: dict[str, _Canvas] = {}
-    for position, prediction in enumerate(predictions):
-        index, values = prediction if _is_pair(prediction) else (position, prediction)
-        if not 0 <= (index := int(index)) < len(places):
-            raise DataError(f"There is a prediction for record {index:,}, but {split} has {len(places):,} records.")
-        if index in seen:
-            continue
-        seen.add(index)
-        name, y, x = places[index]
-        size = (tiles[name]["height"], tiles[name]["width"])
-        patch = _checked(as_array(values), index, size, manifest)
-        if name not in canvases:
-            canvases[name] = _Canvas(size, patch)
-        canvases[name].add(patch, int(y), int(x))
-        waiting[name] -= 1
-        if not waiting[name]:
-            yield name, canvases.pop(name).mean()
-    if +waiting:
-        raise DataError(
-            f"{len(places) - len(seen):,} of the {len(places):,} records of {split} have no prediction, "
-            f"so these tiles are incomplete: {abridged(+waiting)}."
-        )
+    places = Places(path, split)
+    yield from _averaged(places, places.each_once(predictions, range(len(places.records))))
 
 
 def write_predictions(
-    path: StrPath, split: str, predictions: Iterable[Any], folder: StrPath, threshold: float = 0.5
+    path: StrPath, split: str, predictions: Iterable[Any], folder: StrPath, threshold: float = _USUAL_THRESHOLD
 ) -> list[AnyPath]:
     """Stitch building scores, and write `folder/TILE.tif` for each tile as Inria's benchmark takes it.
 
     Each file has the tile's size and georeference, and is 255 where the mean score is at least
-    `threshold`, else 0. `predictions` are as for `stitch_tiles`, with one channel.
+    `threshold`, else 0. `predictions` are as for `stitch_tiles`, with one channel. For the output of
+    `convert segmentation` it writes class ids, as `SegmentationReader.write_predictions` does.
     """
-    # Only this function needs tifffile, which would add a third to the time that `open_split` takes to import.
-    import tifffile
-
-    from dataprep.core.imaging.geotiff import georeference_tags
-
-    manifest = _inria_manifest(path)
-    tiles = tiles_in(manifest.splits[manifest.split_name(split)].details)
+    places = Places(path, split)
+    everything = range(len(places.records))
+    if places.manifest.dataset != "inria":
+        chosen = None if threshold == _USUAL_THRESHOLD else threshold
+        return write_class_maps(places, predictions, everything, folder, threshold=chosen)
     written = []
-    for name, scores in stitch_tiles(path, split, predictions):
+    for name, scores in _averaged(places, _no_class_ids(places.each_once(predictions, everything), threshold)):
         if scores.size != scores.shape[0] * scores.shape[1] or np.isnan(scores).any():
             raise DataError(f"The predictions for {name} must be one number per pixel, and none of them NaN.")
-        if "/" in name or not is_safe_path(name):
-            raise DataError(f"The tile name {name!r} cannot be a file name.", remedy="Use stitch_tiles.")
-        mask, buffer = (scores.reshape(scores.shape[:2]) >= threshold) * np.uint8(255), io.BytesIO()
-        tags = georeference_tags(tiles[name]["georeference"])
-        tifffile.imwrite(buffer, mask, photometric="minisblack", compression="zlib", extratags=tags, metadata=None)
-        written.append(as_path(folder) / f"{name}.tif")
-        with writing_to(written[-1].parent):
-            write_atomically(written[-1], buffer.getvalue())
+        mask = (scores.reshape(scores.shape[:2]) >= threshold) * np.uint8(_BUILDING)
+        strips = iter(np.split(mask, range(BLOCK, len(mask), BLOCK)))
+        written.append(path_for(folder, name, "tif"))
+        write_tiff(written[-1], strips, mask.shape, "uint8", places.tiles[name]["georeference"], None)
     return written
 
 
-def _is_pair(prediction: Any) -> bool:
-    return (
-        isinstance(prediction, tuple | list)
-        and len(prediction) == 2
-        and not getattr(prediction[0], "ndim", isinstance(prediction[0], list))
-    )
+def _no_class_ids(pairs: Iterator[tuple[int, Array, bool]], threshold: float) -> Iterator[tuple[int, Array, bool]]:
+    """Under a threshold for probabilities, every class but 0 would become a building."""
+    levels = set[float]()
+    for index, values, is_last in pairs:
+        if 0 < threshold <= 1 and values.max(initial=0) > 1 and values.min() >= 0 and not (values % 1).any():
+            levels |= set(np.unique(values).tolist()) - {0, _BUILDING}
+            if len(levels) > 1 or (levels - {1} and values.dtype.kind != "f"):
+                raise DataError(
+                    f"The prediction for record {index:,} has class ids such as {max(levels):g}, and this function "
+                    "writes only buildings, as 0 and 255.",
+                    remedy="For classes, use dataprep convert segmentation and SegmentationReader.write_predictions. "
+                    "For scores in whole numbers, give a threshold on their scale.",
+                )
+        yield index, values, is_last
 
 
-def _inria_manifest(path: StrPath) -> Manifest:
-    manifest = read_manifest(path)
-    if kind_of(manifest) is not KIND:
-        raise UsageError(f"{path} holds {manifest.dataset}, and only Inria's patches can be stitched.")
-    if options_of(manifest)["crop"]:
-        raise UsageError(f"{path} holds only the centre of each tile, so whole tiles cannot be made from it.")
-    return manifest
+def _averaged(places: Places, pairs: Iterator[tuple[int, Array, bool]]) -> Iterator[tuple[str, Array]]:
+    canvases: dict[str, _Canvas] = {}
+    for index, values, is_last in pairs:
+        name, y, x = places.records[index]
+        patch = _checked(values, index, places.record_size(index))
+        if places.are_resized:
+            patch = _resized(patch, places.tile_size(name))
+        if name not in canvases:
+            canvases[name] = _Canvas(places.tile_size(name), patch)
+        canvases[name].add(patch, y, x)
+        if is_last:
+            yield name, canvases.pop(name).mean()
 
 
-def _checked(values: Array, index: int, tile_size: tuple[int, int], manifest: Manifest) -> Array:
-    patch, resize = options_of(manifest)["patch"], options_of(manifest)["resize"]
-    stored = (patch, patch) if patch else tuple(resize[::-1]) if resize else tile_size
+def _checked(values: Array, index: int, stored: Size) -> Array:
     if values.shape == (1, *stored):
         values = values[0]
     if values.shape[:2] != stored or values.ndim > 3:
-        raise DataError(f"The prediction for record {index:,} has the shape {values.shape}, and the record {stored}.")
-    if not resize:
-        return values
+        raise DataError(
+            f"The prediction for record {index:,} has the shape {values.shape}, and the record {stored}.",
+            remedy="A reader's write_predictions takes scores with channels first." if values.shape[1:] == stored else "",
+        )
+    return values
+
+
+def _resized(values: Array, size: Size) -> Array:
     bands = [
-        np.asarray(Image.fromarray(band.astype(np.float32)).resize(tile_size[::-1], Image.Resampling.BILINEAR))
+        np.asarray(Image.fromarray(band.astype(np.float32)).resize(size[::-1], Image.Resampling.BILINEAR))
         for band in np.moveaxis(np.atleast_3d(values), 2, 0)
     ]
     return np.dstack(bands) if values.ndim == 3 else bands[0]
 
 
 class _Canvas:
-    def __init__(self, size: tuple[int, int], patch: Array) -> None:
+    def __init__(self, size: Size, patch: Array) -> None:
         # Wide enough that the mean of equal values is that value.
         self._sums = np.zeros(size + patch.shape[2:], np.float32 if patch.dtype.itemsize == 1 else np.float64)
         self._counts = np.zeros(size + (1,) * (patch.ndim - 2), np.uint32)
@@ -136,5 +117,7 @@ class _Canvas:
         self._counts[window] += 1
 
     def mean(self) -> Array:
-        self._sums /= self._counts
+        """NaN where patches were left out."""
+        with np.errstate(invalid="ignore"):
+            self._sums /= self._counts
         return self._sums

@@ -1,0 +1,75 @@
+"""A tile's class ids as a file."""
+
+import io
+from collections.abc import Iterator
+
+import imagecodecs
+import numpy as np
+
+from dataprep.core.errors import DataError
+from dataprep.core.imaging.geotiff import Georeference, georeference_tags, nodata_tag
+from dataprep.core.model.arrays import Array
+from dataprep.core.model.manifest import is_safe_path
+from dataprep.core.storage.files import replacing, writing_to
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path
+from dataprep.readers.segmentation.windows import Size
+
+FORMATS = ("tif", "png")
+BLOCK = 256  # The side of a TIFF's blocks.
+
+_CLASSIC_TIFF_BYTES = 2**32 - 2**25
+
+
+def path_for(folder: StrPath, tile: str, format: str) -> AnyPath:
+    if not is_safe_path(tile):
+        raise DataError(f"The tile name {tile!r} cannot be a file name.", remedy="Use stitch_tiles.")
+    return as_path(folder) / f"{tile}.{format}"
+
+
+def write_png(path: AnyPath, strips: Iterator[Array], size: Size, dtype: str) -> None:
+    """Gray, since a palette's indexes do not survive every decoder."""
+    ids, top = np.empty(size, dtype), 0
+    for strip in strips:
+        ids[top : top + len(strip)] = strip
+        top += len(strip)
+    with writing_to(path.parent), replacing(path) as file:
+        file.write(imagecodecs.png_encode(ids, filter=imagecodecs.PNG.FILTER.NONE))
+
+
+def write_tiff(
+    path: AnyPath, strips: Iterator[Array], size: Size, dtype: str, georeference: Georeference, nodata: int | None
+) -> None:
+    # Only this function needs tifffile, which would add a third to the time that `open_split` takes to import.
+    import tifffile
+
+    with writing_to(path.parent), replacing(path) as file:
+        tifffile.imwrite(
+            file,
+            _blocks(strips),
+            shape=size,
+            dtype=dtype,
+            tile=(BLOCK, BLOCK),
+            bigtiff=size[0] * size[1] * np.dtype(dtype).itemsize > _CLASSIC_TIFF_BYTES,
+            photometric="minisblack",
+            compression="zlib",
+            maxworkers=1,  # With more, it gathers hundreds of megabytes of blocks first.
+            extratags=[*georeference_tags(georeference), *([] if nodata is None else [nodata_tag(nodata)])],
+            metadata=None,
+        )
+
+
+def _blocks(strips: Iterator[Array]) -> Iterator[Array]:
+    """Row by row. No strip is higher than a block."""
+    rows: list[Array] = []
+    for strip in strips:
+        rows.append(strip)
+        if sum(map(len, rows)) >= BLOCK:
+            full, rest = np.split(np.concatenate(rows), [BLOCK])
+            yield from _side_by_side(full)
+            rows = [rest] if len(rest) else []
+    if rows:
+        yield from _side_by_side(np.concatenate(rows))
+
+
+def _side_by_side(strip: Array) -> list[Array]:
+    return np.split(strip, range(BLOCK, strip.shape[1], BLOCK), axis=1)

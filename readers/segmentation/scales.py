@@ -1,0 +1,67 @@
+"""Whether a normalisation suits the values that the manifest knows of."""
+
+import logging
+
+from dataprep.core.errors import UsageError
+from dataprep.core.text import counted
+from dataprep.indexers.split import Split
+from dataprep.kinds.segmentation import tiles_in
+from dataprep.readers.ranges import require_room
+from dataprep.readers.segmentation.augment import Finisher, full_scale
+from dataprep.readers.segmentation.bands import Bands
+
+_log = logging.getLogger("dataprep")
+
+_LEAST_CONTRAST = 0.03  # A deviation of 4 levels in an 8-bit picture, from -1 to 1.
+_SPANS = {"zero_one": 1, "zero_centered": 2}
+
+
+def check_scale(split: Split, bands: Bands, finish: Finisher) -> None:
+    """Refuses what would overflow, and warns of what would be flat. The arithmetic is done in float32."""
+    statistics, stored, normalize = split.entry.statistics["image"], _stored_type(split), finish.normalize
+    require_room("image", statistics, "float32", "float32")
+    if finish.dtype == "float16" and (normalize is None or ("float" in stored and normalize in _SPANS)):
+        require_room("image", statistics, finish.dtype, "float32", 0.5 if normalize == "zero_centered" else 1)
+    is_fractions = all(0 < value < 1 for value in (*bands.mean, *bands.std))
+    if "int" in stored and is_fractions and max(bands.stored_mean) > 1:
+        raise UsageError(
+            f"mean and std are on the scale of the stored {stored} values, not of 0 to 1.",
+            remedy=f"Multiply them by {full_scale(stored)}.",
+        )
+    if normalize in _SPANS and stored != "uint8":
+        contrast = max(bands.picked(statistics.std, 0)) * _SPANS[normalize] / full_scale(stored)
+        if 0 < contrast < _LEAST_CONTRAST:
+            _log.warning(
+                'These %s images use little of their range, so normalize="%s" leaves them a contrast of %.2g%s. '
+                'Give normalize="per_band".',
+                stored,
+                normalize,
+                contrast,
+                f", under a brightness shift of {finish.brightness:g}" if finish.brightness else "",
+            )
+
+
+def warn_of_gaps(split: Split, normalize: str | None, fills: bool, knows_nodata: bool) -> None:
+    """Of missing values that would reach the model."""
+    statistics = split.entry.statistics["image"]
+    if statistics.non_finite and not fills:
+        _log.warning(
+            'The images of %s have %s that are NaN or infinite, which %s. normalize="per_band" fills them in.',
+            split.name,
+            counted(statistics.non_finite, "values"),
+            "make all of their sample NaN" if normalize == "standard_score" else "reach the model",
+        )
+    is_declared = knows_nodata or any("nodata" in tile for tile in tiles_in(split.entry.details).values())
+    if statistics.nodata and fills and not is_declared:
+        _log.warning(
+            "The images of %s have nodata, but this manifest does not say its value, so it is not filled in. "
+            "Give nodata= with the value that the ledger names.",
+            split.name,
+        )
+
+
+def _stored_type(split: Split) -> str:
+    """An encoded picture has 8 or 16 bits, which only its values tell without reading it."""
+    if split.container.conventions.arrays:
+        return next(field.dtype for field in split.entry.schema.fields if field.name == "image")
+    return "uint16" if any((value or 0) > 255 for value in split.entry.statistics["image"].max) else "uint8"

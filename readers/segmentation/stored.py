@@ -1,0 +1,70 @@
+"""A split's records as arrays, however they are stored."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from dataprep.core.errors import UsageError
+from dataprep.core.model.schema import Record
+from dataprep.indexers.split import Split
+from dataprep.kinds import segmentation
+from dataprep.kinds.registry import kind_of
+from dataprep.readers.mapped import MappedShards
+from dataprep.readers.segmentation.windows import Size
+
+
+class StoredPictures:
+    """`[i]` has `image` H, W, C and `mask` H, W, with `tile` and `offset`. With `mapped`, npy is read lazily."""
+
+    def __init__(self, split: Split, mapped: bool) -> None:
+        if split.manifest is None or kind_of(split).name != segmentation.KIND.name:
+            raise UsageError(f"{split.shards[0].paths[0]} was not written by dataprep convert segmentation or inria.")
+        self._split = split
+        self._maps = MappedShards(split) if mapped and split.container.conventions.arrays else None
+        self._kept: dict[int, Record] = {}
+        self.tiles = segmentation.tiles_in(split.entry.details)
+        self.has_masks = "mask" in split.entry.statistics
+        self.patch = segmentation.options_of(split.manifest).get("patch")
+        self.sizes = record_sizes(split)
+
+    def __getitem__(self, index: int) -> Record:
+        return self._kept.get(index) or self._read(index)
+
+    @contextmanager
+    def fetching(self, indexes: Iterable[int]) -> Iterator[None]:
+        """From object storage, these records are fetched side by side."""
+        with self._split.announcing() as announce:
+            announce(index for index in indexes if index not in self._kept and not self._maps)
+            yield
+
+    def keep_in_memory(self, indexes: list[int]) -> None:
+        self._maps = None
+        self._kept = {index: self._read(index) for index in indexes}
+
+    def close(self) -> None:
+        if self._maps:
+            self._maps.close()
+
+    def _read(self, index: int) -> Record:
+        if self._maps:
+            shard, row = self._split.find(index)
+            fields = ("image", "mask")[: 1 + self.has_masks]
+            return self._split.read(index, ("tile", "offset")) | {
+                name: self._maps.array(shard, name)[row] for name in fields
+            }
+        record = segmentation.KIND.plain(self._split[index])
+        image, mask = segmentation.arrays_of(record)
+        return {"image": image, "mask": mask, "tile": record["tile"], "offset": record["offset"]}
+
+
+def fixed_size(split: Split) -> Size | None:
+    """The height and width that the conversion gave every record, if it did."""
+    assert split.manifest
+    options = segmentation.options_of(split.manifest)
+    size = (patch, patch) if (patch := options.get("patch")) else options.get("resize") or options.get("crop")
+    return (size[1], size[0]) if size else None
+
+
+def record_sizes(split: Split) -> set[Size]:
+    if fixed := fixed_size(split):
+        return {fixed}
+    return {(tile["height"], tile["width"]) for tile in segmentation.tiles_in(split.entry.details).values()}
