@@ -8,6 +8,7 @@ from dataprep.core.errors import UsageError
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.schema import Record
 from dataprep.core.storage.paths import StrPath
+from dataprep.formats.spelling import plain_record
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
 from dataprep.kinds import segmentation
