@@ -8,8 +8,9 @@ from dataprep.readers.detection.reader import CocoReader
 from dataprep.readers.frameworks.dali_arguments import dali_reader_arguments
 from dataprep.readers.plan import EpochPlan, Step
 from dataprep.readers.records.reader import RecordReader
-from dataprep.readers.segmentation.dataset import InriaDataset
-from dataprep.readers.segmentation.reader import InriaReader
+from dataprep.readers.segmentation.dataset import InriaDataset, SegmentationDataset
+from dataprep.readers.segmentation.inria import InriaReader
+from dataprep.readers.segmentation.reader import SegmentationReader
 from dataprep.readers.segmentation.stitching import stitch_tiles, write_predictions
 from dataprep.readers.volumes.reader import VolumeReader
 
@@ -20,6 +21,8 @@ __all__ = [
     "InriaDataset",
     "InriaReader",
     "RecordReader",
+    "SegmentationDataset",
+    "SegmentationReader",
     "Split",
     "Step",
     "VolumeReader",

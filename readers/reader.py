@@ -34,7 +34,7 @@ from dataprep.readers.plan import EpochPlan, LastBatch, Shuffle, Step
 from dataprep.readers.selection import Selection
 from dataprep.readers.state import STATE_VERSION, State
 
-__all__ = ["Batch", "Batches", "Reader", "Shapes"]
+__all__ = ["Batch", "Batches", "Reader", "Shapes", "dtype_name"]
 
 Shapes = dict[str, tuple[tuple[int, ...], str]]
 
@@ -95,7 +95,7 @@ class Reader(Epochs):
             )
         self._keeps_in_memory = cache == "memory"
         self.training = canonical_split(split) == "train" if training is None else training
-        self.dtype = _dtype_name(dtype)
+        self.dtype = dtype_name(dtype)
         self._repeat, self._synthetic, self._transform = repeat, synthetic, transform
 
         self._given_place = rank, world_size
@@ -317,6 +317,6 @@ def _open(path: StrPath, split: str, cache: StrPath | None) -> Split:
     return opened
 
 
-def _dtype_name(dtype: object) -> str:
+def dtype_name(dtype: object) -> str:
     """From a name, or NumPy's, PyTorch's or TensorFlow's type."""
     return str(getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)).removeprefix("torch.")

@@ -49,6 +49,11 @@ def georeference_tags(georeference: Georeference) -> list[tuple[int, str, int, b
     ]
 
 
+def nodata_tag(value: int) -> tuple[int, str, int, str, bool]:
+    """GDAL's, as one of tifffile's `extratags`."""
+    return _GDAL_NODATA, "s", 0, str(value), True
+
+
 def read_nodata(page: "tifffile.TiffPage") -> float | None:
     """GDAL's tag, as the pixels would hold it. None if they cannot."""
     try:

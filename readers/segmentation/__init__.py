@@ -1,3 +1,3 @@
-"""Batches of tiles and masks."""
+"""Batches of pictures and masks, and the way back from predictions."""
 
 __all__: list[str] = []

@@ -44,7 +44,7 @@ class Bands:
         self.mean = self.stored_mean if mean is None else _numbers("mean", mean)
         self.std = [each or 1 for each in self.stored_std] if std is None else _numbers("std", std)
         if len(self.mean) != len(self.std) or min(self.std) <= 0:
-            raise UsageError(f"mean and std need a number for each band, and std must be above 0, not {self.std}.")
+            raise UsageError(f"Give a mean and a std above 0 for each band, not {self.mean} and {self.std}.")
 
     def picked(self, per_band: Sequence[float | None], otherwise: float) -> list[float]:
         """A statistic of the stored bands, for those that are read. Gray's deviation is taken to be their mix."""

@@ -8,12 +8,11 @@ from dataprep.core.errors import UsageError
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.schema import Record
 from dataprep.core.storage.paths import StrPath
-from dataprep.formats.spelling import plain_record
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
-from dataprep.kinds import segmentation
+from dataprep.kinds.segmentation_records import has_nodata, ignore_value
 from dataprep.readers.segmentation.bands import Bands
-from dataprep.readers.segmentation.stored import StoredPictures
+from dataprep.readers.segmentation.stored import StoredPictures, nodata_values
 from dataprep.readers.segmentation.windows import Size, Windows, crop_size, scaled_image, scaled_mask
 
 
@@ -40,7 +39,6 @@ class SegmentationDataset:
         max_class_share: float | None = None,
         pad: bool = True,
         fill: bool = True,
-        nodata: float | None = None,
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
         binary: bool = False,
@@ -48,7 +46,13 @@ class SegmentationDataset:
     ) -> None:
         self._split = path if isinstance(path, Split) else open_split(path, split)
         self._stored = StoredPictures(self._split, mapped=crop is not None)
-        self._pad, self._fill, self._nodata, self._binary = pad or scale is not None, fill, nodata, binary
+        self._pad, self._fill, self._binary = pad or scale is not None, fill, binary
+        self._nodata = nodata_values(self._split) if fill else {}
+        if binary and (top := max(self._split.classes, default=0)) > 1:
+            raise UsageError(
+                f"The classes of {self._split.name} go up to {top}, so its masks are not just 0 and 1.",
+                remedy='Use SegmentationReader, without loss="bce".',
+            )
         sizes, self._crop = self._stored.sizes, crop_size(crop)
         if self._crop and not self._pad and (small := [size for size in sizes if np.less(size, self._crop).any()]):
             raise UsageError(
@@ -56,11 +60,11 @@ class SegmentationDataset:
                 remedy="Give a smaller one, or pad=True.",
             )
         self.size: Size | None = self._crop or (min(sizes) if len(sizes) == 1 else None)
-        self.ignore_index = segmentation.NODATA
+        self.ignore_index = ignore_value(self._split.entry.details)
         self._windows = Windows(self._crop or self.size, scale, max_class_share, self.ignore_index, seed)
         self._bands = Bands(self._split, bands, channels, mean, std)
         self.channels, self.has_masks = self._bands.count, self._stored.has_masks
-        self.has_nodata = self.has_masks and (self._pad or segmentation.has_nodata(self._split.entry.details))
+        self.has_nodata = self.has_masks and (self._pad or has_nodata(self._split.entry.details))
 
     def __len__(self) -> int:
         return len(self._split)
@@ -75,8 +79,7 @@ class SegmentationDataset:
         if self._stored.patch and self._pad:
             size = min(size[0], tile["height"]), min(size[1], tile["width"])
         window = self._windows.central(size) if epoch is None else self._windows.random(size, mask, epoch, draws)
-        nodata = tile.get("nodata") if self._nodata is None else self._nodata
-        image = scaled_image(self._bands.read(window.of(image), self._fill, nodata), window.size)
+        image = scaled_image(self._bands.read(window.of(image), self._fill, self._nodata.get(name)), window.size)
         sample = {"image": _planes(image), "tile": name, "offset": record["offset"] + window[:2]}
         if mask is not None:
             sample |= self._masks(scaled_mask(window.of(mask), window.size).copy())

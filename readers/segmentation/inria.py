@@ -19,7 +19,6 @@ class _Keywords(RecordKeywords, total=False):
     channels: int | None
     mean: Sequence[float] | None
     std: Sequence[float] | None
-    nodata: float | None
     loss: str | None
     mask_dtype: object
     prefetch_factor: int

@@ -82,7 +82,10 @@ class WorkerProcesses:
         return WorkerProcesses, self._given
 
     def batches(self, steps: Iterator[Step], workers: int) -> Batches:
-        torch, (dataset, prefetch_factor, persistent) = import_extra("torch", "torch", "SegmentationReader"), self._given
+        torch, (dataset, prefetch_factor, persistent) = (
+            import_extra("torch", "torch", "SegmentationReader"),
+            self._given,
+        )
         loader, self._idle = self._idle, None
         if loader is None:
             options = {"prefetch_factor": prefetch_factor, "persistent_workers": persistent} if workers else {}
@@ -120,7 +123,8 @@ def _stacked(samples: list[Record], stack: Any) -> Batch:
         values = [sample[name] for sample in samples]
         if len(shapes := {np.shape(value) for value in values}) > 1:
             raise UsageError(
-                f"The {name} of a batch has the shapes {sorted(shapes)}.", remedy="Give a crop, pad=True or batch_size=1."
+                f"The {name} of a batch has the shapes {sorted(shapes)}.",
+                remedy="Give a crop, pad=True or batch_size=1.",
             )
         batch[name] = values if isinstance(values[0], str) else stack([np.asarray(each, order="C") for each in values])
     return batch

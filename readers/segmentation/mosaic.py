@@ -5,16 +5,34 @@ decided when its last patch comes, so scores are held only where patches overlap
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise, product
 
 import numpy as np
 
 from dataprep.core.model.arrays import Array
 from dataprep.readers.segmentation.parking import Parking
+from dataprep.readers.segmentation.places import Places
 from dataprep.readers.segmentation.windows import Size
 
 Corner = tuple[int, int]
+
+
+def mosaics(
+    places: Places, patches: Iterable[tuple[int, Array, bool]], decide: Callable[[Array], Array]
+) -> Iterator[tuple[str, "Mosaic"]]:
+    """Each tile as soon as it is complete. `patches` has each index and prediction, and whether it is a tile's last."""
+    begun: dict[str, Mosaic] = {}
+    with Parking() as parking:
+        for index, patch, is_last in patches:
+            name, top, left = places.records[index]
+            if name not in begun:
+                corners = [places.records[each][1:] for each in places.by_tile[name]]
+                rule = decide if patch.ndim == 3 else None
+                begun[name] = Mosaic(places.tile_size(name), patch.shape[-2:], corners, rule, parking)
+            begun[name].add((top, left), patch)
+            if is_last:
+                yield name, begun.pop(name)
 
 
 class Mosaic:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from dataprep.core.errors import UsageError
 from dataprep.core.model.arrays import Array
+from dataprep.core.model.manifest import Manifest
 from dataprep.readers.outputs.base import as_array
 from dataprep.readers.reader import Batches
 
@@ -35,8 +36,12 @@ class _History:
 _HISTORIES = defaultdict[str, _History](_History)
 
 
-def noted(batches: Batches, split_id: str, are_augmented: bool) -> Batches:
-    history, first = _HISTORIES[split_id], list[int]()
+def split_id(manifest: Manifest, split: str) -> str:
+    return manifest.files[manifest.splits[manifest.split_name(split)].ledger].hash
+
+
+def noted(batches: Batches, source: str, are_augmented: bool) -> Batches:
+    history, first = _HISTORIES[source], list[int]()
     with closing(batches):
         for step, batch in batches:
             history.batches[are_augmented] += 1
@@ -50,9 +55,9 @@ def noted(batches: Batches, split_id: str, are_augmented: bool) -> Batches:
         history.openings.appendleft(_Opening(first, are_augmented))
 
 
-def upright_pairs(predictions: Iterable[Any], split_id: str) -> Iterator[tuple[int, Array]]:
+def upright_pairs(predictions: Iterable[Any], source: str) -> Iterator[tuple[int, Array]]:
     """Each with its index. They are refused if a training reader makes them now, or gave its samples in this order."""
-    history, held = _HISTORIES[split_id], list[tuple[int, Array]]()
+    history, held = _HISTORIES[source], list[tuple[int, Array]]()
     before, candidates = history.batches.copy(), list(history.openings)
     for position, prediction in enumerate(predictions):
         if (since := history.batches - before)[True] and not since[False]:

@@ -11,8 +11,9 @@ from dataprep.core.model.ledger import read_ledger
 from dataprep.core.model.manifest import read_manifest
 from dataprep.core.storage.paths import StrPath
 from dataprep.core.text import abridged
-from dataprep.kinds import segmentation
 from dataprep.kinds.registry import kind_of
+from dataprep.kinds.segmentation import KIND
+from dataprep.kinds.segmentation_records import ignore_value, options_of, tiles_in
 from dataprep.readers.segmentation.passes import split_id, upright_pairs
 from dataprep.readers.segmentation.stored import fixed_size
 from dataprep.readers.segmentation.windows import Size
@@ -31,16 +32,16 @@ class Places:
 
     def __init__(self, path: StrPath, split: str) -> None:
         self.manifest = manifest = read_manifest(path)
-        if kind_of(manifest).name != segmentation.KIND.name:
+        if kind_of(manifest).name != KIND.name:
             raise UsageError(f"{path} holds {manifest.dataset}, and only segmentation's records can be stitched.")
-        options = segmentation.options_of(manifest)
-        if options.get("crop"):
+        if options_of(manifest)["crop"]:
             raise UsageError(f"{path} holds only the centre of each tile, so whole tiles cannot be made from it.")
         self.split, entry = split, manifest.splits[manifest.split_name(split)]
         if skipped := entry.tally.skipped.get("tiles"):
             _log.warning("%d of the tiles of %s were skipped when converting, and get no prediction.", skipped, split)
-        self.tiles, self.are_resized = segmentation.tiles_in(entry.details), bool(options.get("resize"))
-        self._fixed_size, self._id = fixed_size(manifest), split_id(path, manifest.split_name(split))
+        self.tiles, self.are_resized = tiles_in(entry.details), bool(options_of(manifest)["resize"])
+        self.ignore = ignore_value(entry.details)
+        self._fixed_size, self._id = fixed_size(manifest), split_id(manifest, split)
         ids = (each.id.rsplit("/", 2) for each in read_ledger(path, split) if each.status != "skipped")
         self.records = [Place(name, int(top), int(left)) for name, top, left in ids]
         self.by_tile = defaultdict[str, list[int]](list)

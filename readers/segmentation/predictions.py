@@ -8,10 +8,9 @@ import numpy as np
 from dataprep.core.errors import DataError, UsageError, require_choice
 from dataprep.core.model.arrays import Array
 from dataprep.core.storage.paths import AnyPath, StrPath
-from dataprep.kinds.segmentation import NODATA
-from dataprep.readers.segmentation.class_maps import BLOCK, FORMATS, path_for, write_png, write_tiff
-from dataprep.readers.segmentation.mosaic import Mosaic
-from dataprep.readers.segmentation.parking import Parking
+from dataprep.kinds.segmentation_records import mask_dtype
+from dataprep.readers.segmentation.class_maps import BLOCK, FORMATS, joined, path_for, write_png, write_tiled_tiff
+from dataprep.readers.segmentation.mosaic import mosaics
 from dataprep.readers.segmentation.places import Places
 from dataprep.readers.segmentation.windows import Size, scaled_image, scaled_mask
 
@@ -27,25 +26,18 @@ def write_class_maps(
 ) -> list[AnyPath]:
     """`crop` is the reader's. A tile is written as soon as it is complete."""
     require_choice("format", format, (*FORMATS, None))
-    meaning, shapes, mosaics, written = _Meaning(places, threshold), _Shapes(places, crop), dict[str, Mosaic](), []
-    with Parking() as parking:
-        for index, values, is_last in places.each_once(predictions, wanted):
-            name, top, left = places.records[index]
-            patch, size = meaning.checked(shapes.unpadded(values, index), index), places.tile_size(name)
-            if places.are_resized:
-                patch = _resized(patch, size)
-            if name not in mosaics:
-                corners = [places.records[each][1:] for each in places.by_tile[name]]
-                mosaics[name] = Mosaic(size, patch.shape[-2:], corners, meaning.decide if patch.ndim > 2 else None, parking)
-            mosaics[name].add((top, left), patch)
-            if is_last:
-                strips = mosaics.pop(name).strips(meaning.ignore, meaning.dtype, BLOCK)
-                georeference = places.tiles[name]["georeference"]
-                written.append(path := path_for(folder, name, format or ("tif" if georeference else "png")))
-                if path.suffix == ".png":
-                    write_png(path, strips, size, meaning.dtype)
-                else:
-                    write_tiff(path, strips, size, meaning.dtype, georeference, meaning.ignore)
+    meaning, shapes, written = _Meaning(places, threshold), _Shapes(places, crop), []
+    patches = (
+        (index, shapes.on_tile(meaning.checked(shapes.unpadded(values, index), index), index), is_last)
+        for index, values, is_last in places.each_once(predictions, wanted)
+    )
+    for name, mosaic in mosaics(places, patches, meaning.decide):
+        strips, georeference = mosaic.strips(places.ignore, meaning.dtype, BLOCK), places.tiles[name]["georeference"]
+        written.append(path := path_for(folder, name, format or ("tif" if georeference else "png")))
+        if path.suffix == ".png":
+            write_png(path, joined(strips, mosaic.size, meaning.dtype))
+        else:
+            write_tiled_tiff(path, strips, mosaic.size, meaning.dtype, georeference, places.ignore)
     return written
 
 
@@ -56,8 +48,7 @@ class _Shapes:
         self._places, self._crop = places, crop
         sizes = {places.record_size(index) for index in range(len(places.records))}
         self._heights, self._widths = map(set, zip(*([crop] if crop else sizes), strict=True))
-        shown = sizes if places.are_resized else {self._shown(index) for index in range(len(places.records))}
-        if crop and (cut := [size for size in shown if size[0] > crop[0] or size[1] > crop[1]]):
+        if crop and (cut := [size for size in sizes if size[0] > crop[0] or size[1] > crop[1]]):
             raise UsageError(
                 f"This reader gives only the central {crop} of records as large as {max(cut)}, so whole pictures "
                 "cannot be made from its samples.",
@@ -80,6 +71,15 @@ class _Shapes:
             else "Give class ids H, W or scores C, H, W for one sample, resized to the size of its image.",
         )
 
+    def on_tile(self, patch: Array, index: int) -> Array:
+        """At the tile's own scale."""
+        if not self._places.are_resized:
+            return patch
+        size = self._places.tile_size(self._places.records[index].tile)
+        if patch.ndim == 2:
+            return scaled_mask(patch, size)
+        return scaled_image(patch.transpose(1, 2, 0), size).transpose(2, 0, 1)
+
     def _shown(self, index: int) -> Size:
         """Less than a stored patch, where its tile is smaller."""
         size, tile = self._places.record_size(index), self._places.tile_size(self._places.records[index].tile)
@@ -91,8 +91,7 @@ class _Meaning:
 
     def __init__(self, places: Places, threshold: float | None) -> None:
         manifest = places.manifest
-        self.ignore = NODATA
-        self.dtype = np.min_scalar_type(self.ignore).name
+        self.ignore, self.dtype = places.ignore, mask_dtype(places.ignore)
         # A dataset with no masks knows nothing of the classes that a model has learnt elsewhere.
         is_labelled = manifest.classes and any("mask" in split.statistics for split in manifest.splits.values())
         self._classes = max(each.label for each in manifest.classes) + 1 if is_labelled else None
@@ -142,9 +141,3 @@ class _Meaning:
                 remedy="For logits give threshold=0, and give class ids in an integer type.",
             )
         return values.astype(np.float32, copy=False)
-
-
-def _resized(patch: Array, size: Size) -> Array:
-    if patch.ndim == 2:
-        return scaled_mask(patch, size)
-    return scaled_image(patch.transpose(1, 2, 0), size).transpose(2, 0, 1)

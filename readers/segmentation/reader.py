@@ -13,21 +13,21 @@ from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import AnyPath, StrPath
 from dataprep.indexers.split import Split
-from dataprep.kinds.segmentation import tiles_in
+from dataprep.kinds.segmentation_records import tiles_in
 from dataprep.readers.draws import Indexes
 from dataprep.readers.keywords import RecordKeywords
 from dataprep.readers.labels import Labels, numbered
 from dataprep.readers.outputs.base import Output
 from dataprep.readers.outputs.packed import Narrowed
 from dataprep.readers.plan import EpochPlan, Step
-from dataprep.readers.reader import Batch, Batches, Reader, Shapes
+from dataprep.readers.reader import Batch, Batches, Reader, Shapes, dtype_name
 from dataprep.readers.segmentation.augment import NORMALISATIONS, SYMMETRIES, Finisher
 from dataprep.readers.segmentation.dataset import SegmentationDataset
 from dataprep.readers.segmentation.loading import StepDataset, WorkerProcesses
-from dataprep.readers.segmentation.passes import noted
+from dataprep.readers.segmentation.passes import noted, split_id, training_refusal
 from dataprep.readers.segmentation.places import Places
 from dataprep.readers.segmentation.predictions import write_class_maps
-from dataprep.readers.segmentation.scales import check_scale, warn_of_gaps
+from dataprep.readers.segmentation.scales import check_scale, warn_of_nan
 from dataprep.readers.segmentation.stored import fixed_size, record_sizes
 
 _FLOATS = ("float32", "float16", "bfloat16")
@@ -45,7 +45,6 @@ class SegmentationReader(Reader):
     bands, channels: the positions of the bands to read; `channels=1` then makes three of them gray.
     normalize: `"per_band"`, `"zero_centered"`, `"zero_one"`, `"standard_score"` (per image) or None.
     mean, std: for `"per_band"`, on the scale of the stored values. By default the training split's.
-    nodata: the images' value for a missing pixel, if not the one that they declared.
     brightness: added to half of the training images, after normalising.
     loss, mask_dtype: masks are int64. With `loss="bce"` they are 1, H, W of `dtype`, and `known` marks what counts.
     workers, prefetch_factor, persistent_workers: DataLoader's. `close` ends persistent workers.
@@ -72,7 +71,6 @@ class SegmentationReader(Reader):
         normalize: str | None = "per_band",
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
-        nodata: float | None = None,
         brightness: float = 0.0,
         loss: str | None = None,
         mask_dtype: object = None,
@@ -100,13 +98,13 @@ class SegmentationReader(Reader):
             max_class_share=max_class_share,
             pad=pad,
             fill=fills,
-            nodata=nodata,
             mean=mean,
             std=std,
             binary=self._is_binary,
             seed=seed,
         )
-        self.ignore_index, self.mean, self.std = self.dataset.ignore_index, *self.dataset._bands.moments
+        self.ignore_index = self.dataset.ignore_index
+        self.mean, self.std = self.dataset._bands.mean, self.dataset._bands.std
         is_aerial = any(tile["georeference"] for tile in tiles_in(self._split.entry.details).values())
         augments = self.training and not self._transform
         self.symmetries = (symmetries or ("all" if is_aerial else "mirror")) if augments else "none"
@@ -123,7 +121,8 @@ class SegmentationReader(Reader):
         self._moves_pixels = self.training and bool(self.symmetries != "none" or crop or scale or self._transform)
         if not self._transform:
             check_scale(self._split, self.dataset._bands, self._finish)
-            warn_of_gaps(self._split, normalize, fills, nodata is not None)
+        if not (fills or self._transform):
+            warn_of_nan(self._split, normalize)
         if self._keeps_in_memory:
             self.dataset.keep_in_memory(np.flatnonzero(self.weights).tolist())
         self._step_dataset = StepDataset(self.dataset, self.training, seed, self._transform)
@@ -141,13 +140,11 @@ class SegmentationReader(Reader):
         """
         assert self._path and self._split
         if self._moves_pixels:
-            raise UsageError(
-                "This is a training reader, whose samples are rotated, mirrored or cropped at random, so predictions "
-                "for them do not fit the pictures.",
-                remedy="Predict with a reader that has training=False, and call its write_predictions.",
-            )
-        places = Places(self._path, self._split.name, self.dataset._crop)
-        return write_class_maps(places, pairs, self._own_records(), folder, format, threshold)
+            raise training_refusal("This is")
+        places = Places(self._path, self._split.name)
+        return write_class_maps(
+            places, pairs, self._own_records().tolist(), folder, format, threshold, self.dataset._crop
+        )
 
     def close(self) -> None:
         super().close()
@@ -162,20 +159,16 @@ class SegmentationReader(Reader):
         return self._selection.records(np.concatenate([step.index[step.valid] for step in steps]))
 
     def _mask_type(self, loss: str | None, given: object) -> str:
-        if self._is_binary and self.num_classes > 2:
-            raise UsageError(
-                f"{self._path} has {self.num_classes} classes, so its masks are not just 0 and 1.",
-                remedy='Use SegmentationReader, without loss="bce".',
-            )
         usual = self.dtype if loss == "bce" else "float32" if self._is_binary else "int64"
-        name = _dtype_name(given or usual)
-        fitting = ("float32", "float16", "uint8", "int32", "int64", self.dtype, *["bool"] * self._is_binary)
+        name = dtype_name(given or usual)
+        narrow = ("float16", "uint8", self.dtype) if self.ignore_index < 256 or self._is_binary else ()
+        fitting = ("int64", "int32", "float32", *narrow, *(["bool"] if self._is_binary else []))
         require_choice("mask_dtype", name, dict.fromkeys(fitting))
         return name
 
     @classmethod
     def _fitting_crop(cls, split: Split) -> int | None:
-        if split.manifest is None or fixed_size(split):
+        if split.manifest is None or fixed_size(split.manifest):
             return None
         sides = [side for size in record_sizes(split) for side in size]
         return min(_USUAL_CROP, min(sides) if cls._is_for_buildings else max(sides))
@@ -187,7 +180,7 @@ class SegmentationReader(Reader):
         if not dataset.has_masks:
             raise UsageError(f"{self._split.name} has no masks.", remedy="Give a weight per record.")
         shown = (np.flatnonzero(np.bincount(dataset[at]["mask"].ravel())) for at in records)
-        return numbered(set(each.tolist()) - {self.dataset_ignore} for each in shown)
+        return numbered(set(each.tolist()) - {dataset.ignore_index} for each in shown)
 
     def _shapes(self) -> Shapes:
         if (size := self.dataset.size) is None:
@@ -211,8 +204,9 @@ class SegmentationReader(Reader):
         }
 
     def _batches(self, plan: EpochPlan, output: Output) -> Batches:
-        assert self._split
-        return noted(super()._batches(plan, output), self._split.fingerprint, self._moves_pixels)
+        assert self._split and self._split.manifest
+        source = split_id(self._split.manifest, self._split.name)
+        return noted(super()._batches(plan, output), source, self._moves_pixels)
 
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         workers = self.workers

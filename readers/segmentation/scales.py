@@ -5,7 +5,6 @@ import logging
 from dataprep.core.errors import UsageError
 from dataprep.core.text import counted
 from dataprep.indexers.split import Split
-from dataprep.kinds.segmentation import tiles_in
 from dataprep.readers.ranges import require_room
 from dataprep.readers.segmentation.augment import Finisher, full_scale
 from dataprep.readers.segmentation.bands import Bands
@@ -22,6 +21,8 @@ def check_scale(split: Split, bands: Bands, finish: Finisher) -> None:
     require_room("image", statistics, "float32", "float32")
     if finish.dtype == "float16" and (normalize is None or ("float" in stored and normalize in _SPANS)):
         require_room("image", statistics, finish.dtype, "float32", 0.5 if normalize == "zero_centered" else 1)
+    if len(bands.mean) != bands.count:
+        raise UsageError(f"mean and std have {len(bands.mean)} numbers, and {bands.count} bands are read.")
     is_fractions = all(0 < value < 1 for value in (*bands.mean, *bands.std))
     if "int" in stored and is_fractions and max(bands.stored_mean) > 1:
         raise UsageError(
@@ -41,22 +42,13 @@ def check_scale(split: Split, bands: Bands, finish: Finisher) -> None:
             )
 
 
-def warn_of_gaps(split: Split, normalize: str | None, fills: bool, knows_nodata: bool) -> None:
-    """Of missing values that would reach the model."""
-    statistics = split.entry.statistics["image"]
-    if statistics.non_finite and not fills:
+def warn_of_nan(split: Split, normalize: str | None) -> None:
+    if count := split.entry.statistics["image"].non_finite:
         _log.warning(
-            'The images of %s have %s that are NaN or infinite, which %s. normalize="per_band" fills them in.',
+            'The images of %s have NaN or infinity in %s, which %s. Give normalize="per_band", which fills them in.',
             split.name,
-            counted(statistics.non_finite, "values"),
-            "make all of their sample NaN" if normalize == "standard_score" else "reach the model",
-        )
-    is_declared = knows_nodata or any("nodata" in tile for tile in tiles_in(split.entry.details).values())
-    if statistics.nodata and fills and not is_declared:
-        _log.warning(
-            "The images of %s have nodata, but this manifest does not say its value, so it is not filled in. "
-            "Give nodata= with the value that the ledger names.",
-            split.name,
+            counted(count, "values"),
+            "makes all of such a sample NaN" if normalize == "standard_score" else "will reach the model",
         )
 
 

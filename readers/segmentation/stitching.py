@@ -9,7 +9,8 @@ from PIL import Image
 from dataprep.core.errors import DataError
 from dataprep.core.model.arrays import Array
 from dataprep.core.storage.paths import AnyPath, StrPath
-from dataprep.readers.segmentation.class_maps import BLOCK, path_for, write_tiff
+from dataprep.readers.segmentation.class_maps import BLOCK, joined, path_for, write_tiff
+from dataprep.readers.segmentation.mosaic import mosaics
 from dataprep.readers.segmentation.places import Places
 from dataprep.readers.segmentation.predictions import write_class_maps
 from dataprep.readers.segmentation.windows import Size
@@ -26,8 +27,21 @@ def stitch_tiles(path: StrPath, split: str, predictions: Iterable[Any]) -> Itera
     yielded, and its memory freed, as soon as it is complete. Raises DataError if any is left incomplete,
     and UsageError for predictions from a training reader.
     """
-    places = Places(path, split)
-    yield from _averaged(places, places.each_once(predictions, range(len(places.records))))
+    places, canvases = Places(path, split), dict[str, _Canvas]()
+    has_many_classes = len(places.manifest.classes) > 2
+    for index, values, is_last in places.each_once(predictions, range(len(places.records))):
+        name, y, x = places.records[index]
+        patch = _on_tile(places, index, values)
+        if has_many_classes and patch.ndim == 2 and patch.dtype.kind in "iu":
+            raise DataError(
+                f"The prediction for record {index:,} has class ids, whose average would be another class.",
+                remedy="Give scores, or use write_predictions.",
+            )
+        if name not in canvases:
+            canvases[name] = _Canvas(places.tile_size(name), patch)
+        canvases[name].add(patch, y, x)
+        if is_last:
+            yield name, canvases.pop(name).mean()
 
 
 def write_predictions(
@@ -44,15 +58,22 @@ def write_predictions(
     if places.manifest.dataset != "inria":
         chosen = None if threshold == _USUAL_THRESHOLD else threshold
         return write_class_maps(places, predictions, everything, folder, threshold=chosen)
-    written = []
-    for name, scores in _averaged(places, _no_class_ids(places.each_once(predictions, everything), threshold)):
-        if scores.size != scores.shape[0] * scores.shape[1] or np.isnan(scores).any():
-            raise DataError(f"The predictions for {name} must be one number per pixel, and none of them NaN.")
-        mask = (scores.reshape(scores.shape[:2]) >= threshold) * np.uint8(_BUILDING)
-        strips = iter(np.split(mask, range(BLOCK, len(mask), BLOCK)))
+    written, pairs = [], _no_class_ids(places.each_once(predictions, everything), threshold)
+    patches = ((index, _building_scores(places, index, values), is_last) for index, values, is_last in pairs)
+    for name, mosaic in mosaics(places, patches, lambda scores: (scores[0] >= threshold) * np.uint8(_BUILDING)):
         written.append(path_for(folder, name, "tif"))
-        write_tiff(written[-1], strips, mask.shape, "uint8", places.tiles[name]["georeference"], None)
+        mask = joined(mosaic.strips(0, "uint8", BLOCK), mosaic.size, "uint8")
+        write_tiff(written[-1], mask, places.tiles[name]["georeference"])
     return written
+
+
+def _building_scores(places: Places, index: int, values: Array) -> Array:
+    """1, H, W."""
+    name = places.records[index].tile
+    scores = _on_tile(places, index, values)[tuple(map(slice, places.tile_size(name)))]
+    if scores.size != scores.shape[0] * scores.shape[1] or np.isnan(scores).any():
+        raise DataError(f"The predictions for {name} must be one number per pixel, and none of them NaN.")
+    return scores.reshape(1, *scores.shape[:2]).astype(_sum_type(scores))
 
 
 def _no_class_ids(pairs: Iterator[tuple[int, Array, bool]], threshold: float) -> Iterator[tuple[int, Array, bool]]:
@@ -71,32 +92,20 @@ def _no_class_ids(pairs: Iterator[tuple[int, Array, bool]], threshold: float) ->
         yield index, values, is_last
 
 
-def _averaged(places: Places, pairs: Iterator[tuple[int, Array, bool]]) -> Iterator[tuple[str, Array]]:
-    canvases: dict[str, _Canvas] = {}
-    for index, values, is_last in pairs:
-        name, y, x = places.records[index]
-        patch = _checked(values, index, places.record_size(index))
-        if places.are_resized:
-            patch = _resized(patch, places.tile_size(name))
-        if name not in canvases:
-            canvases[name] = _Canvas(places.tile_size(name), patch)
-        canvases[name].add(patch, y, x)
-        if is_last:
-            yield name, canvases.pop(name).mean()
-
-
-def _checked(values: Array, index: int, stored: Size) -> Array:
+def _on_tile(places: Places, index: int, values: Array) -> Array:
+    """H, W or H, W, C, at the tile's own scale."""
+    stored, size = places.record_size(index), places.tile_size(places.records[index].tile)
     if values.shape == (1, *stored):
         values = values[0]
     if values.shape[:2] != stored or values.ndim > 3:
         raise DataError(
             f"The prediction for record {index:,} has the shape {values.shape}, and the record {stored}.",
-            remedy="A reader's write_predictions takes scores with channels first." if values.shape[1:] == stored else "",
+            remedy="A reader's write_predictions takes scores with channels first."
+            if values.shape[1:] == stored
+            else "",
         )
-    return values
-
-
-def _resized(values: Array, size: Size) -> Array:
+    if not places.are_resized:
+        return values
     bands = [
         np.asarray(Image.fromarray(band.astype(np.float32)).resize(size[::-1], Image.Resampling.BILINEAR))
         for band in np.moveaxis(np.atleast_3d(values), 2, 0)
@@ -104,10 +113,14 @@ def _resized(values: Array, size: Size) -> Array:
     return np.dstack(bands) if values.ndim == 3 else bands[0]
 
 
+def _sum_type(values: Array) -> str:
+    """Wide enough that the mean of equal values is that value."""
+    return "float32" if values.dtype.itemsize == 1 else "float64"
+
+
 class _Canvas:
     def __init__(self, size: Size, patch: Array) -> None:
-        # Wide enough that the mean of equal values is that value.
-        self._sums = np.zeros(size + patch.shape[2:], np.float32 if patch.dtype.itemsize == 1 else np.float64)
+        self._sums = np.zeros(size + patch.shape[2:], _sum_type(patch))
         self._counts = np.zeros(size + (1,) * (patch.ndim - 2), np.uint32)
 
     def add(self, patch: Array, y: int, x: int) -> None:

@@ -1,29 +1,35 @@
 """A split's records as arrays, however they are stored."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from dataprep.core.errors import UsageError
+from dataprep.core.model.ledger import read_ledger
+from dataprep.core.model.manifest import Manifest
 from dataprep.core.model.schema import Record
 from dataprep.indexers.split import Split
-from dataprep.kinds import segmentation
 from dataprep.kinds.registry import kind_of
+from dataprep.kinds.segmentation import KIND
+from dataprep.kinds.segmentation_records import arrays_of, options_of, tiles_in
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.segmentation.windows import Size
+
+_NODATA_NOTE = re.compile(r"declares (\S+) nodata")
 
 
 class StoredPictures:
     """`[i]` has `image` H, W, C and `mask` H, W, with `tile` and `offset`. With `mapped`, npy is read lazily."""
 
     def __init__(self, split: Split, mapped: bool) -> None:
-        if split.manifest is None or kind_of(split).name != segmentation.KIND.name:
+        if split.manifest is None or kind_of(split).name != KIND.name:
             raise UsageError(f"{split.shards[0].paths[0]} was not written by dataprep convert segmentation or inria.")
         self._split = split
         self._maps = MappedShards(split) if mapped and split.container.conventions.arrays else None
         self._kept: dict[int, Record] = {}
-        self.tiles = segmentation.tiles_in(split.entry.details)
+        self.tiles = tiles_in(split.entry.details)
         self.has_masks = "mask" in split.entry.statistics
-        self.patch = segmentation.options_of(split.manifest).get("patch")
+        self.patch = options_of(split.manifest)["patch"]
         self.sizes = record_sizes(split)
 
     def __getitem__(self, index: int) -> Record:
@@ -51,20 +57,33 @@ class StoredPictures:
             return self._split.read(index, ("tile", "offset")) | {
                 name: self._maps.array(shard, name)[row] for name in fields
             }
-        record = segmentation.KIND.plain(self._split[index])
-        image, mask = segmentation.arrays_of(record)
+        record = KIND.plain(self._split[index])
+        image, mask = arrays_of(record)
         return {"image": image, "mask": mask, "tile": record["tile"], "offset": record["offset"]}
 
 
-def fixed_size(split: Split) -> Size | None:
+def fixed_size(manifest: Manifest) -> Size | None:
     """The height and width that the conversion gave every record, if it did."""
-    assert split.manifest
-    options = segmentation.options_of(split.manifest)
-    size = (patch, patch) if (patch := options.get("patch")) else options.get("resize") or options.get("crop")
+    options = options_of(manifest)
+    size = (options["patch"], options["patch"]) if options["patch"] else options["resize"] or options["crop"]
     return (size[1], size[0]) if size else None
 
 
 def record_sizes(split: Split) -> set[Size]:
-    if fixed := fixed_size(split):
+    if fixed := split.manifest and fixed_size(split.manifest):
         return {fixed}
-    return {(tile["height"], tile["width"]) for tile in segmentation.tiles_in(split.entry.details).values()}
+    return {(tile["height"], tile["width"]) for tile in tiles_in(split.entry.details).values()}
+
+
+def nodata_values(split: Split) -> dict[str, float]:
+    """By tile, for those whose image declares one. What `convert inria` wrote has it only in the ledger."""
+    values = {name: tile["nodata"] for name, tile in tiles_in(split.entry.details).items() if "nodata" in tile}
+    if values or not split.entry.statistics["image"].nodata:
+        return values
+    folder = split.shards[0].paths[0].parents[split.shards[0].name.count("/")]
+    return {
+        entry.id.rsplit("/", 2)[0]: float(match[1])
+        for entry in read_ledger(folder, split.name)
+        for note in entry.repairs
+        if note.reason == "nodata" and (match := _NODATA_NOTE.search(note.detail))
+    }

@@ -53,7 +53,9 @@ class Windows:
         if share is not None and not (isinstance(share, Real) and 0 < share <= 1):
             raise UsageError(f"max_class_share must be above 0 and at most 1, not {share!r}.")
         if self.crop is None and (scale or share):
-            raise UsageError(f"{'scale' if scale else 'max_class_share'} needs a crop.", remedy="Give one, as crop=512.")
+            raise UsageError(
+                f"{'scale' if scale else 'max_class_share'} needs a crop.", remedy="Give one, as crop=512."
+            )
 
     def central(self, size: Size) -> Window:
         height, width = map(min, size, self.crop or size)
