@@ -32,7 +32,9 @@ def tinted(pixels: Pixels, inside: Array, colour: tuple[int, int, int]) -> Pixel
 
 def painted(pixels: Pixels, mask: Array, labels: Iterable[int]) -> Pixels:
     """Each of the `labels` tints its part of the picture. The mask may be larger."""
-    rows, columns = (((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(pixels.shape, mask.shape, strict=False))
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(pixels.shape, mask.shape, strict=False)
+    )
     fitted = mask[np.ix_(rows, columns)]
     for label in labels:
         pixels = tinted(pixels, fitted == label, colour_of(label))

@@ -57,7 +57,9 @@ def _draw(record: Record, names: Names, plain: tuple[int, ...] = ()) -> Card:
         drawn = [label for label in present if label in names and label not in plain]
         pixels = painted(pixels, mask, drawn)
         details.append(abridged((f"{shares[label]:.0%} {names[label]}" for label in drawn), _CLASSES_ON_A_CARD))
-        details += [f"{shares[label]:.0%} {'nodata' if plain else 'ignored'}" for label in present if label not in names]
+        details += [
+            f"{shares[label]:.0%} {'nodata' if plain else 'ignored'}" for label in present if label not in names
+        ]
     return Card(text_of(record["tile"]), ["; ".join(filter(None, details))], [Picture(pixels)])
 
 

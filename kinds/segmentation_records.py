@@ -110,9 +110,7 @@ class RecordForm:
             Field("encoded", "bytes", meaning="JPEG or PNG" if self.keeps_jpegs else "PNG"),
         ]
         if self.masks:
-            fields.append(
-                Field(self._mask_key, "bytes", meaning=f"{self.ignore.bit_length()}-bit PNG; {self.meaning}")
-            )
+            fields.append(Field(self._mask_key, "bytes", meaning=f"{self.ignore.bit_length()}-bit PNG; {self.meaning}"))
             fields.append(Field("segmentation/class/format", "bytes"))
         return Schema(tuple(fields), ("source_id",))
 

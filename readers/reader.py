@@ -46,7 +46,7 @@ class Reader(Epochs):
     _kind: ClassVar[str | None] = None  # The one kind that it reads, if it is particular.
     least_workers: ClassVar[int] = 1
     _keras_keys: ClassVar[tuple[str, str]]  # The input's, and the target's.
-    _channels_first: ClassVar[tuple[str, ...]] = ()  # Keys that Keras may want otherwise.
+    _channels_first: tuple[str, ...] = ()  # Keys that Keras may want otherwise.
     _reads_whole_records: ClassVar[bool] = False  # In this process, and so they can be fetched ahead.
 
     def __init__(

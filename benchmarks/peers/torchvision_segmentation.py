@@ -54,5 +54,5 @@ for _ in range(warmup):
 assert (images.shape, masks.shape) == ((batch_size, 3, crop, crop), (batch_size, crop, crop))
 began = time.perf_counter()
 for _ in range(steps):
-    next(batches)
+    images, masks = next(batches)
 print(time.perf_counter() - began)

@@ -46,7 +46,8 @@ class Planes(Packed):
         samples = [turn.apply(output, stored[number]) for number, turn in enumerate(self.turns)]
         if self.normalize == "standard_score":
             samples = [output.standardised(output.cast(sample, "float32")) for sample in samples]
-        result = output.cast(output.stack(samples), "float32")
+        result = output.stack(samples)
+        result = output.cast(result, "float32") if self.normalize or any(self.shifts) else result
         if self.normalize == "per_band":
             mean, std = (output.reshape(floats(output, each), (-1, 1, 1)) for each in (self.mean, self.std))
             result = (result - mean) / std

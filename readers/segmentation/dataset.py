@@ -1,12 +1,14 @@
 """Pictures and masks as a map-style dataset. It needs no framework, and PyTorch's DataLoader takes it."""
 
 from collections.abc import Sequence
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from dataprep.core.errors import UsageError
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.schema import Record
+from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
@@ -14,6 +16,18 @@ from dataprep.kinds.segmentation_records import has_nodata, ignore_value
 from dataprep.readers.segmentation.bands import Bands
 from dataprep.readers.segmentation.stored import StoredPictures, nodata_values
 from dataprep.readers.segmentation.windows import Size, Windows, crop_size, scaled_image, scaled_mask
+
+
+class SampleKeywords(TypedDict, total=False):
+    """Those that datasets and readers share, and whose defaults are the same for Inria."""
+
+    crop: int | Sequence[int] | None
+    scale: tuple[float, float] | None
+    max_class_share: float | None
+    bands: Sequence[int] | None
+    channels: int | None
+    mean: Sequence[float] | None
+    std: Sequence[float] | None
 
 
 class SegmentationDataset:
@@ -125,6 +139,10 @@ class SegmentationDataset:
         return sample | planes
 
 
+class _Keywords(SampleKeywords, total=False):
+    seed: int
+
+
 class InriaDataset(SegmentationDataset):
     """`dataset[i]` has `image` C, H, W and `mask` 1, H, W as stored, with `tile` and `offset`. It does not augment.
 
@@ -133,16 +151,18 @@ class InriaDataset(SegmentationDataset):
     square and `dataset[epoch, i]` a random one. npy is then read through a memory map, without its checksum.
     """
 
+    @lists_keywords(SegmentationDataset)
     def __init__(
         self,
         path: StrPath | Split,
         split: str = "train",
         *,
-        channels: int | None = None,
-        crop: int | None = None,
-        seed: int = 0,
+        pad: bool = False,
+        fill: bool = False,
+        binary: bool = True,
+        **common: Unpack[_Keywords],
     ) -> None:
-        super().__init__(path, split, channels=channels, crop=crop, seed=seed, pad=False, fill=False, binary=True)
+        super().__init__(path, split, pad=pad, fill=fill, binary=binary, **common)
 
 
 def _planes(image: Array) -> Array:

@@ -1,24 +1,16 @@
 """InriaReader: SegmentationReader with the defaults of Cerebras's Inria processor."""
 
-from collections.abc import Sequence
 from typing import Unpack
 
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
 from dataprep.readers.keywords import RecordKeywords
+from dataprep.readers.segmentation.dataset import InriaDataset, SampleKeywords
 from dataprep.readers.segmentation.reader import SegmentationReader
 
 
-class _Keywords(RecordKeywords, total=False):
-    """Those whose defaults are SegmentationReader's."""
-
-    crop: int | Sequence[int] | None
-    scale: tuple[float, float] | None
-    max_class_share: float | None
-    bands: Sequence[int] | None
-    channels: int | None
-    mean: Sequence[float] | None
-    std: Sequence[float] | None
+class _Keywords(SampleKeywords, RecordKeywords, total=False):
+    symmetries: str | None
     loss: str | None
     mask_dtype: object
     prefetch_factor: int
@@ -28,12 +20,12 @@ class _Keywords(RecordKeywords, total=False):
 class InriaReader(SegmentationReader):
     """Batches of `image` C, H, W and `mask` 1, H, W of 0 and 1, with each sample's `tile` and `offset`.
 
-    It has `SegmentationReader`'s keywords, some with other defaults. Masks are float32, or of `dtype` for
-    `loss="bce"`, unless `mask_dtype` says otherwise. Where they have nodata or padding they are 0, and `known`
-    1, H, W is false. The images' nodata and NaN are filled in only for `normalize="per_band"`.
+    It has `SegmentationReader`'s keywords, some with other defaults, and trains with all 8 symmetries. Masks are
+    float32, or of `dtype` for `loss="bce"`, unless `mask_dtype` says otherwise. Where they have nodata or padding they
+    are 0, and `known` 1, H, W is false. The images' nodata and NaN are filled in only for `normalize="per_band"`.
     """
 
-    dataset_name, _is_for_buildings = "inria", True
+    dataset_name, _dataset_type, _is_for_buildings = "inria", InriaDataset, True
 
     @lists_keywords(SegmentationReader)
     def __init__(
@@ -43,10 +35,7 @@ class InriaReader(SegmentationReader):
         *,
         normalize: str | None = "zero_centered",
         brightness: float = 0.2,
-        symmetries: str | None = "all",
         pad: bool = False,
         **common: Unpack[_Keywords],
     ) -> None:
-        super().__init__(
-            path, split, normalize=normalize, brightness=brightness, symmetries=symmetries, pad=pad, **common
-        )
+        super().__init__(path, split, normalize=normalize, brightness=brightness, pad=pad, **common)

@@ -41,7 +41,7 @@ class Places:
             _log.warning("%d of the tiles of %s were skipped when converting, and get no prediction.", skipped, split)
         self.tiles, self.are_resized = tiles_in(entry.details), bool(options_of(manifest)["resize"])
         self.ignore = ignore_value(entry.details)
-        self._fixed_size, self._id = fixed_size(manifest), split_id(manifest, split)
+        self._fixed_size, self.id = fixed_size(manifest), split_id(manifest, split)
         ids = (each.id.rsplit("/", 2) for each in read_ledger(path, split) if each.status != "skipped")
         self.records = [Place(name, int(top), int(left)) for name, top, left in ids]
         self.by_tile = defaultdict[str, list[int]](list)
@@ -61,7 +61,7 @@ class Places:
         """
         seen, waiting = set[int](), {name: len(indexes) for name, indexes in self.by_tile.items()}
         due = dict.fromkeys(self.records[index].tile for index in wanted)
-        for index, values in upright_pairs(predictions, self._id):
+        for index, values in upright_pairs(predictions, self.id):
             if not 0 <= index < len(self.records):
                 raise DataError(
                     f"There is a prediction for record {index:,}, but {self.split} has {len(self.records):,} records."

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from dataprep.core.errors import UsageError, require_choice, require_whole
+from dataprep.core.errors import DataError, UsageError, require_choice, require_whole
 from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import AnyPath, StrPath
@@ -24,7 +24,7 @@ from dataprep.readers.reader import Batch, Batches, Reader, Shapes, dtype_name
 from dataprep.readers.segmentation.augment import NORMALISATIONS, SYMMETRIES, Finisher
 from dataprep.readers.segmentation.dataset import SegmentationDataset
 from dataprep.readers.segmentation.loading import StepDataset, WorkerProcesses
-from dataprep.readers.segmentation.passes import noted, split_id, training_refusal
+from dataprep.readers.segmentation.passes import noted, only_pairs, split_id, training_refusal
 from dataprep.readers.segmentation.places import Places
 from dataprep.readers.segmentation.predictions import write_class_maps
 from dataprep.readers.segmentation.scales import check_scale, warn_of_nan
@@ -52,7 +52,8 @@ class SegmentationReader(Reader):
 
     dataset_name, _kind = "segmentation", "segmentation"
     least_workers = 0
-    _keras_keys, _channels_first = ("image", "mask"), ("image", "mask", "known")
+    _keras_keys = ("image", "mask")
+    _dataset_type: ClassVar[type[SegmentationDataset]] = SegmentationDataset
     _is_for_buildings: ClassVar[bool] = False
 
     @lists_keywords(Reader)
@@ -89,7 +90,8 @@ class SegmentationReader(Reader):
             raise UsageError('mean and std belong to normalize="per_band".')
         self._is_binary, seed = self._is_for_buildings or loss == "bce", self._plan.seed
         fills = normalize == "per_band" or (normalize is not None and not self._is_for_buildings)
-        self.dataset = SegmentationDataset(
+        self._channels_first = ("image", "mask", "known") if self._is_binary else ("image",)
+        self.dataset = self._dataset_type(
             self._split,
             bands=bands,
             channels=channels,
@@ -103,17 +105,18 @@ class SegmentationReader(Reader):
             binary=self._is_binary,
             seed=seed,
         )
+        assert self._split.manifest
+        self._split_id = split_id(self._split.manifest, self._split.name)
         self.ignore_index = self.dataset.ignore_index
         self.mean, self.std = self.dataset._bands.mean, self.dataset._bands.std
-        is_aerial = any(tile["georeference"] for tile in tiles_in(self._split.entry.details).values())
-        augments = self.training and not self._transform
-        self.symmetries = (symmetries or ("all" if is_aerial else "mirror")) if augments else "none"
+        self.symmetries = (symmetries or self._usual_symmetries(self._split)) if self.training else "none"
+        brightens = self.training and not (self._transform and self._is_for_buildings)
         self._finish = Finisher(
             normalize,
             self.mean,
             self.std,
             self.symmetries,
-            brightness * augments,
+            brightness * brightens,
             seed,
             self.dtype,
             self._mask_type(loss, mask_dtype),
@@ -138,23 +141,33 @@ class SegmentationReader(Reader):
         format: `"tif"` or `"png"`. By default a GeoTIFF where the tile has a georeference, else a PNG.
         threshold: for two classes and one channel of scores, the least that means class 1. By default 0.5.
         """
-        assert self._path and self._split
+        assert self._path
+        assert self._split
         if self._moves_pixels:
             raise training_refusal("This is")
         places = Places(self._path, self._split.name)
-        return write_class_maps(
-            places, pairs, self._own_records().tolist(), folder, format, threshold, self.dataset._crop
-        )
+        if places.id != self._split_id:
+            raise DataError(f"{self._path} was replaced after this reader was made.", remedy="Predict with a new one.")
+        own = self._own_records()
+        if self._plan.shuffle or not np.array_equal(own, np.arange(len(self._split))):
+            pairs = only_pairs(pairs)
+        return write_class_maps(places, pairs, own.tolist(), folder, format, threshold, self.dataset._crop)
 
     def close(self) -> None:
         super().close()
         self.dataset.close()
         self._processes.close()
 
+    def _usual_symmetries(self, split: Split) -> str:
+        if self._transform:
+            return "none"
+        is_aerial = any(tile["georeference"] for tile in tiles_in(split.entry.details).values())
+        return "all" if is_aerial or self._is_for_buildings else "mirror"
+
     def _own_records(self) -> Indexes:
-        plan = self._placed(replace(self._plan, start=0))
-        if plan.world_size == 1:
-            return np.flatnonzero(self.weights)
+        """In this rank's order. Those that `drop_last` leaves out need a prediction too."""
+        last_batch = "fill" if self._plan.drop_last else self._plan.last_batch
+        plan = self._placed(replace(self._plan, start=0, drop_last=False, last_batch=last_batch))
         steps = map(plan.step, range(len(plan)))
         return self._selection.records(np.concatenate([step.index[step.valid] for step in steps]))
 
@@ -204,9 +217,7 @@ class SegmentationReader(Reader):
         }
 
     def _batches(self, plan: EpochPlan, output: Output) -> Batches:
-        assert self._split and self._split.manifest
-        source = split_id(self._split.manifest, self._split.name)
-        return noted(super()._batches(plan, output), source, self._moves_pixels)
+        return noted(super()._batches(plan, output), self._split_id, self._moves_pixels, plan)
 
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         workers = self.workers

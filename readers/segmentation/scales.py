@@ -11,7 +11,7 @@ from dataprep.readers.segmentation.bands import Bands
 
 _log = logging.getLogger("dataprep")
 
-_LEAST_CONTRAST = 0.03  # A deviation of 4 levels in an 8-bit picture, from -1 to 1.
+_LEAST_DEVIATION = 0.03  # Of the type's range: 8 levels of an 8-bit picture.
 _SPANS = {"zero_one": 1, "zero_centered": 2}
 
 
@@ -31,7 +31,7 @@ def check_scale(split: Split, bands: Bands, finish: Finisher) -> None:
         )
     if normalize in _SPANS and stored != "uint8":
         contrast = max(bands.picked(statistics.std, 0)) * _SPANS[normalize] / full_scale(stored)
-        if 0 < contrast < _LEAST_CONTRAST:
+        if 0 < contrast < _LEAST_DEVIATION * _SPANS[normalize]:
             _log.warning(
                 'These %s images use little of their range, so normalize="%s" leaves them a contrast of %.2g%s. '
                 'Give normalize="per_band".',

@@ -21,8 +21,8 @@ from dataprep.core.model.statistics import Measurements
 from dataprep.core.storage.files import scratch_file
 from dataprep.core.storage.paths import AnyPath, read_range
 from dataprep.core.text import storable
-from dataprep.kinds.segmentation_records import RecordForm
 from dataprep.kinds.segmentation_judge import observe_tile
+from dataprep.kinds.segmentation_records import RecordForm
 
 
 class _Account(msgspec.Struct):

@@ -10,8 +10,8 @@ from dataprep.converters.sources.inria.tiles import Reading, Tile, load, measure
 from dataprep.converters.sources.inria.windows import Window
 from dataprep.core.errors import BadItemError
 from dataprep.core.model.arrays import Array
-from dataprep.kinds.segmentation_records import RecordForm
 from dataprep.kinds.segmentation_judge import observe_tile
+from dataprep.kinds.segmentation_records import RecordForm
 
 Size = tuple[int, int]  # width, height
 
