@@ -1,6 +1,6 @@
 """What segmentation records hold, and what their manifest says of them. A tile is any source picture."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict, cast
 
@@ -158,6 +158,6 @@ def image_of(record: Record) -> Array:
     return decode_strictly(data)[0] if jpeg.is_jpeg(data) else np.atleast_3d(imagecodecs.png_decode(data))
 
 
-def mask_of(record: Record) -> Array | None:
+def mask_of(record: Record, decode: Callable[[bytes], Array] = imagecodecs.png_decode) -> Array | None:
     encoded = record.get(_MASK, record.get(_WIDE_MASK))
-    return record.get("mask") if encoded is None else imagecodecs.png_decode(encoded)
+    return record.get("mask") if encoded is None else decode(encoded)

@@ -47,7 +47,7 @@ class Reader(Epochs):
     least_workers: ClassVar[int] = 1
     _keras_keys: ClassVar[tuple[str, str]]  # The input's, and the target's.
     _channels_first: tuple[str, ...] = ()  # Keys that Keras may want otherwise.
-    _reads_whole_records: ClassVar[bool] = False  # In this process, and so they can be fetched ahead.
+    _reads_whole_records = False  # In this process, and so they can be fetched ahead.
 
     def __init__(
         self,

@@ -59,7 +59,8 @@ class SegmentationDataset:
         seed: int = 0,
     ) -> None:
         self._split = path if isinstance(path, Split) else open_split(path, split)
-        self._stored = StoredPictures(self._split, mapped=crop is not None)
+        self._is_mapped = crop is not None and self._split.container.conventions.arrays
+        self._stored = StoredPictures(self._split, self._is_mapped)
         self._pad, self._fill, self._binary = pad or scale is not None, fill, binary
         self._nodata = nodata_values(self._split) if fill else {}
         if binary and (top := max(self._split.classes, default=0)) > 1:
@@ -84,19 +85,22 @@ class SegmentationDataset:
         return len(self._split)
 
     def __getitem__(self, key: int | tuple[int, ...]) -> Record:
+        return {name: each if isinstance(each, str) else each.copy() for name, each in self._views(key).items()}
+
+    def _views(self, key: int | tuple[int, ...]) -> Record:
+        """The sample, whose arrays may be strided views of what is stored."""
         # A reader's tuple ends in the key of the copy, whose draws are its own.
         epoch, index, draws = (key[0], key[1], key[-1]) if isinstance(key, tuple) else (None, key, key)
-        record = self._stored[index]
-        name = record["tile"].decode()
-        tile, image, mask = self._stored.tiles[name], record["image"], record.get("mask")
-        size = image.shape[:2]
+        _, size, mask, name, offset = picture = self._stored[index]
+        tile = self._stored.tiles[name]
         if self._stored.patch and self._pad:
             size = min(size[0], tile["height"]), min(size[1], tile["width"])
         window = self._windows.central(size) if epoch is None else self._windows.random(size, mask, epoch, draws)
-        image = scaled_image(self._bands.read(window.of(image), self._fill, self._nodata.get(name)), window.size)
-        sample = {"image": _planes(image), "tile": name, "offset": record["offset"] + window[:2]}
+        image = window.of(picture.down_to(window.top + window.height))
+        image = scaled_image(self._bands.read(image, self._fill, self._nodata.get(name)), window.size)
+        sample = {"image": image.transpose(2, 0, 1), "tile": name, "offset": offset + window[:2]}
         if mask is not None:
-            sample |= self._masks(scaled_mask(window.of(mask), window.size).copy())
+            sample |= self._masks(scaled_mask(window.of(mask), window.size))
         return self._padded(sample, self.size or window.size)
 
     def __getitems__(self, keys: Sequence[int | tuple[int, ...]]) -> list[Record]:
@@ -134,8 +138,10 @@ class SegmentationDataset:
         planes = {key: np.asarray(sample[key]) for key in ("image", "mask", "known") if key in sample}
         outside = {"image": self._bands.padding(planes["image"]), "mask": 0 if self._binary else self.ignore_index}
         for key, inside in planes.items():
-            planes[key] = np.full((*inside.shape[:-2], *size), outside.get(key, False), inside.dtype)
-            planes[key][..., : inside.shape[-2], : inside.shape[-1]] = inside
+            padded = planes[key] = np.empty((*inside.shape[:-2], *size), inside.dtype)
+            height, width = inside.shape[-2:]
+            padded[..., :height, :width] = inside
+            padded[..., :height, width:] = padded[..., height:, :] = outside.get(key, False)
         return sample | planes
 
 
@@ -163,7 +169,3 @@ class InriaDataset(SegmentationDataset):
         **common: Unpack[_Keywords],
     ) -> None:
         super().__init__(path, split, pad=pad, fill=fill, binary=binary, **common)
-
-
-def _planes(image: Array) -> Array:
-    return image.transpose(2, 0, 1).copy()

@@ -19,7 +19,9 @@ from dataprep.readers.frameworks.forking import keep_from_children
 from dataprep.readers.keywords import Transform
 from dataprep.readers.plan import Pick, Step
 from dataprep.readers.reader import Batch, Batches
+from dataprep.readers.segmentation.augment import Finisher
 from dataprep.readers.segmentation.dataset import SegmentationDataset
+from dataprep.readers.segmentation.recycling import Recycler
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,25 @@ class StepDataset:
         except DataprepError as error:
             return error
 
-    def on_threads(self, steps: Iterator[Step], threads: int) -> Batches:
+    def on_threads(self, steps: Iterator[Step], threads: int, finisher: Finisher, is_staged: bool) -> Batches:
+        memory = Recycler()
+
         def make(pool: Executor, step: Step) -> Batch:
             picks = step.picks()
-            samples = in_chunks(pool, lambda at: self._samples([picks[at]], False)[0], len(picks), 1)
-            return _stacked(self.dataset.of_one_size(samples), np.stack)
+            if is_staged or self.transform or not self.dataset.size:
+                samples = in_chunks(pool, lambda at: self._samples([picks[at]], False)[0], len(picks), 1)
+                batch = _stacked(self.dataset.of_one_size(samples), memory.stack)
+                return finisher.packed(step, batch) if is_staged else finished(finisher, step, batch, pool, memory)
+            batch = finisher.on_host(step, lambda at: self.dataset._views(self._key(picks[at])), pool, memory)
+            return batch | {"offset": np.stack(batch["offset"])}
 
         return threaded_batches(steps, make, threads)
 
+    def _key(self, pick: Pick) -> Pick | int:
+        return pick if self.training else pick.record
+
     def _samples(self, picks: Sequence[Pick], together: bool = True) -> list[Record]:
-        keys = [pick if self.training else pick.record for pick in picks]
+        keys = list(map(self._key, picks))
         samples = self.dataset.__getitems__(keys) if together else [self.dataset[key] for key in keys]
         if not self.transform:
             return samples
@@ -115,6 +126,12 @@ class WorkerProcesses:
 
     def _forget(self) -> None:
         self._idle = None
+
+
+def finished(finisher: Finisher, step: Step, batch: Batch, pool: Executor, memory: Recycler) -> Batch:
+    """A stacked batch, on the host."""
+    keys = finisher.levels.keys() & batch.keys()
+    return batch | finisher.on_host(step, lambda at: {key: batch[key][at] for key in keys}, pool, memory)
 
 
 def _stacked(samples: list[Record], stack: Any) -> Batch:

@@ -37,7 +37,7 @@ class Places:
         if options_of(manifest)["crop"]:
             raise UsageError(f"{path} holds only the centre of each tile, so whole tiles cannot be made from it.")
         self.split, entry = split, manifest.splits[manifest.split_name(split)]
-        if skipped := entry.tally.skipped.get("tiles"):
+        if skipped := entry.tally.skipped.get("tiles") or entry.tally.skipped.get("images"):
             _log.warning("%d of the tiles of %s were skipped when converting, and get no prediction.", skipped, split)
         self.tiles, self.are_resized = tiles_in(entry.details), bool(options_of(manifest)["resize"])
         self.ignore = ignore_value(entry.details)

@@ -6,9 +6,11 @@ from dataclasses import replace
 from multiprocessing import current_process
 from typing import Any, ClassVar, Unpack
 
+import cv2
 import numpy as np
 
 from dataprep.core.errors import DataError, UsageError, require_choice, require_whole
+from dataprep.core.execution.threads import thread_pool
 from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import AnyPath, StrPath
@@ -23,10 +25,12 @@ from dataprep.readers.plan import EpochPlan, Step
 from dataprep.readers.reader import Batch, Batches, Reader, Shapes, dtype_name
 from dataprep.readers.segmentation.augment import NORMALISATIONS, SYMMETRIES, Finisher
 from dataprep.readers.segmentation.dataset import SegmentationDataset
-from dataprep.readers.segmentation.loading import StepDataset, WorkerProcesses
+from dataprep.readers.segmentation.loading import StepDataset, WorkerProcesses, finished
 from dataprep.readers.segmentation.passes import noted, only_pairs, split_id, training_refusal
 from dataprep.readers.segmentation.places import Places
+from dataprep.readers.segmentation.planes import Levels
 from dataprep.readers.segmentation.predictions import write_class_maps
+from dataprep.readers.segmentation.recycling import Recycler
 from dataprep.readers.segmentation.scales import check_scale, warn_of_nan
 from dataprep.readers.segmentation.stored import fixed_size, record_sizes
 
@@ -111,24 +115,23 @@ class SegmentationReader(Reader):
         self.mean, self.std = self.dataset._bands.mean, self.dataset._bands.std
         self.symmetries = (symmetries or self._usual_symmetries(self._split)) if self.training else "none"
         brightens = self.training and not (self._transform and self._is_for_buildings)
-        self._finish = Finisher(
-            normalize,
-            self.mean,
-            self.std,
-            self.symmetries,
-            brightness * brightens,
-            seed,
-            self.dtype,
-            self._mask_type(loss, mask_dtype),
-        )
+        levels = {
+            "image": Levels(self.dtype, normalize, tuple(self.mean), tuple(self.std)),
+            "mask": Levels(self._mask_type(loss, mask_dtype)),
+            "known": Levels("bool"),
+        }
+        self._finish = Finisher(levels, self.symmetries, brightness * brightens, seed)
         self._moves_pixels = self.training and bool(self.symmetries != "none" or crop or scale or self._transform)
         if not self._transform:
-            check_scale(self._split, self.dataset._bands, self._finish)
+            check_scale(self._split, self.dataset._bands, levels["image"], self._finish.brightness)
         if not (fills or self._transform):
             warn_of_nan(self._split, normalize)
         if self._keeps_in_memory:
             self.dataset.keep_in_memory(np.flatnonzero(self.weights).tolist())
         self._step_dataset = StepDataset(self.dataset, self.training, seed, self._transform)
+        # The built-in steps release the interpreter lock, and threads save sending each batch between processes.
+        self._prefers_processes = bool(self._is_for_buildings or self._transform or persistent_workers)
+        self._reads_whole_records = not (self._prefers_processes or self._keeps_in_memory or self.dataset._is_mapped)
         self._processes = WorkerProcesses(self._step_dataset, prefetch_factor, persistent_workers)
 
     def write_predictions(
@@ -206,7 +209,7 @@ class SegmentationReader(Reader):
         if self._is_binary and self.dataset.has_nodata:
             shapes["known"] = ((1, *size), "bool")
         if self.dataset.has_masks:
-            shapes["mask"] = ((1, *size) if self._is_binary else size, self._finish.mask_dtype)
+            shapes["mask"] = ((1, *size) if self._is_binary else size, self._finish.levels["mask"].dtype)
         return shapes
 
     def _synthetic_batch(self) -> Batch:
@@ -220,12 +223,18 @@ class SegmentationReader(Reader):
         return noted(super()._batches(plan, output), self._split_id, self._moves_pixels, plan)
 
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
-        workers = self.workers
+        cv2.setNumThreads(1)
+        threads, memory = max(1, self.workers), Recycler()
         # A DataLoader's worker may have no children.
-        if self._outputs.allows_fork and is_installed("torch") and not current_process().daemon:
-            loaded = self._processes.batches(steps, workers)
-        else:
-            loaded = self._step_dataset.on_threads(steps, max(1, workers))
-        with closing(loaded):
+        can_fork = self._outputs.allows_fork and is_installed("torch") and not current_process().daemon
+        if not (self._prefers_processes and can_fork):
+            yield from self._step_dataset.on_threads(steps, threads, self._finish, output.is_staged)
+            return
+        with closing(self._processes.batches(steps, self.workers)) as loaded:
             for step, batch in loaded:
-                yield step, self._finish(step, batch, output, max(1, workers))
+                if output.is_staged:
+                    yield step, self._finish.packed(step, batch)
+                    continue
+                with thread_pool(threads) as pool:  # It ends here, so no thread is running when DataLoader forks.
+                    done = finished(self._finish, step, batch, pool, memory)
+                yield step, done

@@ -6,8 +6,8 @@ from dataprep.core.errors import UsageError
 from dataprep.core.text import counted
 from dataprep.indexers.split import Split
 from dataprep.readers.ranges import require_room
-from dataprep.readers.segmentation.augment import Finisher, full_scale
 from dataprep.readers.segmentation.bands import Bands
+from dataprep.readers.segmentation.planes import Levels, full_scale
 
 _log = logging.getLogger("dataprep")
 
@@ -15,12 +15,12 @@ _LEAST_DEVIATION = 0.03  # Of the type's range: 8 levels of an 8-bit picture.
 _SPANS = {"zero_one": 1, "zero_centered": 2}
 
 
-def check_scale(split: Split, bands: Bands, finish: Finisher) -> None:
+def check_scale(split: Split, bands: Bands, levels: Levels, brightness: float) -> None:
     """Refuses what would overflow, and warns of what would be flat. The arithmetic is done in float32."""
-    statistics, stored, normalize = split.entry.statistics["image"], _stored_type(split), finish.normalize
+    statistics, stored, normalize = split.entry.statistics["image"], _stored_type(split), levels.normalize
     require_room("image", statistics, "float32", "float32")
-    if finish.dtype == "float16" and (normalize is None or ("float" in stored and normalize in _SPANS)):
-        require_room("image", statistics, finish.dtype, "float32", 0.5 if normalize == "zero_centered" else 1)
+    if levels.dtype == "float16" and (normalize is None or ("float" in stored and normalize in _SPANS)):
+        require_room("image", statistics, levels.dtype, "float32", 0.5 if normalize == "zero_centered" else 1)
     if len(bands.mean) != bands.count:
         raise UsageError(f"mean and std have {len(bands.mean)} numbers, and {bands.count} bands are read.")
     is_fractions = all(0 < value < 1 for value in (*bands.mean, *bands.std))
@@ -38,7 +38,7 @@ def check_scale(split: Split, bands: Bands, finish: Finisher) -> None:
                 stored,
                 normalize,
                 contrast,
-                f", under a brightness shift of {finish.brightness:g}" if finish.brightness else "",
+                f", under a brightness shift of {brightness:g}" if brightness else "",
             )
 
 

@@ -7,32 +7,32 @@ from contextlib import contextmanager
 from dataprep.core.errors import UsageError
 from dataprep.core.model.ledger import read_ledger
 from dataprep.core.model.manifest import Manifest
-from dataprep.core.model.schema import Record
 from dataprep.indexers.split import Split
 from dataprep.kinds.registry import kind_of
 from dataprep.kinds.segmentation import KIND
-from dataprep.kinds.segmentation_records import arrays_of, options_of, tiles_in
+from dataprep.kinds.segmentation_records import options_of, tiles_in
 from dataprep.readers.mapped import MappedShards
+from dataprep.readers.segmentation.pictures import Picture
 from dataprep.readers.segmentation.windows import Size
 
 _NODATA_NOTE = re.compile(r"declares (\S+) nodata")
 
 
 class StoredPictures:
-    """`[i]` has `image` H, W, C and `mask` H, W, with `tile` and `offset`. With `mapped`, npy is read lazily."""
+    """With `mapped`, npy is read lazily."""
 
     def __init__(self, split: Split, mapped: bool) -> None:
         if split.manifest is None or kind_of(split).name != KIND.name:
             raise UsageError(f"{split.shards[0].paths[0]} was not written by dataprep convert segmentation or inria.")
         self._split = split
-        self._maps = MappedShards(split) if mapped and split.container.conventions.arrays else None
-        self._kept: dict[int, Record] = {}
+        self._maps = MappedShards(split) if mapped else None
+        self._kept: dict[int, Picture] = {}
         self.tiles = tiles_in(split.entry.details)
         self.has_masks = "mask" in split.entry.statistics
         self.patch = options_of(split.manifest)["patch"]
         self.sizes = record_sizes(split)
 
-    def __getitem__(self, index: int) -> Record:
+    def __getitem__(self, index: int) -> Picture:
         return self._kept.get(index) or self._read(index)
 
     @contextmanager
@@ -50,16 +50,12 @@ class StoredPictures:
         if self._maps:
             self._maps.close()
 
-    def _read(self, index: int) -> Record:
-        if self._maps:
-            shard, row = self._split.find(index)
-            fields = ("image", "mask")[: 1 + self.has_masks]
-            return self._split.read(index, ("tile", "offset")) | {
-                name: self._maps.array(shard, name)[row] for name in fields
-            }
-        record = KIND.plain(self._split[index])
-        image, mask = arrays_of(record)
-        return {"image": image, "mask": mask, "tile": record["tile"], "offset": record["offset"]}
+    def _read(self, index: int) -> Picture:
+        if not self._maps:
+            return Picture.of(KIND.plain(self._split[index]))
+        shard, row = self._split.find(index)
+        arrays = {name: self._maps.array(shard, name)[row] for name in ("image", "mask")[: 1 + self.has_masks]}
+        return Picture.of(self._split.read(index, ("tile", "offset")) | arrays)
 
 
 def fixed_size(manifest: Manifest) -> Size | None:
