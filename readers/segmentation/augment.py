@@ -1,127 +1,91 @@
-"""From stored pixels to a finished batch, on any device. Bytes on the host take a short cut."""
+"""The last steps of a batch: each sample's symmetry and brightness, and its normalisation."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from dataprep.core.execution.threads import in_chunks, thread_pool
+from dataprep.core.errors import UsageError
+from dataprep.core.execution.threads import in_chunks
 from dataprep.core.model.arrays import Array
+from dataprep.core.model.schema import Record
 from dataprep.readers.draws import uniforms
-from dataprep.readers.outputs.base import Output, Packed, Tensor
-from dataprep.readers.outputs.packed import Turn, floats
+from dataprep.readers.outputs.packed import Turn
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batch
+from dataprep.readers.segmentation.planes import Bfloat16, Levels, Planes, write_finished
+from dataprep.readers.segmentation.recycling import Recycler
 
-NORMALISATIONS = ("zero_centered", "zero_one", "standard_score", None)
-
-_UNTURNED = Turn((0, 1, 2), ())
-_OPENCV_FLIPS: dict[tuple[int, ...], int] = {(1,): 0, (2,): 1, (1, 2): -1}
-
-
-@dataclass(frozen=True)
-class Planes(Packed):
-    """`values` is N, C, H, W. Each sample is turned, normalised and then brightened by its one of `shifts`."""
-
-    values: Array
-    turns: Sequence[Turn]
-    dtype: str
-    normalize: str | None = None
-    shifts: Sequence[float] = ()
-
-    def unpack(self, output: Output) -> Tensor:
-        is_small = self.values.itemsize == 1
-        stored = output.upload(self.values if self.values.itemsize < 8 else self.values.astype(np.float32))
-        stored = stored if is_small else output.cast(stored, "float32")
-        samples = [turn.apply(output, stored[number]) for number, turn in enumerate(self.turns)]
-        if self.normalize == "standard_score":
-            samples = [output.standardised(output.cast(sample, "float32")) for sample in samples]
-        result = output.cast(output.stack(samples), "float32")
-        if self.normalize == "zero_one":
-            result = result / full_scale(self.values.dtype.name)
-        elif self.normalize == "zero_centered":
-            result = result / (full_scale(self.values.dtype.name) / 2) - 1
-        if any(self.shifts):
-            result = result + output.reshape(floats(output, self.shifts), (-1, 1, 1, 1))
-        return output.cast(result, self.dtype)
-
-    def by_table(self, threads: int) -> Array:
-        """For bytes: the arithmetic is done for 256 values only. bfloat16 comes as its bits, since NumPy has none."""
-        count = len(self.values)
-        levels = np.broadcast_to(np.arange(256, dtype=np.uint8), (count, 1, 1, 256))
-        dtype = self.dtype.replace("bfloat16", "float32")
-        tables = replace(self, values=levels, turns=[_UNTURNED] * count, dtype=dtype).unpack(Output())
-        if self.dtype == "bfloat16":  # The upper half of a float32, rounded to even.
-            words = tables.view(np.uint32)
-            tables = ((words + 0x7FFF + (words >> 16 & 1)) >> 16).astype(np.int16)
-        bits = tables.view({1: np.uint8, 2: np.int16, 4: np.int32}[tables.itemsize])
-        result = np.empty(self.values.shape, bits.dtype)
-
-        def fill(number: int) -> None:
-            axes, flips = self.turns[number]
-            for plane, target in zip(self.values[number], result[number], strict=True):
-                turned = plane if axes[1] == 1 else cv2.transpose(plane)
-                cv2.LUT(cv2.flip(turned, _OPENCV_FLIPS[tuple(flips)]) if flips else turned, bits[number, 0], target)
-
-        # The threads end here, so none is running when DataLoader forks.
-        with thread_pool(threads) as pool:
-            in_chunks(pool, fill, count, 1)
-        finished: Array = result.view(tables.dtype)
-        return finished
-
-
-@dataclass(frozen=True)
-class _Bfloat16(Packed):
-    bits: Array
-
-    def unpack(self, output: Output) -> Tensor:
-        return output.upload(self.bits).view(output.cast(floats(output, ()), "bfloat16").dtype)
+NORMALISATIONS = ("per_band", "zero_centered", "zero_one", "standard_score", None)
+SYMMETRIES = ("all", "flips", "mirror", "none")
 
 
 @dataclass(frozen=True)
 class Finisher:
-    normalize: str | None
+    """`levels` is by key, for those that have a value per pixel."""
+
+    levels: dict[str, Levels]
+    symmetries: str
     brightness: float
-    augment: bool
     seed: int
-    dtype: str
-    mask_dtype: str
 
-    def __call__(self, step: Step, batch: Batch, output: Output, threads: int) -> Batch:
-        cv2.setNumThreads(1)
-        # Draws 0 and 1 placed the crop.
+    def packed(self, step: Step, batch: Batch) -> Batch:
+        """For the device stage."""
+        self._check_shape(shape := batch["image"].shape[1:])
+        flips, quarters, shifts = self._draws(step)
+        turns = [_symmetry(self.symmetries, *draws, shape) for draws in zip(flips, quarters, strict=True)]
+        return batch | {
+            key: Planes(batch[key], levels, turns, shifts if key == "image" else ())
+            for key, levels in self.levels.items()
+            if key in batch
+        }
+
+    def on_host(self, step: Step, sample_at: Callable[[int], Record], pool: Executor, memory: Recycler) -> Batch:
+        """Each sample is finished while it is in the processor's cache. All must have the same shapes.
+
+        The keys that have no `levels` come as lists.
+        """
+        (flips, quarters, shifts), count = self._draws(step), len(step.index)
+        arrays, lock = dict[str, Array](), threading.Lock()
+
+        def finish(number: int) -> Record:
+            sample = sample_at(number)
+            self._check_shape(shape := sample["image"].shape)
+            turn = _symmetry(self.symmetries, flips[number], quarters[number], shape)
+            for key in self.levels.keys() & sample.keys():
+                with lock:
+                    if key not in arrays:
+                        arrays[key] = memory.empty((count, *sample[key].shape), self.levels[key].host_dtype)
+                shift = shifts[number] if key == "image" else 0
+                write_finished(sample[key], self.levels[key], turn, shift, arrays[key][number])
+            return {key: None if key in self.levels else value for key, value in sample.items()}
+
+        rests = in_chunks(pool, finish, count, 1)
+        return {key: [rest[key] for rest in rests] for key in rests[0]} | {
+            key: Bfloat16(values) if self.levels[key].dtype == "bfloat16" else values for key, values in arrays.items()
+        }
+
+    def _draws(self, step: Step) -> tuple[list[float], list[float], list[float]]:
+        """Draws 0 and 1 placed the crop."""
         flips, quarters, brighten = uniforms(self.seed, step.epoch, step.keys, 5).T[2:]
-        shifts = ((brighten < 0.5) * self.brightness * self.augment).tolist()
-        square = batch["image"].shape[2] == batch["image"].shape[3]
-        turns = [
-            _symmetry(flip < 0.5, draw, square) if self.augment else _UNTURNED
-            for flip, draw in zip(flips, quarters, strict=True)
-        ]
-        packed = {"image": Planes(batch["image"], turns, self.dtype, self.normalize, shifts)}
-        for key, dtype in (("mask", self.mask_dtype), ("known", "bool")):
-            if key in batch:
-                values = batch[key].view(np.uint8) if batch[key].dtype == bool else batch[key]
-                packed[key] = Planes(values, turns, dtype)
-        if output.is_staged:
-            return batch | packed
-        return batch | {key: _on_host(planes, threads) for key, planes in packed.items()}
+        return flips.tolist(), quarters.tolist(), np.where(brighten < 0.5, self.brightness, 0.0).tolist()
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        """Only a transform can make it wrong."""
+        levels = self.levels["image"]
+        if len(shape) != 3 or (levels.normalize == "per_band" and shape[0] != len(levels.mean)):
+            raise UsageError(
+                f"transform gave an image of the shape {shape}, and the mean and std are for {len(levels.mean)} bands.",
+                remedy="Return C, H, W. If it changes the bands, give a mean and std for them, or normalize=None.",
+            )
 
 
-def full_scale(dtype: str) -> int:
-    return int(np.iinfo(dtype).max) if "int" in dtype else 1
-
-
-def _on_host(planes: Planes, threads: int) -> Array | Packed:
-    is_bfloat = planes.dtype == "bfloat16"
-    if planes.values.dtype == np.uint8 and planes.normalize != "standard_score" and planes.dtype != "int64":
-        return _Bfloat16(planes.by_table(threads)) if is_bfloat else planes.by_table(threads)
-    return planes if is_bfloat else planes.unpack(Output())
-
-
-def _symmetry(flip: bool, turn_draw: float, square: bool) -> Turn:
+def _symmetry(symmetries: str, flip_draw: float, turn_draw: float, shape: tuple[int, ...]) -> Turn:
     """A horizontal flip, then quarter turns counter-clockwise. Oblongs get only half turns."""
-    turns = int(turn_draw * 4) if square else 2 * int(turn_draw * 2)
+    angles = {"all": 4 if shape[1] == shape[2] else 2, "flips": 2}.get(symmetries, 1)
+    flip, turns = flip_draw < 0.5 and symmetries != "none", int(turn_draw * angles) * (4 // angles)
     rows, columns = turns in (2, 3), (turns in (1, 2)) != flip
     flips = (columns, rows) if turns % 2 else (rows, columns)
     return Turn((0, 2, 1) if turns % 2 else (0, 1, 2), [axis for axis in (1, 2) if flips[axis - 1]])
