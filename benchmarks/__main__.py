@@ -14,6 +14,7 @@ RACES = (
     "yolo_voc",
     "imagenet",
     "inria",
+    "segmentation",
     "volumes",
     "records",
     "imagenet_reader",

@@ -1,8 +1,13 @@
 """Small images with masks of several classes."""
 
+import io
+
 import numpy as np
 from PIL import Image
 
+from dataprep.converters import convert
+from dataprep.readers import open_split
+from dataprep.verifiers import verify
 from tests.support.tiles import write_tiff
 
 VOC_COLOURS = {0: (0, 0, 0), 1: (128, 0, 0), 2: (0, 128, 0), 15: (192, 128, 128), 255: (224, 224, 192)}
@@ -60,3 +65,38 @@ def draw_land_cover(raw):
         write_tiff(raw / f"ann_dir/{name}.tif", labels(seed, range(4), 40, 50 + seed))
     write(raw / "classes.txt", "\n".join(LAND_COVER))
     return raw
+
+
+def pair(raw, image, mask, seed=0, values=(0, 1, 2)):
+    """Returns the mask."""
+    save(raw / image, photo(seed))
+    save(raw / mask, drawn := labels(seed, values))
+    return drawn
+
+
+def converted(raw, out=None, **options):
+    """The manifest, once the audit has found no fault."""
+    out = out or raw.with_name("out")
+    manifest = convert("segmentation", raw, out, workers=1, overwrite=True, **options)
+    report = verify(out, deep=True, against=raw, workers=1)
+    assert [str(each) for each in report.findings] == []
+    assert any("every pixel of every image" in sentence.lower() for sentence in report.proved)
+    return manifest
+
+
+def stored_masks(out, split="train"):
+    """By name, as Pillow decodes them."""
+    found = {record["image/tile"].decode(): record for record in open_split(out, split)}
+    return {
+        name: None if (data := record.get("image/segmentation/class/encoded")) is None else decoded(data)
+        for name, record in found.items()
+    }
+
+
+def decoded(data):
+    return np.asarray(Image.open(io.BytesIO(data)))
+
+
+def relabelled(mask, labels):
+    """Any other value is ignored."""
+    return np.vectorize(lambda value: labels.get(value, 255))(mask)

@@ -39,6 +39,11 @@ _ROLE = re.compile(
     r"leftimg8bit|gtfine|gtcoarse|label(train)?ids|sat|image|img|rgb|masks?|seg(mentations?)?|gt|lab(els?)?|[lp]"
     r"|ann(ot(ation)?s?)?"
 )
+_HEADINGS = {
+    (),
+    ("",),
+    *((word + end,) for word in ("id", "name", "path", "file", "filename", "images") for end in ("", "s")),
+}
 _NO_LABELS = re.compile(r"(?i)(^|/)test/.*_gtfine_label")  # Cityscapes keeps them secret.
 
 
@@ -89,6 +94,12 @@ def _words(path: str, options: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(word for word in re.split(r"[-_. ]", stem) if not _ROLE.fullmatch(word))
 
 
+def _place(path: str) -> list[str]:
+    """The words of its folders, without the usual ones for images and masks."""
+    words = re.findall(r"[^\W_]+", folded(path.rpartition("/")[0]))
+    return [word for word in words if not _ROLE.fullmatch(word.removesuffix("s"))]
+
+
 def _nearness(one: str, other: str) -> tuple[int, int]:
     """How much two paths share: of their folders, and of their names."""
     folders, names = (
@@ -104,7 +115,9 @@ def _pair_problems(audit: Audit, files: Tree, masks: dict[str, str], unlabelled:
         namesakes.setdefault(_words(mask, options), []).append(mask)
     for image, mask in masks.items():
         rivals = namesakes.get(_words(image, options), [])
-        if mask not in rivals or _nearness(image, mask) < max(_nearness(image, each) for each in rivals):
+        if _words(image, options) != _words(mask, options) or (
+            _place(image) != _place(mask) and _nearness(image, mask) < max(_nearness(image, each) for each in rivals)
+        ):
             yield lost(image, f"it is stored with {mask}, which is not its mask by name")
     yield from (
         lost(mask, "it is stored as the mask of several images") for mask, n in Counter(masks.values()).items() if n > 1
@@ -168,7 +181,7 @@ def _split_problems(audit: Audit, split: str, sources: list[str], files: Tree) -
     known = {each for ledger in ledgers for entry in ledger for each in (_words(entry.source, options), entry.id)}
     if not is_shared or {"train", "val"} <= audit.ledgers.keys():
         for place, spellings in named_lines.items():
-            if not spellings & known and place not in known and not place.endswith(":1") and any(map(any, spellings)):
+            if not spellings & known and place not in known and not spellings & _HEADINGS:
                 yield lost(place, "this line's image is neither in the shards nor in the ledger")
 
 

@@ -42,7 +42,7 @@ class Labelling(NamedTuple):
         image = decode(data := mask.read())
         values = shown(image) if image.model in ("inks", "ycbcr", "lab") else image.values
         values = values[..., : 3 if values.shape[2] > 2 else 1]
-        is_coloured = bool((values != values[..., :1]).any())
+        is_coloured = values.shape[2] > 1 and bool((values != values[..., :1]).any())
         if image.palette is None and _is_bilevel(data, image.top):
             values = (values != 0) * np.uint8(255 if self.by_colour else 1)
         has_colours = is_coloured or (self.by_colour and (image.palette is not None or values.dtype == np.uint8))

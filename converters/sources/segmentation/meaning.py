@@ -50,7 +50,7 @@ def decide(masks: Sequence[Contents], listed: Table | None, wishes: Wishes) -> M
     table = _for_black_and_white(listed, seen, wishes) if listed else _table_of_values(masks, seen, wishes)
     asked = _asked(wishes, table)
     usual = set() if "none" in wishes.ignore else _usually_ignored(masks, seen, listed and table, asked)
-    labels = _labels(table, usual, asked, wishes.reduce_zero_label, is_listed=listed is not None)
+    labels = _labels(table, usual, asked, wishes.reduce_zero_label, listed is not None)
     in_colour = bool(seen) and all(key[0] == "#" for key in seen)
     rows = {
         ClassEntry(label, row.name, row.colour if in_colour and row.colour else str(row.value)): row

@@ -17,13 +17,15 @@ Role = Literal["image", "mask"]
 
 _FLAGS = "--image-folder, --mask-folder, --image-suffix and --mask-suffix"
 _MASK_WORDS = "masks?|seg|segmentations?|gt|labels?|ann|annots?|annotations?"
-_IN_A_FOLDER = r"(?:(?<![a-z])|(?<=train)|(?<=val)|(?<=test))(?:{})(?![a-z])"  # As in `masks_png` and `trainannot`.
+_IN_A_FOLDER = (
+    r"(?:(?<![a-z])|(?<=train)|(?<=val)|(?<=test)|(?<=default))(?:{})(?![a-z])"  # As in `masks_png` and `trainannot`.
+)
 _MASK_FOLDER = re.compile(
     _IN_A_FOLDER.format(
         f"segmentationclass(?:aug)?|gtfine|gtcoarse|ann_dir|anns|gts|segs|ground[-_ ]?truths?|trimaps|{_MASK_WORDS}"
     )
 )
-_IMAGE_FOLDER = re.compile(_IN_A_FOLDER.format("jpegimages|leftimg8bit|imgsfine|img_dir|images?|imgs?|photos"))
+_IMAGE_FOLDER = re.compile(_IN_A_FOLDER.format("jpegimages|leftimg8bit|imgsfine|img_dir|images?|imgs?|photos|rgb"))
 _MASK_NAME = re.compile(rf"_gt(?:fine|coarse)_label(?:train)?ids$|[-_. ](?:{_MASK_WORDS}|lab)$|^(?:{_MASK_WORDS})[-_ ]")
 _IMAGE_NAME = re.compile(r"[-_. ](?:leftimg8bit|sat|image|img|rgb)$|^(?:image|img)[-_ ]")
 _LETTER = re.compile(r"_[lp]$")  # CamVid's. It does not make a picture a mask.
@@ -122,6 +124,8 @@ def _by_role(paths: list[str], naming: Naming) -> tuple[list[Picture], list[Pict
         elif is_image:
             bare = _without_words(stem, _IMAGE_NAME) if as_image is None else as_image
             found["image"].append(Picture(path, place, folded(as_image or stem), bare, declared == "image"))
+        elif naming.mask_suffix if declared == "mask" else naming.image_suffix or naming.image_folder:
+            leave([path], f"They do not fit {_FLAGS}.", asked=declared == "mask" or not by_folder)
     return found["image"], found["mask"]
 
 

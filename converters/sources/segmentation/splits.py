@@ -23,7 +23,9 @@ _LIST = re.compile(
     r"(?i)(?P<root>(.*?/)??)(?P<sets>imagesets/(segmentation(aug)?/)?|splits?/|lists?/)?"
     r"(?P<name>(train(ing)?|val(id(ation)?)?|test(ing)?|trainval|default|aug)([-_]?aug|_list)?)\.(txt|lst)"
 )
-_OTHER_TASK = re.compile(r"(?i)(^|/)(imagesets/(main|layout|action)/[^/]*\.txt|annotations/[^/]*\.xml)$")
+_OTHER_TASK = re.compile(
+    r"(?i)(^|/)(imagesets/(main|layout|action)/[^/]*\.txt|annotations/[^/]*\.xml|scenecategories\.txt)$"
+)
 _CITYSCAPES_TEST = re.compile(r"(?i)/test/[^/]+/[^/]+_\d{6}_\d{6}_gtfine_label")
 _HEADING = re.compile(r"(?i)(image|file)?[ _]?(id|name|path)?s?")
 
@@ -120,6 +122,7 @@ class _Lists:
         for image in found.images:
             for name in {folded(image.path.rpartition("/")[2].rpartition(".")[0]), folded(image.bare)}:
                 self._by_name.setdefault(name, []).append(image)
+                self._by_name.setdefault(f"{folded(image.folder.rpartition('/')[2])}/{name}", []).append(image)
 
     def members(self, wanted: set[str]) -> dict[str, Members]:
         members: dict[str, Members] = {}
@@ -145,7 +148,8 @@ class _Lists:
         (own := members.setdefault(split, Members())).lists.append(file)
         for number, line in lines:
             first, *others = [word for cell in split_cells(line) for word in cell.split()] or [""]
-            whole = self._named(line, root, split)
+            is_one_name = not re.search(r"(?i)\.(jpe?g|png|tiff?|bmp)\W", line)  # It may have spaces.
+            whole = self._named(line, root, split) if is_one_name else []
             images, others = (whole, []) if whole else (self._named(first, root, split), others)
             if len(images) > 1:
                 own.reject(line, file, number, "ambiguous-image", f"could be {abridged(each.path for each in images)}")
@@ -159,9 +163,9 @@ class _Lists:
     def _named(self, written: str, root: str, split: str) -> list[Picture]:
         """A name may come with another machine's folders. Those that end as a file's own do tell namesakes apart."""
         *folders, base = map(folded, path_parts(written) or [""])
-        images = self._by_name.get(base) or self._by_name.get(
-            base.rpartition(".")[0] if is_image_name(base) else "", []
-        )
+        stems = base, base.rpartition(".")[0] if is_image_name(base) else base
+        keys = [*(f"{folder}/{stem}" for folder in folders[-1:] for stem in stems), *stems]
+        images: list[Picture] = next(filter(None, map(self._by_name.get, keys)), [])
 
         def fit(image: Picture) -> tuple[bool, int, bool, bool]:
             shared = (Counter(folded(image.folder).split("/")) & Counter(folders)).total()

@@ -20,15 +20,15 @@ def decide_turning(photos: Iterable[Photo], exif: str) -> Callable[[Photo], Phot
     upright, stored, open_cases = (
         [each.tile.name for each in tagged if _shown(each) is it] for it in (True, False, None)
     )
-    if exif == "auto" and open_cases and upright:
-        if stored:
+    if exif == "auto" and open_cases:
+        if upright and stored:
             raise DataError(
                 f"The masks of {abridged(upright, 3)} fit their photos as EXIF turns them, and those of "
                 f"{abridged(stored, 3)} as they are stored. So it is unclear for {abridged(open_cases, 3)}.",
                 remedy="Give --exif ignore to turn only where a mask's size demands it, or save the photos upright.",
             )
-        sizes = counted(len(upright), "masks")
-        assume("exif", f"Photos are turned as their tags say, which the sizes of {sizes} show", "--exif", open_cases)
+        reason = f", going by the sizes of {counted(len(upright or stored), 'masks')}" if upright or stored else ""
+        assume("exif", f"Photos' rotation tags are {'applied' if upright else 'ignored'}{reason}", "--exif", open_cases)
     turns = exif == "apply" or (exif == "auto" and bool(upright))
 
     def turned(photo: Photo) -> Photo | Note:
@@ -36,7 +36,7 @@ def decide_turning(photos: Iterable[Photo], exif: str) -> Callable[[Photo], Phot
         if shown and not _is_tagged(photo):
             return Note("size-mismatch", "its mask has the size of the turned image, and a rotation tag of its own")
         if not _is_tagged(photo) or not (shown or turns) or (shown is False and exif == "auto"):
-            return photo._replace(is_settled=shown is False or exif != "auto" or bool(stored))
+            return photo._replace(is_settled=_is_tagged(photo))
         if shown is False:
             return Note("size-mismatch", "its mask has the size of the image as it is stored; leave out --exif apply")
         if header.orientation >= 5:
