@@ -84,7 +84,7 @@ def test_open_rotation_is_asked_about(raw, out):
     assert_equal(decoded(images(out)["3"]), expected)
     tagged(raw, "6.png", 6, True)
     tagged(raw, "8.png", 8, False)
-    with pytest.raises(DataError, match=r"unclear for 3.*--exif"):
+    with pytest.raises(DataError, match=r"(?s)unclear for 3.*--exif"):
         converted(raw)
 
 
