@@ -19,12 +19,14 @@ from dataprep.readers.frameworks.forking import keep_from_children
 from dataprep.readers.keywords import Transform
 from dataprep.readers.plan import Pick, Step
 from dataprep.readers.reader import Batch, Batches
-from dataprep.readers.segmentation.dataset import InriaDataset
+from dataprep.readers.segmentation.augment import Finisher
+from dataprep.readers.segmentation.dataset import SegmentationDataset
+from dataprep.readers.segmentation.recycling import Recycler
 
 
 @dataclass(frozen=True)
 class StepDataset:
-    dataset: InriaDataset
+    dataset: SegmentationDataset
     training: bool
     seed: int
     transform: Transform | None
@@ -32,21 +34,31 @@ class StepDataset:
     def __getitem__(self, picks: Sequence[Pick]) -> Batch | DataprepError:
         """An error is returned, since DataLoader would bury its message in a traceback."""
         # In a worker this stacks straight into shared memory.
-        collate = import_extra("torch", "torch", "InriaReader").utils.data.default_collate
+        collate = import_extra("torch", "torch", "SegmentationReader").utils.data.default_collate
         try:
-            return _stacked(self._samples(picks), collate)
+            return _stacked(self.dataset.of_one_size(self._samples(picks)), collate)
         except DataprepError as error:
             return error
 
-    def on_threads(self, steps: Iterator[Step], threads: int) -> Batches:
+    def on_threads(self, steps: Iterator[Step], threads: int, finisher: Finisher, is_staged: bool) -> Batches:
+        memory = Recycler()
+
         def make(pool: Executor, step: Step) -> Batch:
             picks = step.picks()
-            return _stacked(in_chunks(pool, lambda at: self._samples([picks[at]], False)[0], len(picks), 1), np.stack)
+            if is_staged or self.transform or not self.dataset.size:
+                samples = in_chunks(pool, lambda at: self._samples([picks[at]], False)[0], len(picks), 1)
+                batch = _stacked(self.dataset.of_one_size(samples), memory.stack)
+                return finisher.packed(step, batch) if is_staged else finished(finisher, step, batch, pool, memory)
+            batch = finisher.on_host(step, lambda at: self.dataset._views(self._key(picks[at])), pool, memory)
+            return batch | {"offset": np.stack(batch["offset"])}
 
         return threaded_batches(steps, make, threads)
 
+    def _key(self, pick: Pick) -> Pick | int:
+        return pick if self.training else pick.record
+
     def _samples(self, picks: Sequence[Pick], together: bool = True) -> list[Record]:
-        keys = [pick if self.training else pick.record for pick in picks]
+        keys = list(map(self._key, picks))
         samples = self.dataset.__getitems__(keys) if together else [self.dataset[key] for key in keys]
         if not self.transform:
             return samples
@@ -81,7 +93,10 @@ class WorkerProcesses:
         return WorkerProcesses, self._given
 
     def batches(self, steps: Iterator[Step], workers: int) -> Batches:
-        torch, (dataset, prefetch_factor, persistent) = import_extra("torch", "torch", "InriaReader"), self._given
+        torch, (dataset, prefetch_factor, persistent) = (
+            import_extra("torch", "torch", "SegmentationReader"),
+            self._given,
+        )
         loader, self._idle = self._idle, None
         if loader is None:
             options = {"prefetch_factor": prefetch_factor, "persistent_workers": persistent} if workers else {}
@@ -113,13 +128,20 @@ class WorkerProcesses:
         self._idle = None
 
 
+def finished(finisher: Finisher, step: Step, batch: Batch, pool: Executor, memory: Recycler) -> Batch:
+    """A stacked batch, on the host."""
+    keys = finisher.levels.keys() & batch.keys()
+    return batch | finisher.on_host(step, lambda at: {key: batch[key][at] for key in keys}, pool, memory)
+
+
 def _stacked(samples: list[Record], stack: Any) -> Batch:
     batch: Batch = {}
     for name in samples[0]:
         values = [sample[name] for sample in samples]
         if len(shapes := {np.shape(value) for value in values}) > 1:
             raise UsageError(
-                f"The {name} of a batch has the shapes {sorted(shapes)}.", remedy="Give a crop, or batch_size=1."
+                f"The {name} of a batch has the shapes {sorted(shapes)}.",
+                remedy="Give a crop, pad=True or batch_size=1.",
             )
         batch[name] = values if isinstance(values[0], str) else stack([np.asarray(each, order="C") for each in values])
     return batch
