@@ -12,6 +12,7 @@ from dataprep.core.model.arrays import Array
 from dataprep.readers.outputs.base import aligned_zeros
 
 _MOST_SPARE = 8
+_GLIBC_THRESHOLD_BYTES = 30 << 20
 
 
 class _Loan:
@@ -26,6 +27,8 @@ class Recycler:
 
     def __init__(self) -> None:
         self._spare: dict[int, deque[Array]] = {}
+        # glibc returns freed memory to the system after each sample, until it has seen a block this large be freed.
+        np.empty(_GLIBC_THRESHOLD_BYTES, np.uint8)
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         size = math.prod(shape) * np.dtype(dtype).itemsize

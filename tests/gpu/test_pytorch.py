@@ -8,7 +8,7 @@ from tests.support.reader_modes import MODES, assert_same_batches
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:.*(fork|worker processes|debug mode)")]
 
-READERS = ["imagenet", "coco-train", "coco-plain", "inria", "volumes", "records"]
+READERS = ["imagenet", "coco-train", "coco-plain", "inria", "segmentation", "volumes", "records"]
 BUSY_CYCLES = 10**8  # About 50 ms, in which the host gets far ahead of the card.
 
 

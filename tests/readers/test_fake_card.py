@@ -36,7 +36,9 @@ def test_every_reader_finishes_its_batches_on_the_card_without_waiting(fake_card
     assert max(fake_cards.uploads, key=lambda upload: upload.bytes).dtype == MODES[name].stored
 
 
-@pytest.mark.parametrize("name", ["imagenet", "coco-train", "coco-plain", "inria", "volumes", "records"])
+@pytest.mark.parametrize(
+    "name", ["imagenet", "coco-train", "coco-plain", "inria", "segmentation", "volumes", "records"]
+)
 def test_synthetic_batches_are_on_the_card_too(fake_cards, open_mode, name):
     found = read_on_card(fake_cards, open_mode(name, "torch", "cuda:1", synthetic=True))
     assert forms(found) == forms(open_mode(name, synthetic=True))

@@ -12,8 +12,8 @@ from PIL import Image
 
 from dataprep.converters import convert, write_dataset
 from dataprep.converters.demo import draw_dataset
-from dataprep.readers import CocoReader, ImageNetReader, InriaReader, RecordReader, VolumeReader
-from tests.support import cubes, records, tiles
+from dataprep.readers import CocoReader, ImageNetReader, InriaReader, RecordReader, SegmentationReader, VolumeReader
+from tests.support import cubes, masked, records, tiles
 from tests.support.files import put
 from tests.support.pictures import encoded, noise
 
@@ -82,6 +82,9 @@ MODES = {
     "inria-standardised": Mode(InriaReader, "tiles", {"normalize": "standard_score", "mask_dtype": "int32"}, "uint8"),
     "inria-transform": Mode(InriaReader, "tiles", {"normalize": None, "transform": _mirrored}, "uint8"),
     "inria-uint16-nodata": Mode(InriaReader, "deep tiles", {"mask_dtype": "bool"}, "uint16"),
+    "segmentation": Mode(SegmentationReader, "scenes", {"crop": 24, "scale": (0.5, 2), "mask_dtype": "uint8"}, "uint8"),
+    "segmentation-eval-padded": Mode(SegmentationReader, "scenes", {"training": False, "crop": 48}, "uint8"),
+    "segmentation-bands": Mode(SegmentationReader, "land", {"bands": (4, 0), "dtype": "float16"}, "uint16"),
     "volumes": Mode(VolumeReader, "flows", _CUBES | _VECTORS, "float32", 0),
     "volumes-float16": Mode(VolumeReader, "flows", _CUBES | _VECTORS | {"dtype": "float16"}, "float16", 0),
     "volumes-int16-padded": Mode(VolumeReader, "scans", _CUBES | {"crop": 8, "pad": True}, "int16", 0),
@@ -109,6 +112,13 @@ def _draw(name, raw, out):
             mask[3:9, 20:40] = 255
             tiles.write_tiff(raw / "train/gt/a.tif", mask, extratags=[(42113, "s", 0, "255", True)])
         convert("inria", raw, out, workers=1, patch=16)
+    elif name == "scenes":
+        convert("segmentation", masked.draw_photos(raw, "train", 7), out, workers=1)
+    elif name == "land":
+        image, mask = masked.land_cover(0, 32, 64)
+        image[3:9, 20:40] = 0
+        masked.write_land(raw, "train", "a", image, mask, nodata=0)
+        convert("segmentation", raw, out, workers=1, patch=16)
     elif name == "records":
         write_dataset(out, {"train": range(7)}, records.build, workers=1)
     else:
