@@ -54,12 +54,18 @@ class StoredArray:
     affine: list[list[float]] | None = None
     declared_origin: Vector = NO_OFFSET
     unapplied: Unapplied = ()
+    channel_names: tuple[str, ...] = ()
 
     is_stored_apart = False
 
     @property
     def title(self) -> str:
         return storable(f"{self.name} ({self.key})" if self.key else self.name)
+
+    @property
+    def parts(self) -> "tuple[StoredArray, ...]":
+        """The arrays that are read for it: itself, unless it is made of several."""
+        return (self,)
 
     @property
     def is_packed(self) -> bool:
