@@ -100,5 +100,4 @@ KIND = Kind(
     fits=lambda conventions: conventions.arrays,
     default_format="npy",
     picture_hash=lambda record: array_hash(record["data"]),
-    keeps_sources_whole=True,
 )

@@ -210,4 +210,5 @@ def written_entry(item: Item, built: Built) -> LedgerEntry:
         skipped=dropped,
         repairs=tuple(built.repairs),
         skips=tuple(built.skips),
+        details=built.details,
     )

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar, get_type_hints
 
 import msgspec
@@ -26,6 +27,8 @@ from dataprep.formats.spelling import Conventions
 
 Taken = TypeVar("Taken", contravariant=True)
 Unit = TypeVar("Unit")
+
+_MOST_PER_TASK, _LEAST_TASKS = 512, 64
 
 
 class Item(Protocol):
@@ -80,7 +83,7 @@ class Built(NamedTuple):
 
     `source_hash` is a hash of all that was read for it. `dropped` counts parts of the item that were left out.
     A skip whose reason starts with `bad-` is a fault in such a part: it stops the run, unless bad items are skipped.
-    `observed` adds to what the kind's `observe` counts.
+    `observed` adds to what the kind's `observe` counts. `details` go into the item's line of the ledger.
     """
 
     record: Record | bytes
@@ -90,6 +93,7 @@ class Built(NamedTuple):
     dropped: dict[str, int] | None = None
     measurements: Measurements | None = None
     observed: Mapping[str, int] | None = None
+    details: dict[str, Any] | None = None
 
 
 class Builder(Protocol[Taken]):
@@ -227,6 +231,14 @@ class Request:
         """Each picklable task's result, from the workers. `stage` names the progress bar."""
         return run_stage(self.engine, tasks, [1] * len(tasks), self.progress, stage, "files")
 
+    def map_in_parallel(self, work: Callable[[Unit], Result], units: Sequence[Unit], stage: str) -> list[Result]:
+        """`map` in the workers, for small jobs: where there are many, a task takes several."""
+        step = min(_MOST_PER_TASK, len(units) // _LEAST_TASKS + 1)
+        parts = [units[at : at + step] for at in range(0, len(units), step)]
+        tasks = [partial(_mapped, work, part) for part in parts]
+        results = run_stage(self.engine, tasks, list(map(len, parts)), self.progress, stage, "files")
+        return [result for part in results for result in part]
+
     def choose(self, available: Iterable[str]) -> list[str]:
         """The splits to convert, in their customary order."""
         names = sorted(available, key=split_order)
@@ -234,6 +246,10 @@ class Request:
         if absent := [wanted for wanted, name in chosen.items() if name is None]:
             raise DataError(f"{self.raw} has no split {', '.join(absent)}.", remedy=f"It has: {', '.join(names)}.")
         return [name for name in names if not chosen or name in chosen.values()]
+
+
+def _mapped(work: Callable[[Unit], Result], units: Sequence[Unit]) -> list[Result]:
+    return list(map(work, units))
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,8 @@ def make_jobs(plan: Plan, work: AnyPath) -> Jobs:
 @contextmanager
 def staged_sources(plan: Plan, scratch: AnyPath, engine: Engine, progress: Progress, hash_only: bool) -> Iterator[None]:
     """Run the sources' stages. What they leave is not synced, so it is never used by a later run."""
-    stages = [stage for split in plan.splits.values() for stage in split.listing.stages]
+    # Two splits may share a stage, where one was held out of the other.
+    stages = list({id(stage): stage for split in plan.splits.values() for stage in split.listing.stages}.values())
     try:
         if stages:
             remove_tree(scratch)

@@ -1,7 +1,7 @@
 """The ledger: one JSON line per source item, saying what became of it."""
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -25,7 +25,8 @@ class LedgerEntry(msgspec.Struct, omit_defaults=True, gc=False):
     """One source item.
 
     `source` is its file under RAW. `shard` and `record` say where it went, and `checksum` is the
-    record's hash. `written` and `skipped` count its units, such as images and annotations.
+    record's hash. `written` and `skipped` count its units, such as images and annotations. `details` has
+    what the manifest would say of the item, where there are too many for that.
     """
 
     v: int
@@ -40,6 +41,7 @@ class LedgerEntry(msgspec.Struct, omit_defaults=True, gc=False):
     skipped: dict[str, int] = {}
     repairs: tuple[Note, ...] = ()
     skips: tuple[Note, ...] = ()
+    details: dict[str, Any] | None = None
 
 
 _ENCODER = msgspec.json.Encoder()

@@ -121,7 +121,7 @@ class VolumeCopier:
 
 
 def _as_before(entry: LedgerEntry, record: Record | bytes) -> Built:
-    return Built(record, entry.source_hash or "", entry.repairs, entry.skips, entry.skipped)
+    return Built(record, entry.source_hash or "", entry.repairs, entry.skips, entry.skipped, details=entry.details)
 
 
 def _require(intact: bool, entry: LedgerEntry) -> None:

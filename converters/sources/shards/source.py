@@ -65,7 +65,8 @@ class ShardSource:
                 split.schema = translation.schema(split.schema)
                 _number_in_source_order(split)
         for split in splits:
-            take_subset(split, self._subset, self._seed, by_source=kind.keeps_sources_whole)
+            by_source = kind.keeps_sources_whole or split.schema.record_per_file  # Blocks are of no use apart.
+            take_subset(split, self._subset, self._seed, by_source)
         return dataset, options | {"seed": self._seed}, Listing(classes, splits)
 
     def _as_found(self, names: list[str], request: Request) -> tuple[str, dict[str, object], Listing]:

@@ -55,6 +55,7 @@ class StoredArray:
     declared_origin: Vector = NO_OFFSET
     unapplied: Unapplied = ()
     channel_names: tuple[str, ...] = ()
+    lone_moment: bool = False  # Whether a first axis of length 1 was dropped.
 
     is_stored_apart = False
 

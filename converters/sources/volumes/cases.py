@@ -1,7 +1,6 @@
 """Finding and opening each case's arrays, from headers alone."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from dataprep.converters.pipeline.source import Candidate, Request
@@ -22,7 +21,14 @@ from dataprep.core.raw.accounting import assume
 from dataprep.core.raw.tree import file_blob
 from dataprep.core.text import storable
 
-_Contents = dict[Entry, list[StoredArray] | Note]
+Contents = dict[Entry, list[StoredArray] | Note]
+
+
+class Headers(NamedTuple):
+    """A split's files, and the arrays that they hold."""
+
+    pairs: list[Pair]
+    contents: Contents
 
 
 class SplitCases(NamedTuple):
@@ -47,18 +53,21 @@ class CaseFinder:
     dtype: DtypeOption
     globs: Globs
     checks_grids: bool
+    target_files: str | None = None
 
-    def find(self, request: Request) -> Cases:
-        pairs = request.divide(find_pairs(request, self.globs), _candidate)
+    def headers(self, request: Request) -> dict[str, Headers]:
+        pairs = request.divide(find_pairs(request, self.globs, self.target_files), _candidate)
         entries = [entry for split in pairs.values() for pair in split for entry in (pair.data, pair.label) if entry]
-        listed = request.in_parallel([partial(list_arrays, *entry) for entry in entries], "Reading headers")
-        contents = dict(zip(entries, listed, strict=True))
+        contents = read_headers(request, entries)
+        return {split: Headers(own, contents) for split, own in pairs.items()}
 
+    def find(self, headers: dict[str, Headers]) -> Cases:
+        pairs = {split: each.pairs for split, each in headers.items()}
         rejected: dict[str, list[LedgerEntry]] = {name: [] for name in pairs}
         usable = {
             (split, name): picked
             for split in pairs
-            for name, picked in self._usable(pairs[split], contents, rejected[split]).items()
+            for name, picked in self._usable(*headers[split], rejected[split]).items()
         }
         account_for_arrays(usable.values(), self.data_key is not None)
         volumes: dict[str, dict[str, dict[str, Oriented]]] = {name: {} for name in pairs}
@@ -71,10 +80,10 @@ class CaseFinder:
         kept = [fields for split in volumes.values() for fields in split.values()]
         warn_of_unapplied({each.array.title: each.array.unapplied for fields in kept for each in fields.values()})
         for split in pairs:
-            _require_volumes(split, volumes[split], rejected[split])
+            require_volumes(split, volumes[split], rejected[split])
         return Cases((), {name: SplitCases(volumes[name], len(pairs[name]), rejected[name], {}) for name in pairs})
 
-    def _usable(self, pairs: list[Pair], contents: _Contents, rejected: list[LedgerEntry]) -> dict[str, Picked]:
+    def _usable(self, pairs: list[Pair], contents: Contents, rejected: list[LedgerEntry]) -> dict[str, Picked]:
         found = {}
         for pair in pairs:
             try:
@@ -92,7 +101,7 @@ class CaseFinder:
             rejected.append(rejection(name, found.pop(name).arrays["data"].name, lack))
         return found
 
-    def _arrays_of(self, pair: Pair, contents: _Contents) -> Picked:
+    def _arrays_of(self, pair: Pair, contents: Contents) -> Picked:
         if pair.data is None:
             raise BadItemError("missing-partner", f"this label has no data named {pair.name}")
         wanted: dict[Entry, dict[str, str | None]] = {pair.data: {"data": self.data_key}}
@@ -132,7 +141,16 @@ class CaseFinder:
         ]
 
 
-def _require_volumes(split: str, volumes: dict[str, dict[str, Oriented]], rejected: list[LedgerEntry]) -> None:
+def read_headers(request: Request, entries: list[Entry]) -> Contents:
+    listed = request.map_in_parallel(_list_entry, entries, "Reading headers")
+    return dict(zip(entries, listed, strict=True))
+
+
+def _list_entry(entry: Entry) -> list[StoredArray] | Note:
+    return list_arrays(*entry)
+
+
+def require_volumes(split: str, volumes: dict[str, dict[str, Oriented]], rejected: list[LedgerEntry]) -> None:
     if not volumes:
         is_unpaired = any(entry.skips[0].reason == "missing-partner" for entry in rejected)
         raise DataError(

@@ -67,7 +67,7 @@ def _list_arrays(path: AnyPath, name: str) -> list[StoredArray]:
 def _without_lone_moment(array: StoredArray) -> StoredArray:
     """OME-Zarr has time first, even where there is one moment. NIfTI has space first."""
     if len(array.shape) == 5 and array.shape[0] == 1 and not array.channels_last:
-        return replace(array, shape=array.shape[1:], grain=array.grain[1:])
+        return replace(array, shape=array.shape[1:], grain=array.grain[1:], lone_moment=True)
     return array
 
 

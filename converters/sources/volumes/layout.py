@@ -51,12 +51,12 @@ class Globs(NamedTuple):
     label: str | None
 
 
-def find_pairs(request: Request, globs: Globs) -> dict[str, list[Pair]]:
-    """Those of the splits that were asked for."""
+def find_pairs(request: Request, globs: Globs, aside: str | None = None) -> dict[str, list[Pair]]:
+    """Those of the splits that were asked for. The files that match the glob `aside` are the caller's."""
     raw = request.raw.absolute()
     if is_zarr(raw) or (raw.is_file() and SUFFIX.search(raw.name)):
         return {split: [_only_pair(raw, globs)] for split in request.choose(["train"])}
-    places = {name: place_of(name) for name in _volume_files(request)}
+    places = {name: place_of(name) for name in _volume_files(request) if not (aside and fnmatchcase(name, aside))}
     unusual, letters = _unusual_labels(places, globs)
     roles = _roles({name: place.is_label or name in unusual for name, place in places.items()}, globs)
     _check_splits({name: places[name].split for name in roles})

@@ -55,7 +55,8 @@ class VolumeSource(Source):
         return {name: value for name, value in options.items() if name not in later or value != later[name]}
 
     def list_items(self, request: Request) -> Listing:
-        cases = self._finder().find(request)
+        finder = self._finder()
+        cases = finder.find(finder.headers(request))
         if self.block:
             spaces = (fields["data"].shape[:3] for split in cases.splits.values() for fields in split.volumes.values())
             check_block_count(spaces, self.block, self.overlap)
