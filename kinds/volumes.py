@@ -1,7 +1,8 @@
 """Volumes: a block of a volume as D, H, W, C, with its label."""
 
+import math
 from collections.abc import Iterator, Mapping
-from typing import NotRequired, TypedDict, cast
+from typing import Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -37,12 +38,53 @@ class Origin(TypedDict):
     unapplied: NotRequired[dict[str, float]]
 
 
-class VolumeDetails(TypedDict):
-    """`sources` is by field. Only NIfTI has an `affine`, which takes a stored voxel's D, H, W into space."""
+class Normalization(TypedDict):
+    """One channel became `(value - mean) / std`, after a `clip` to two bounds if there is one.
+
+    If it is `masked`, voxels that are 0 in every channel were left out of the figures and stay 0.
+    """
+
+    scheme: Literal["ct", "zscore", "none"]
+    mean: float
+    std: float
+    clip: NotRequired[list[float]]
+    masked: NotRequired[bool]
+
+
+class Preprocessed(TypedDict):
+    """What `--orient`, `--normalize` and `--spacing` did, in that order.
+
+    `shape`, `affine` and `spacing` are the source's, by its D, H, W. Stored axis k is the source's axis `order[k]`,
+    reversed if `flips[k]`. `target_spacing` is by stored axis, and `normalization` by channel.
+    """
 
     shape: list[int]
     affine: NotRequired[list[list[float]]]
+    spacing: NotRequired[list[float]]
+    order: list[int]
+    flips: list[bool]
+    normalization: NotRequired[list[Normalization]]
+    target_spacing: NotRequired[list[float]]
+
+
+class VolumeDetails(TypedDict):
+    """`sources` is by field. The `affine` takes a stored voxel's D, H, W into space.
+
+    A volume with no affine may still have a `spacing`.
+    """
+
+    shape: list[int]
+    affine: NotRequired[list[list[float]]]
+    spacing: NotRequired[list[float]]
     sources: dict[str, Origin]
+    preprocessed: NotRequired[Preprocessed]
+
+
+def spacing_of(volume: VolumeDetails) -> tuple[float, ...] | None:
+    """Of the stored voxels along D, H and W, in the source's unit."""
+    if "affine" in volume:
+        return tuple(math.hypot(*(row[axis] for row in volume["affine"][:3])) for axis in range(3))
+    return tuple(volume["spacing"]) if "spacing" in volume else None
 
 
 def options_of(manifest: Manifest) -> Options:
