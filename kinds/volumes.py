@@ -30,12 +30,17 @@ class Origin(TypedDict):
     """Where a field came from. `axes` is the source's own order.
 
     `unapplied` has the attributes that say what the stored values stand for, such as `scale_factor`.
+    A field of several arrays names the first here, and all in `stack` as its channels, or in `masks` each with its key
+    and label. `classes` has the label that `--classes` gave each value.
     """
 
     file: str
     key: str
     axes: str
     unapplied: NotRequired[dict[str, float]]
+    stack: NotRequired[list["Origin"]]
+    masks: NotRequired[list[tuple[str, str, int]]]
+    classes: NotRequired[dict[str, int]]
 
 
 class Normalization(TypedDict):

@@ -1,29 +1,25 @@
 """Every voxel, as each container's own library gives it."""
 
 import itertools
-import json
-import math
 import re
-import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any
 
 import numpy as np
 
 from dataprep.core.errors import DataprepError
-from dataprep.core.extras import import_extra
 from dataprep.core.raw.accounting import Accountant
 from dataprep.core.raw.tree import list_files
-from dataprep.core.storage.paths import AnyPath, on_disk
+from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import abridged, counted, storable
 from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import Origin, VolumeDetails, volumes_in
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
+from dataprep.verifiers.source.volume_files import files_of, open_source, source_affine
 
 _CONTAINER = re.compile(r"(?i)\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$")
 _SLAB_BYTES = 64 << 20
@@ -41,12 +37,14 @@ def check(audit: Audit) -> Iterator[Finding]:
         for part in split.parts():
             blocks.setdefault((part.shards[0].details or {})["volume"], []).append(part)
         for volume, details in volumes_in(split.entry.details).items():
-            files = {field: source["file"] for field, source in details["sources"].items()}
-            used.update(files.values())
-            paths = {field: audit.raw if single else audit.raw / found.get(file, file) for field, file in files.items()}
+            files = {file for source in details["sources"].values() for file in files_of(source)}
+            used.update(files)
+            paths = {file: audit.raw if single else audit.raw / found.get(file, file) for file in files}
             if volume in blocks:
                 audit.compared[name] += len(blocks[volume])
-                tasks.append(_VolumeTask(paths, details, blocks[volume], files["data"] not in skipped))
+                tasks.append(
+                    _VolumeTask(paths, details, blocks[volume], details["sources"]["data"]["file"] not in skipped)
+                )
     unread = _chosen(audit, found.keys() - used)
     partners = _labels_of_skipped(audit, unread, used)
     audit.use(used | partners)
@@ -114,7 +112,7 @@ def _numbers(file: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class _VolumeTask:
-    """With `whole`, the blocks must cover the volume."""
+    """With `whole`, the blocks must cover the volume. `paths` is by file."""
 
     paths: dict[str, AnyPath]
     details: VolumeDetails
@@ -129,10 +127,11 @@ class _VolumeTask:
         for field, source in self.details["sources"].items():
             try:
                 with ExitStack() as stack:
-                    path = stack.enter_context(on_disk(self.paths[field]))
-                    findings += self._compare(field, _open(path, source["key"], stack), source)
+                    findings += self._compare(field, open_source(self.paths, source, stack), source)
                     if field == "data" and "affine" in self.details:
-                        findings += _compare_affine(path, np.array(self.details["affine"]), source)
+                        findings += _compare_affine(
+                            self.paths[source["file"]], np.array(self.details["affine"]), source
+                        )
             except DataprepError:
                 raise
             except Exception as error:  # Each library has its own types.
@@ -169,9 +168,9 @@ class _VolumeTask:
             yield lost(source["file"], f"its voxel {gap} is in no block")
 
 
-def _compare_affine(path: Path, stored: Any, source: Origin) -> Iterator[Finding]:
+def _compare_affine(path: AnyPath, stored: Any, source: Origin) -> Iterator[Finding]:
     """A step along each stored axis must lead where the same step in the file does."""
-    affine = np.nan_to_num(import_extra("nibabel", "nifti", f"Reading {path.name}").load(path).affine)
+    affine = source_affine(path)
     for step in ("", *"DHW"):
         here, there = ([*(axis == step for axis in axes), 1] for axes in ("DHW", source["axes"][:3]))
         if not np.allclose(stored @ here, affine @ there, rtol=1e-9, atol=1e-12):
@@ -187,44 +186,3 @@ def _first_gap(boxes: list[list[tuple[int, int]]], shape: list[int]) -> tuple[in
         covered[tuple(itertools.starmap(slice, map(np.searchsorted, cuts, box)))] = True
     cell = np.unravel_index(covered.argmin(), covered.shape)
     return None if covered.all() else tuple(each[int(at)] for each, at in zip(cuts, cell, strict=True))
-
-
-def _open(path: Path, key: str, stack: ExitStack) -> Any:
-    name = path.name.lower()
-    if path.is_dir():
-        import zarr
-
-        return zarr.open_array(path, path=key, mode="r")
-    if name.endswith(".npy"):
-        with path.open("rb") as file:
-            dtype, shape, order = _npy_header(file)
-            return np.memmap(path, dtype, "r", file.tell(), shape, order)
-    if name.endswith(".npz"):
-        with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as member:
-            dtype, shape, order = _npy_header(member)
-            values = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
-            for start in range(0, len(values), _SLAB_BYTES):
-                part = values[start : start + _SLAB_BYTES]
-                part[:] = np.frombuffer(member.read(len(part)), np.uint8)
-            return values.view(dtype).reshape(shape, order=order)
-    if name.endswith((".nii", ".nii.gz")):
-        values = np.asanyarray(import_extra("nibabel", "nifti", f"Reading {path.name}").load(path).dataobj)
-        return (
-            values.squeeze(tuple(k for k in range(3, values.ndim) if values.shape[k] == 1))
-            if values.ndim > 4
-            else values
-        )
-    h5py = import_extra("h5py", "hdf5", f"Reading {path.name}")
-    array = stack.enter_context(h5py.File(path, "r", locking=False))[key]
-    settings = array.id.get_create_plist()
-    if not all(h5py.h5z.filter_avail(settings.get_filter(number)[0]) for number in range(settings.get_nfilters())):
-        import_extra("hdf5plugin", "hdf5", f"Reading {path.name} with hdf5plugin")
-    return array
-
-
-def _npy_header(file: IO[bytes]) -> tuple[np.dtype[np.generic], tuple[int, ...], Literal["C", "F"]]:
-    """Respelled as JSON, since `np.load` parses it with `ast`, which is not safe on threads."""
-    length = int.from_bytes(file.read(2 if file.read(8)[6] == 1 else 4), "little")
-    text = file.read(length).decode().translate(str.maketrans("'()", '"[]', "L"))
-    header = json.loads(re.sub(r",\s*(?=[]}])", "", text).replace("True", "true").replace("False", "false"))
-    return np.dtype(header["descr"]), tuple(header["shape"]), "F" if header["fortran_order"] else "C"
