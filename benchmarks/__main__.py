@@ -15,6 +15,7 @@ RACES = (
     "imagenet",
     "inria",
     "volumes",
+    "small_volumes",
     "records",
     "imagenet_reader",
     "coco_reader",

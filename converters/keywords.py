@@ -54,6 +54,10 @@ class ConvertKeywords(WriteKeywords, total=False):
     data_files: str | None
     label_files: str | None
     label_grid: Literal["check", "ignore"]
+    pack: bool
+    sample_axis: int | None
+    target_key: str | None
+    target_files: str | None
     task: Literal["auto", "segment", "obb"]
     kpt_shape: str | Sequence[int] | None
     corners: Literal["auto", "pixels-from-1", "edges-from-0", "edges-from-1"]

@@ -28,6 +28,8 @@ MAX_VOLUME_EXPANSION = 2_000  # Deflate reaches 1,032.
 FREE_VOLUME_BYTES = 16 << 30
 LEAST_CHUNK_COST = 32 << 10  # A smaller chunk takes as long to read, even if it is absent.
 MAX_BLOCKS = 1_000_000
+MAX_WHOLE_ARRAY_BYTES = 1 << 30  # A packed volume, or an array of targets.
+MAX_TARGET_VALUES = 10_000
 
 _CHUNK = 16 << 20
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)

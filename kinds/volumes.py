@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Literal, NotRequired, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 
 from dataprep.core.model.arrays import Array, array_hash
-from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.manifest import Manifest, SplitEntry
 from dataprep.core.model.schema import Record
-from dataprep.core.text import counted
+from dataprep.core.text import abridged, counted
 from dataprep.indexers.split import Split
 from dataprep.kinds.cards import Bars, Card, Chart, Names, Picture, Sizes
 from dataprep.kinds.kind import Check, Context, Kind, Problems
@@ -72,6 +72,25 @@ class Preprocessed(TypedDict):
     target_spacing: NotRequired[list[float]]
 
 
+class TargetOrigin(TypedDict):
+    """Where a volume's target came from. The manifest also has its `values`, unless the volume is packed."""
+
+    file: str
+    key: str
+    dtype: NotRequired[str]
+    values: NotRequired[Any]
+
+
+class PackedDetails(TypedDict):
+    """In a packed volume's line of the ledger. `sample` is its number along the sample axis."""
+
+    sources: dict[str, Origin]
+    target: NotRequired[TargetOrigin]
+    affine: NotRequired[list[list[float]]]
+    spacing: NotRequired[list[float]]
+    sample: NotRequired[int]
+
+
 class VolumeDetails(TypedDict):
     """`sources` is by field. The `affine` takes a stored voxel's D, H, W into space.
 
@@ -83,6 +102,7 @@ class VolumeDetails(TypedDict):
     spacing: NotRequired[list[float]]
     sources: dict[str, Origin]
     preprocessed: NotRequired[Preprocessed]
+    target: NotRequired[TargetOrigin]
 
 
 def spacing_of(volume: VolumeDetails) -> tuple[float, ...] | None:
@@ -97,7 +117,12 @@ def options_of(manifest: Manifest) -> Options:
 
 
 def volumes_in(details: Mapping[str, object]) -> dict[str, VolumeDetails]:
-    return cast(dict[str, VolumeDetails], details["volumes"])
+    """Packed volumes are too many for a manifest, and are described in the ledger."""
+    return cast(dict[str, VolumeDetails], details.get("volumes", {}))
+
+
+def is_packed(split: SplitEntry) -> bool:
+    return not split.schema.record_per_file
 
 
 def _shape_problems(record: Record, context: Context) -> Problems:
@@ -119,9 +144,12 @@ def _draw(record: Record, names: Names) -> Card:
                 for value in np.unique(classes[classes != 0])[:64].tolist():
                     pixels = tinted(pixels, classes == value, colour_of(value))
             pictures.append(Picture(pixels, pixelated=True))
-    details = f"{' x '.join(map(str, data.shape))} {data.dtype} at {tuple(record['origin'])}"
+    place = f" at {tuple(record['origin'])}" if "origin" in record else ""
+    details = f"{' x '.join(map(str, data.shape))} {data.dtype}{place}"
     rows = "; data above, label below" if len(pictures) > 3 else ""
-    return Card(record["volume"], [details + rows], pictures)
+    target = [f"target {abridged(f'{each:.4g}' for each in np.ravel(record['target']))}"] if "target" in record else []
+    name = record["volume"]
+    return Card(name.decode() if isinstance(name, bytes) else name, [details + rows, *target], pictures)
 
 
 def _central_slice(array: Array, axis: int) -> Array:
@@ -131,19 +159,28 @@ def _central_slice(array: Array, axis: int) -> Array:
 
 
 def _charts(split: Split, names: Names) -> Iterator[Chart]:
-    yield from (Bars("Voxels by class", each.classes or {}, names) for each in split.entry.statistics.values())
+    for field, each in split.entry.statistics.items():
+        yield Bars("Volumes by target" if field == "target" else "Voxels by class", each.classes or {}, names)
     sides = [max(volume["shape"]) for volume in volumes_in(split.entry.details).values()]
-    yield Sizes(f"Longest side of {counted(len(sides), 'volumes')}", sides, "voxels")
+    if sides:
+        yield Sizes(f"Longest side of {counted(len(sides), 'volumes')}", sides, "voxels")
 
 
 KIND = Kind(
     "volumes",
-    checks=(Check("every array has the shape that the manifest gives its block", _shape_problems),),
+    checks=(
+        Check(
+            "every array has the shape that the manifest gives its block",
+            _shape_problems,
+            lambda record, _: "shape" in record,
+        ),
+    ),
     judge=judge,
     draw=_draw,
     charts=_charts,
     reader="dataprep.readers:VolumeReader",
     batch_size=8,
+    class_keys=("target",),
     fits=lambda conventions: conventions.arrays,
     default_format="npy",
     picture_hash=lambda record: array_hash(record["data"]),

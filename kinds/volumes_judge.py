@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataprep.core.model.arrays import Array
+from dataprep.core.model.manifest import SplitEntry
 from dataprep.core.model.statistics import Measured
 from dataprep.core.raw.accounting import warn
 from dataprep.core.text import abridged, counted
@@ -67,9 +68,14 @@ def _seen(overview: Overview, field: str) -> list[_Seen]:
             if own_field == field:
                 tops.setdefault((split, volume), set()).add(int(top))
     return sorted(
-        _Seen(split, overview.splits[split].details["volumes"][volume]["sources"][field]["file"], _combined(own))
+        _Seen(split, _file_of(overview.splits[split], volume, field), _combined(own))
         for (split, volume), own in tops.items()
     )
+
+
+def _file_of(split: SplitEntry, volume: str, field: str) -> str:
+    """The manifest does not list packed volumes, so they are observed under their file's name."""
+    return str(split.details["volumes"][volume]["sources"][field]["file"]) if split.schema.record_per_file else volume
 
 
 def _combined(tops: set[int]) -> int:
@@ -126,6 +132,8 @@ def _has_fitting_labels(overview: Overview, name: str) -> bool:
     """Integers of too many values to be classes may be the scans, swapped with their labels."""
     split = overview.splits[name]
     is_whole = any(field.name == "label" and "int" in field.dtype for field in split.schema.fields)
+    if "target" in split.statistics:
+        return True
     return "label" in split.statistics and not (is_whole and split.statistics["label"].classes is None)
 
 

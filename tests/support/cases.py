@@ -40,6 +40,9 @@ CASES = {
     "table-tfrecord": Case("table", tables.kaggle, "train/*.jpg", {"shards": {"train": 3}}),
     "table-ofrecord": Case("table", tables.hugging_face, "train/*.jpg", {"shards": 3, "format": "ofrecord"}),
     "volumes-npy": Case("volumes", cubes.draw, "train/images/*", {"block": 12, "overlap": 2}),
+    "volumes-packed": Case(
+        "volumes", cubes.draw_small, "train/images/*", {"pack": True, "target_files": "*/params/*", "shards": 2}
+    ),
 }
 
 # tests/extension installs these, and runs the contract's tests on them alone.

@@ -63,6 +63,15 @@ def reassemble(out, split="train", field="data"):
     return volumes
 
 
+def draw_small(raw):
+    """Volumes of one shape, each with a label and a file of three parameters."""
+    for seed, (split, name) in enumerate([("train", name) for name in "abcdefg"] + [("val", "h"), ("val", "i")]):
+        save(raw / split / "images" / name, "npy", random_volume(seed, (6, 5, 7, 2)))
+        save(raw / split / "labels" / name, "npz", random_volume(seed + 9, (6, 5, 7), np.uint8) % 3)
+        save(raw / split / "params" / name, "npy", random_volume(seed + 20, (3,)))
+    return raw
+
+
 def draw(raw):
     for seed, (split, name, depth) in enumerate(
         [("train", "a", 14), ("train", "b", 9), ("train", "c", 8), ("val", "d", 8)]

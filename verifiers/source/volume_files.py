@@ -23,6 +23,7 @@ ITK = re.compile(r"(?i)\.(nrrd|nhdr|mh[ad])$")
 TIFF = re.compile(r"(?i)\.tiff?$")
 _DATA_FILE = re.compile(rb"(?im)^(?:data ?file:|ElementDataFile\s*=)[ \t]*(.*?)\s*$")
 _SLAB_BYTES = 64 << 20
+_MOST_ROUNDING = 0.26  # Of a label that was saved with a slope.
 
 
 def files_of(source: Origin) -> list[str]:
@@ -45,6 +46,16 @@ def open_source(paths: Mapping[str, AnyPath], source: Origin, stack: ExitStack) 
     else:
         values = open_array(stack.enter_context(local_file(paths[source["file"]])), source["key"], stack)
     return _relabelled(values, source["classes"], stack) if "classes" in source else values
+
+
+def as_stored(values: Any, axes: str, field: str, dtype: np.dtype[np.generic]) -> Any:
+    """A source's values as D, H, W, C of this type."""
+    values = values.transpose([axes.index(axis) for axis in "DHWC" if axis in axes])
+    with np.errstate(all="ignore"):
+        if field == "label" and values.dtype.kind == "f" and dtype.kind in "iu":
+            whole = np.rint(values)
+            values = np.where(abs(values - whole) <= _MOST_ROUNDING, whole, values)
+        return (values if "C" in axes else values[..., None]).real.astype(dtype)
 
 
 def source_affine(path: AnyPath) -> Any:

@@ -16,30 +16,34 @@ from dataprep.core.raw.tree import list_files
 from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import abridged, counted, storable
 from dataprep.indexers.split import Split
-from dataprep.kinds.volumes import Origin, VolumeDetails, volumes_in
+from dataprep.kinds.volumes import Origin, VolumeDetails, is_packed, volumes_in
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
-from dataprep.verifiers.source.volume_files import files_of, open_source, source_affine
+from dataprep.verifiers.source.packed_volumes import compare_packed, compare_targets, files_in_ledgers
+from dataprep.verifiers.source.volume_files import as_stored, files_of, open_source, source_affine
 
 _CONTAINER = re.compile(r"(?i)\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$")
 _SLAB_BYTES = 64 << 20
-_MOST_ROUNDING = 0.26  # Of a label that was saved with a slope.
 
 
 def check(audit: Audit) -> Iterator[Finding]:
-    tasks, used = [], set[str]()
+    tasks, used = [], files_in_ledgers(audit)
     single = audit.raw.is_file() or _is_store(audit.raw)
     audit.inventory = ()
     found = {} if single else _take_inventory(audit)
+
+    def path_of(file: str) -> AnyPath:
+        return audit.raw if single else audit.raw / found.get(file, file)
+
     for name, split in audit.splits.items():
         skipped = {entry.source for entry in audit.ledgers[name] if entry.status == "skipped"}
         blocks: dict[str, list[Split]] = {}
-        for part in split.parts():
+        for part in () if is_packed(split.entry) else split.parts():
             blocks.setdefault((part.shards[0].details or {})["volume"], []).append(part)
         for volume, details in volumes_in(split.entry.details).items():
             files = {file for source in details["sources"].values() for file in files_of(source)}
             used.update(files)
-            paths = {file: audit.raw if single else audit.raw / found.get(file, file) for file in files}
+            paths = {file: path_of(file) for file in files}
             if volume in blocks:
                 audit.compared[name] += len(blocks[volume])
                 tasks.append(
@@ -52,7 +56,10 @@ def check(audit: Audit) -> Iterator[Finding]:
     sizes = [sum(part.shards[0].size for part in task.blocks) for task in tasks]
     for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True):
         yield from findings
-    audit.claim("every voxel of each volume's data and label in RAW")
+    yield from compare_packed(audit, path_of)
+    yield from compare_targets(audit, path_of)
+    has_targets = any("target" in split.statistics for split in audit.manifest.splits.values())
+    audit.claim(f"every {'target and every ' if has_targets else ''}voxel of each volume's data and label in RAW")
 
 
 def _is_store(folder: AnyPath) -> bool:
@@ -151,12 +158,7 @@ class _VolumeTask:
                 box = {axis: slice(*span) for axis, span in zip("DHW", boxes[-1], strict=True)}
                 box |= {"D": slice(origin[0] + start, origin[0] + start + len(slab)), "C": slice(None)}
                 values = np.asarray(array[(*moment, *(box[axis] for axis in axes))])
-                values = values.transpose([axes.index(axis) for axis in "DHWC" if axis in axes])
-                with np.errstate(all="ignore"):
-                    if field == "label" and values.dtype.kind == "f" and stored.dtype.kind in "iu":
-                        whole = np.rint(values)
-                        values = np.where(abs(values - whole) <= _MOST_ROUNDING, whole, values)
-                    expected = (values if "C" in axes else values[..., None]).real.astype(stored.dtype)
+                expected = as_stored(values, axes, field, stored.dtype)
                 if not np.array_equal(slab, expected, equal_nan=stored.dtype.kind == "f"):
                     problem = (
                         f"its {field} is not that of {source['file']}, within planes {start} to {start + len(slab)}"

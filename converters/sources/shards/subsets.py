@@ -46,3 +46,4 @@ def take_subset(split: SplitListing, amounts: dict[str, float], seed: int, by_so
     for item in (item for item, key in zip(items, keys, strict=True) if key not in chosen):
         entry, units = item.entry, shared_units(tuple(item.contents().items()))
         split.left_out.append(skipped_entry(item.id, entry.source, units, _LEFT_OUT, entry.source_hash))
+        split.left_out[-1].details = entry.details

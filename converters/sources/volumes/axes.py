@@ -40,7 +40,7 @@ def axes_for(volumes: Sequence[Picked], given: str | None) -> list[dict[str, str
             else:
                 raise DataError(
                     f"{array.title} has the shape {array.shape}, and it is unclear which axis is the channels'.",
-                    remedy="Give --axes CDHW or --axes DHWC. If an axis counts samples, save each in its own file.",
+                    remedy="Give --axes CDHW or --axes DHWC. If an axis counts samples, give --sample-axis.",
                 )
         result.append(axes)
     return result
@@ -116,5 +116,5 @@ def _ask_about_samples(volumes: Sequence[Picked], order: str) -> None:
         raise DataError(
             f"It is unclear whether the {'last' if axis else 'first'} axis counts samples or channels:",
             [f"{data.title} has the shape {data.shape}, and {label.title} {label.shape}" for data, label in doubts],
-            f"If they are samples, save each in its own file. If they are channels, give --axes {order}.",
+            f"If they are samples, give --sample-axis {-1 if axis else 0}. If they are channels, give --axes {order}.",
         )

@@ -45,6 +45,7 @@ class Block:
     owned: Triple
     voxel_bytes: int
     is_cut: bool
+    target: object = None
 
     @property
     def id(self) -> str:
@@ -71,7 +72,8 @@ class Block:
         return {name: (*self.extent, each.shape[3]) for name, each in self.fields.items()}
 
     def details(self) -> dict[str, object]:
-        return {"volume": self.volume, "origin": list(self.origin), "shape": list(self.extent)}
+        place = {"volume": self.volume, "origin": list(self.origin), "shape": list(self.extent)}
+        return {**place, **({} if self.target is None else {"target": self.target})}
 
     def slabs(self) -> list[tuple[int, int]]:
         """They end where the source's chunks do."""

@@ -23,6 +23,11 @@ from dataprep.core.text import storable
 
 Contents = dict[Entry, list[StoredArray] | Note]
 
+_REMEDIES = {
+    "missing-partner": KNOWN_LAYOUTS,
+    "not-a-volume": "--sample-axis is for arrays of many samples, and --target-files for labels of a few numbers.",
+}
+
 
 class Headers(NamedTuple):
     """A split's files, and the arrays that they hold."""
@@ -152,10 +157,9 @@ def _list_entry(entry: Entry) -> list[StoredArray] | Note:
 
 def require_volumes(split: str, volumes: dict[str, dict[str, Oriented]], rejected: list[LedgerEntry]) -> None:
     if not volumes:
-        is_unpaired = any(entry.skips[0].reason == "missing-partner" for entry in rejected)
-        raise DataError(
-            f"No volume of {split} is usable:", map(describe_skip, rejected), KNOWN_LAYOUTS if is_unpaired else ""
-        )
+        reasons = {entry.skips[0].reason for entry in rejected}
+        remedy = " ".join(text for reason, text in _REMEDIES.items() if reason in reasons)
+        raise DataError(f"No volume of {split} is usable:", map(describe_skip, rejected), remedy)
 
 
 def _candidate(pair: Pair) -> Candidate:

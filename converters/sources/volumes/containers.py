@@ -146,7 +146,7 @@ def _hdf5(path: AnyPath, name: str) -> list[StoredArray]:
 def _zarr(path: AnyPath, name: str) -> list[StoredArray]:
     import zarr  # It takes longer to import than many volumes take to convert.
 
-    from dataprep.converters.sources.volumes.zarr_nodes import read_hierarchy
+    from dataprep.converters.sources.volumes.zarr_nodes import read_hierarchy, refuse_pickles
 
     nodes, strays = read_hierarchy(path)
     arrays = [_stray(path, name, key) for key in strays]
@@ -156,9 +156,7 @@ def _zarr(path: AnyPath, name: str) -> list[StoredArray]:
         if node.ndim < 3:
             arrays += [_no_volume(path, name, key, node.shape)] if key else []
             continue
-        codecs = {setting: value for setting, value in node.metadata.to_dict().items() if setting != "attributes"}
-        if "pickle" in repr(codecs).lower():
-            raise BadItemError("pickled", "its chunks are pickled, and loading them could run code; save plain numbers")
+        refuse_pickles(node)
         # zarr's own count visits every chunk that the shape declares.
         sizes = list(_chunk_sizes(path / key, _chunk_grid(node.shape, node.shards or node.chunks)))
         chunks = math.prod(_chunk_grid(node.shape, node.chunks))

@@ -15,6 +15,9 @@ from dataprep.converters.sources.volumes.dtypes import DtypeOption, parse_dtypes
 from dataprep.converters.sources.volumes.layout import Globs
 from dataprep.converters.sources.volumes.placement import affine_of, origin_of
 from dataprep.converters.sources.volumes.sizes import check_block_count
+from dataprep.converters.sources.volumes.packing import list_packed, suggest_packing
+from dataprep.converters.sources.volumes.science import ScienceOptions, find_cases
+from dataprep.converters.sources.volumes.whole_targets import with_targets
 from dataprep.core.errors import UsageError, require_whole
 from dataprep.core.model.schema import Field, Schema
 from dataprep.core.raw.accounting import warn
@@ -39,6 +42,10 @@ class VolumeSource(Source):
         Literal["check", "ignore"],
         Flag("'ignore' lays each label on its scan voxel by voxel, whatever its spacing, origin and orientation."),
     ] = "check"
+    pack: Annotated[bool, Flag("Stack small volumes of one shape in shards, to be read whole.")] = False
+    sample_axis: Annotated[int | None, Flag("This axis counts samples, which are then packed.", "N")] = None
+    target_key: Annotated[str | None, Flag("The name of each volume's target vector. It may be none.", "KEY")] = None
+    target_files: Annotated[str | None, Flag("These files are the volumes' target vectors.", "GLOB")] = None
 
     def __post_init__(self) -> None:
         if self.block is not None:
@@ -46,21 +53,29 @@ class VolumeSource(Source):
             require_whole("overlap", self.overlap, 0, self.block - 1)
         elif self.overlap:
             raise UsageError("--overlap needs --block.")
+        self._science().check(vars(self))
         self.stored_options()
 
     def stored_options(self) -> dict[str, object]:
         options = vars(self) | {"axes": parse_axes(self.axes), "dtype": parse_dtypes(self.dtype)}
         # Left out unless given, as they are in outputs from before they existed.
         later = {"data_files": None, "label_files": None, "label_grid": "check"}
+        later |= ScienceOptions()._asdict()
         return {name: value for name, value in options.items() if name not in later or value != later[name]}
 
     def list_items(self, request: Request) -> Listing:
-        finder = self._finder()
-        cases = finder.find(finder.headers(request))
+        cases, targets = find_cases(self._finder(), science := self._science(), request)
+        if science.packs:
+            return list_packed(cases, targets, self.sample_axis is not None, request)
+        suggest_packing(cases)
         if self.block:
             spaces = (fields["data"].shape[:3] for split in cases.splits.values() for fields in split.volumes.values())
             check_block_count(spaces, self.block, self.overlap)
-        return Listing(cases.classes, [self._list_split(name, split, request) for name, split in cases.splits.items()])
+        splits = [self._list_split(name, split, request) for name, split in cases.splits.items()]
+        return Listing(cases.classes, [with_targets(split, targets.get(split.name, {})) for split in splits])
+
+    def _science(self) -> ScienceOptions:
+        return ScienceOptions(self.pack, self.sample_axis, self.target_key, self.target_files)
 
     def _finder(self) -> CaseFinder:
         globs = Globs(self.data_files, self.label_files)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import zarr
 
 from dataprep.converters.sources.volumes.zarr_store import store_at
+from dataprep.core.errors import BadItemError
 from dataprep.core.raw.accounting import Accountant, is_paperwork
 from dataprep.core.raw.folders import FolderGuard
 from dataprep.core.storage.paths import AnyPath, walk_files
@@ -15,6 +16,12 @@ class Hierarchy(NamedTuple):
 
     nodes: "dict[str, zarr.Array[Any] | zarr.Group]"
     strays: list[str]
+
+
+def refuse_pickles(array: "zarr.Array[Any]") -> None:
+    codecs = {setting: value for setting, value in array.metadata.to_dict().items() if setting != "attributes"}
+    if "pickle" in repr(codecs).lower():
+        raise BadItemError("pickled", "its chunks are pickled, and loading them could run code; save plain numbers")
 
 
 def read_hierarchy(path: AnyPath) -> Hierarchy:
