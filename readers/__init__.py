@@ -12,6 +12,7 @@ from dataprep.readers.segmentation.dataset import InriaDataset
 from dataprep.readers.segmentation.reader import InriaReader
 from dataprep.readers.segmentation.stitching import stitch_tiles, write_predictions
 from dataprep.readers.volumes.reader import VolumeReader
+from dataprep.readers.volumes.transforms import VolumeSample
 
 __all__ = [
     "CocoReader",
@@ -23,6 +24,7 @@ __all__ = [
     "Split",
     "Step",
     "VolumeReader",
+    "VolumeSample",
     "coco_ground_truth",
     "dali_reader_arguments",
     "open_split",

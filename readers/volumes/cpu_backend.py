@@ -17,7 +17,10 @@ from dataprep.readers.outputs.base import Output, Packed, Tensor
 from dataprep.readers.outputs.packed import Turn
 from dataprep.readers.plan import Pick, Step
 from dataprep.readers.reader import Batches, Shapes
-from dataprep.readers.volumes.crops import PERMUTATIONS, Crop, CropPlan
+from dataprep.readers.volumes.crop_keys import CropKeys, unturned
+from dataprep.readers.volumes.crops import Crop
+from dataprep.readers.volumes.symmetries import PERMUTATIONS
+from dataprep.readers.volumes.transforms import CheckedTransform, VolumeSample
 from dataprep.readers.volumes.fields import VolumeField
 
 _PLANES_AT_ONCE = 8
@@ -52,64 +55,77 @@ class _Cubes(Packed):
 @dataclass(frozen=True)
 class CpuBackend:
     maps: MappedShards
-    plan: CropPlan
+    keys: CropKeys
     fields: list[VolumeField]
-    edge: int
     seed: int
-    transform: Transform | None
+    transform: CheckedTransform | None
 
     def fill(self, pick: Pick, slots: Slots) -> None:
         epoch, index, _ = pick
-        crop = self.plan.crop(epoch, index)
-        slots["volume"][...], slots["origin"][:] = crop.volume, crop.origin
+        crop = self.keys.plan.crop(epoch, index)
+        self.keys.fill(crop, slots)
         if self.transform:
-            sample = {field.name: np.moveaxis(self._window(crop, field), 3, 0).copy() for field in self.fields}
-            for name, values in self.transform(sample, sample_rng(self.seed, epoch, index)).items():
-                if name not in sample or np.shape(values) != slots[name].shape:
-                    raise UsageError("transform must return the keys and the shapes that it got.")
-                try:
-                    with np.errstate(over="raise"):
-                        slots[name][...] = values
-                except FloatingPointError:
-                    raise UsageError(f"transform gave {name} a value that {slots[name].dtype} cannot hold.") from None
+            self.transform.fill(self._sample(crop, slots), sample_rng(self.seed, epoch, index), slots)
             return
-        permutation = PERMUTATIONS[crop.turn]
-        mirror = tuple(slice(None, None, -1 if flip else 1) for flip in crop.flips)
-        # A few planes at a time stay in the cache. They are cut across an axis that is not the result's fastest.
-        across = (slice(None),) if permutation[2] == 0 else ()
         for field in self.fields:
-            window, slot = self._window(crop, field), slots[field.name]
-            unturned = slot[:, *mirror].transpose(0, *(1 + permutation.index(axis) for axis in range(3)))
-            for start in range(0, self.edge, _PLANES_AT_ONCE):
-                part = (*across, slice(start, start + _PLANES_AT_ONCE))
-                planes = window[part].copy()
-                for target, source in zip(unturned, field.sources(crop.turn), strict=True):
-                    target[part] = planes[..., source]
-            for channel in field.negated(crop.flips):
-                np.negative(slot[channel], out=slot[channel])
+            _turn_into(slots[field.name], self._window(crop, field), crop, field)
 
-    def packed(self, steps: Iterator[Step], stored: Mapping[str, str], workers: int) -> Batches:
+    def packed(self, steps: Iterator[Step], workers: int) -> Batches:
         """The windows as they lie in their files, to be turned and cast on the device."""
 
         def fill(pick: Pick, slots: Slots) -> None:
-            crop = self.plan.crop(pick.epoch, pick.record)
-            slots["volume"][...], slots["origin"][:] = crop.volume, crop.origin
+            crop = self.keys.plan.crop(pick.epoch, pick.record)
+            self.keys.fill(crop, slots)
             slots["turn"][:] = crop.turn, *crop.flips
             for field in self.fields:
                 slots[field.name][...] = self._window(crop, field)
 
-        shapes: Shapes = {"volume": ((), "int64"), "origin": ((3,), "int64"), "turn": ((4,), "int64")}
+        shapes: Shapes = self.keys.shapes | {"turn": ((4,), "int64")}
         for field in self.fields:
-            narrower = min(field.dtype, stored[field.name], key=lambda dtype: np.dtype(dtype).itemsize)
-            shapes[field.name] = ((*[self.edge] * 3, field.channels), narrower)
+            narrower = min(field.dtype, field.padded_type, key=lambda dtype: np.dtype(dtype).itemsize)
+            shapes[field.name] = ((*self.keys.plan.size, field.channels), narrower)
         with closing(filled_batches(steps, shapes, fill, workers)) as batches:
             for step, batch in batches:
                 turns = batch.pop("turn").tolist()
                 yield step, batch | {field.name: _Cubes(batch[field.name], field, turns) for field in self.fields}
 
-    def _window(self, crop: Crop, field: VolumeField) -> Any:
-        box = self.maps.array(crop.shard, field.name)[tuple(slice(at, at + self.edge) for at in crop.corner)]
-        if (box.dtype.name, field.dtype) == ("float64", "float16") and not self.transform:
+    def _sample(self, crop: Crop, slots: Slots) -> VolumeSample:
+        plan, sample = self.keys.plan, VolumeSample()
+        for field in self.fields:
+            window = self._window(crop, field)
+            is_negated = field.negated(crop.flips) and window.dtype.kind != "f"
+            sample[field.name] = np.empty((field.channels, *plan.size), field.dtype if is_negated else window.dtype)
+            _turn_into(sample[field.name], window, crop, field)
+        if self.keys.has_padding:
+            sample["padding"] = slots["padding"].copy()
+        sample.volume, sample.name, sample.origin = crop.volume, plan.names[crop.volume], crop.origin
+        spacing = plan.spacing(crop.volume)
+        sample.spacing = spacing and tuple(spacing[axis] for axis in PERMUTATIONS[crop.turn])
+        return sample
+
+    def _window(self, crop: Crop, field: VolumeField) -> Array:
+        array, size = self.maps.array(crop.shard, field.name), self.keys.plan.size
+        spans = tuple(slice(at, at + side) for at, side in zip(crop.corner, size, strict=True))
+        box: Array = array[spans] if crop.row is None else array[crop.row][spans]
+        if (field.stored, field.dtype) == ("float64", "float16") and not self.transform:
             box = box.astype(np.float32)  # It is rounded twice, since DALI and the cards have no other way.
-        short = [(0, self.edge - side) for side in box.shape[:3]]
-        return np.pad(box, [*short, (0, 0)]) if min(box.shape[:3]) < self.edge else box
+        if crop.extent == size:
+            return box
+        padded = np.empty((*size, field.channels), box.dtype if field.padded_type == field.stored else field.dtype)
+        padded[...] = field.pad_values
+        padded[tuple(map(slice, crop.extent))] = box
+        return padded
+
+
+def _turn_into(result: Array, window: Array, crop: Crop, field: VolumeField) -> None:
+    """From D, H, W, C as stored to C, D, H, W as the crop's symmetry has it."""
+    # A few planes at a time stay in the cache. They are cut across an axis that is not the result's fastest.
+    across = (slice(None),) if PERMUTATIONS[crop.turn][2] == 0 else ()
+    targets = unturned(result, crop)
+    for start in range(0, window.shape[len(across)], _PLANES_AT_ONCE):
+        part = (*across, slice(start, start + _PLANES_AT_ONCE))
+        planes = window[part].copy()
+        for target, source in zip(targets, field.sources(crop.turn), strict=True):
+            target[part] = planes[..., source]
+    for channel in field.negated(crop.flips):
+        np.negative(result[channel], out=result[channel])

@@ -3,23 +3,30 @@
 import itertools
 import math
 from bisect import bisect_right
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from dataprep.core.errors import DataError, UsageError
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.grids import window_starts
-from dataprep.core.model.manifest import SplitEntry
-from dataprep.kinds.volumes import volumes_in
+from dataprep.indexers.split import Split
+from dataprep.kinds.volumes import spacing_of, volumes_in
 from dataprep.readers.draws import uniforms
+from dataprep.readers.reader import Shapes
+from dataprep.readers.volumes.foreground import Foreground
+from dataprep.readers.volumes.options import CropOptions
+from dataprep.readers.volumes.symmetries import Size, Symmetries
 
-PERMUTATIONS = tuple(itertools.permutations(range(3)))
+Spacing = tuple[float, ...]
 
 
 class Crop(NamedTuple):
-    """`origin` is in the volume and `corner` in the shard.
+    """`origin` is in the volume and `corner` in the shard, or in its `row` if the shard holds many volumes.
 
-    Axis k of the result is the source's axis `PERMUTATIONS[turn][k]`, reversed if `flips[k]`.
+    The first `extent` voxels on each axis are the volume's, and the rest is padding. Axis k of the result is the
+    source's axis `PERMUTATIONS[turn][k]`, reversed if `flips[k]`.
     """
 
     volume: int
@@ -28,12 +35,30 @@ class Crop(NamedTuple):
     corner: tuple[int, ...]
     turn: int
     flips: tuple[bool, ...]
+    extent: Size
+    row: int | None = None
 
 
-class _Volume(NamedTuple):
+class Plan(Protocol):
+    """What the backends need. `extras` are further keys of a batch, with one sample's shape and type."""
+
+    names: list[str]
+    size: Size
+    natural_size: int
+    extras: Shapes
+
+    def crop(self, epoch: int, index: int) -> Crop: ...
+
+    def extra_values(self, crop: Crop) -> dict[str, Array]: ...
+
+    def spacing(self, volume: int) -> Spacing | None: ...
+
+
+class Volume(NamedTuple):
     """`origins` has, per axis, the places where a crop may begin, and `starts` those where a block does."""
 
-    origins: list[range | list[int]]
+    shape: Size
+    origins: list[Sequence[int]]
     starts: list[list[int]]
     shards: dict[tuple[int, ...], int]
 
@@ -41,67 +66,97 @@ class _Volume(NamedTuple):
     def counts(self) -> list[int]:
         return [len(places) for places in self.origins]
 
+    def origin(self, number: int) -> tuple[int, ...]:
+        steps = np.unravel_index(number, self.counts)
+        return tuple(places[int(step)] for places, step in zip(self.origins, steps, strict=True))
+
 
 class CropPlan:
-    """All origins of all volumes are numbered, and a crop is one of those numbers: so each is equally likely."""
+    """All origins of all volumes are numbered, and a crop is one of those numbers. `seed` is None in evaluation."""
 
-    def __init__(self, split: SplitEntry, edge: int, pad: bool, tile: bool, training: bool, seed: int) -> None:
-        self._tile, self._training, self._seed = tile, training, seed
+    def __init__(self, split: Split, options: CropOptions, symmetries: Symmetries, seed: int | None) -> None:
+        self.size, self._options, self._symmetries, self._seed = options.size, options, symmetries, seed
+        self.extras: Shapes = {}
         blocks: dict[str, dict[tuple[int, ...], int]] = {}
-        for number, shard in enumerate(split.shards):
+        for number, shard in enumerate(split.entry.shards):
             blocks.setdefault(shard.details["volume"], {})[tuple(shard.details["origin"])] = number
-        self.names = [name for name in volumes_in(split.details) if name in blocks]
-        self._volumes, voxels = [], 0
-        for name in self.names:
-            shape = volumes_in(split.details)[name]["shape"]
-            if min(shape) < edge and not pad:
-                raise UsageError(
-                    f"The volume {name} is {tuple(shape)}, smaller than crop={edge}.",
-                    remedy="Choose a smaller crop, or give the reader pad=True.",
-                )
-            starts = [sorted({origin[axis] for origin in blocks[name]}) for axis in range(3)]
-            _check_blocks(
-                name, shape, split.shards[min(blocks[name].values())].details["shape"], starts, len(blocks[name]), edge
-            )
-            origins = [window_starts(side, edge, edge) if tile else range(max(1, side - edge + 1)) for side in shape]
-            self._volumes.append(_Volume(origins, starts, blocks[name]))
-            voxels += math.prod(shape)
-        self._firsts = list(itertools.accumulate((math.prod(volume.counts) for volume in self._volumes), initial=0))
-        self.natural_size = self._firsts[-1] if tile else max(len(self.names), voxels // edge**3)
+        self._details = volumes_in(split.entry.details)
+        self.names = [name for name in self._details if name in blocks]
+        self.volumes = [self._volume(split, name, blocks[name]) for name in self.names]
+        self._foreground = Foreground(split, self.names) if options.foreground else None
+        self._firsts = list(itertools.accumulate((math.prod(volume.counts) for volume in self.volumes), initial=0))
+        voxels = sum(math.prod(volume.shape) for volume in self.volumes)
+        self.natural_size = self._firsts[-1] if options.tile else max(len(self.names), voxels // math.prod(self.size))
 
     def crop(self, epoch: int, index: int) -> Crop:
         # Validation is the same for every seed and epoch.
-        place, symmetry = uniforms(*((self._seed, epoch) if self._training else (0, 0)), np.array([index]), 2)[0]
-        number = index if self._tile else int(place * self._firsts[-1])
-        which = bisect_right(self._firsts, number) - 1
-        volume = self._volumes[which]
-        steps = np.unravel_index(number - self._firsts[which], volume.counts)
-        origin = tuple(places[int(step)] for places, step in zip(volume.origins, steps, strict=True))
+        key = (0, 0) if self._seed is None else (self._seed, epoch)
+        place, symmetry, case, chance, which_class, which_voxel = uniforms(*key, np.array([index]), 6)[0].tolist()
+        if self._options.draw == "case":
+            which = int(case * len(self.volumes))
+            number = int(place * math.prod(self.volumes[which].counts))
+        else:
+            number = index if self._options.tile else int(place * self._firsts[-1])
+            which = bisect_right(self._firsts, number) - 1
+            number -= self._firsts[which]
+        volume = self.volumes[which]
+        origin = volume.origin(number)
+        is_centred = self._foreground and chance < self._options.foreground
+        if self._foreground and is_centred and (voxel := self._foreground.voxel(which, which_class, which_voxel)):
+            spans = zip(voxel, self.size, volume.origins, strict=True)
+            origin = tuple(min(max(0, at - side // 2), places[-1]) for at, side, places in spans)
         block = tuple(starts[bisect_right(starts, at) - 1] for starts, at in zip(volume.starts, origin, strict=True))
-        turn, flips = divmod(int(symmetry * 48) if self._training else 0, 8)
         corner = tuple(at - start for at, start in zip(origin, block, strict=True))
-        return Crop(
-            which, origin, volume.shards[block], corner, turn, tuple(bool(flips >> axis & 1) for axis in range(3))
-        )
+        extent = tuple(map(min, volume.shape, self.size))
+        return Crop(which, origin, volume.shards[block], corner, *self._symmetries.pick(symmetry), extent)
+
+    def extra_values(self, crop: Crop) -> dict[str, Array]:
+        return {}
+
+    def spacing(self, volume: int) -> Spacing | None:
+        return spacing_of(self._details[self.names[volume]])
+
+    def _volume(self, split: Split, name: str, blocks: dict[tuple[int, ...], int]) -> Volume:
+        shape, options = tuple(self._details[name]["shape"]), self._options
+        spans = list(zip(shape, self.size, strict=True))
+        if any(length < side for length, side in spans) and not options.pad:
+            raise UsageError(
+                f"The volume {name} is {shape}, smaller than crop={options.crop}.",
+                remedy="Choose a smaller crop, or give the reader pad=True.",
+            )
+        origins = [
+            tile_starts(length, side, options.overlap) if options.tile else range(max(1, length - side + 1))
+            for length, side in spans
+        ]
+        volume = Volume(shape, origins, [sorted({origin[axis] for origin in blocks}) for axis in range(3)], blocks)
+        _check_blocks(name, volume, split.entry.shards[min(blocks.values())].details["shape"], options)
+        return volume
 
 
-def _check_blocks(
-    name: str, shape: list[int], block: list[int], starts: list[list[int]], count: int, edge: int
-) -> None:
-    reach = all(
-        axis[0] == 0 and axis[-1] + extent == side for axis, extent, side in zip(starts, block, shape, strict=True)
-    )
-    if not reach or count != math.prod(map(len, starts)):
+def tile_starts(length: int, side: int, overlap: float) -> list[int]:
+    """Windows that overlap are spread evenly, as nnU-Net's are."""
+    if not overlap or length <= side:
+        return window_starts(length, side, side)
+    steps = math.ceil((length - side) / max(1, side * (1 - overlap)))
+    return [round((length - side) / steps * number) for number in range(steps + 1)]
+
+
+def _check_blocks(name: str, volume: Volume, block: list[int], options: CropOptions) -> None:
+    axes = list(zip(volume.starts, block, volume.shape, options.size, strict=True))
+    reach = all(starts[0] == 0 and starts[-1] + extent == length for starts, extent, length, _ in axes)
+    if not reach or len(volume.shards) != math.prod(map(len, volume.starts)):
         raise DataError(
             f"Blocks of {name} were skipped, so it has holes.", remedy="Mend its source, and convert again."
         )
-    overlaps = [
-        first + extent - second
-        for axis, extent in zip(starts, block, strict=True)
-        for first, second in itertools.pairwise(axis)
+    thin = [
+        (overlap, side)
+        for starts, extent, _, side in axes
+        for first, second in itertools.pairwise(starts)
+        if (overlap := first + extent - second) < side - 1
     ]
-    if min(overlaps, default=edge) < edge - 1:
+    if thin:
+        overlap, side = min(overlap for overlap, _ in thin), max(side for _, side in thin)
         raise UsageError(
-            f"The blocks of {name} overlap by {min(overlaps)}, so some crops of {edge} would lie in no block.",
-            remedy=f"Convert again with --overlap {edge - 1}, or use crop={max(1, min(overlaps) + 1)}.",
+            f"The blocks of {name} overlap by {overlap}, so some crops of {options.crop} would lie in no block.",
+            remedy=f"Convert again with --overlap {side - 1}, or use crop={max(1, overlap + 1)}.",
         )

@@ -14,7 +14,9 @@ from dataprep.readers.mapped import MappedShards
 from dataprep.readers.outputs.packed import Rounded
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batches
-from dataprep.readers.volumes.crops import PERMUTATIONS, Crop, CropPlan
+from dataprep.readers.volumes.crop_keys import CropKeys
+from dataprep.readers.volumes.crops import Crop
+from dataprep.readers.volumes.symmetries import PERMUTATIONS
 from dataprep.readers.volumes.fields import VolumeField
 
 _STEPS_HELD = 6  # The next one, and those in the queues of the pipeline and of its readers.
@@ -24,9 +26,8 @@ _versions_named: dict[str, dict[Version, int]] = {}
 @dataclass(frozen=True)
 class DaliBackend:
     maps: MappedShards
-    plan: CropPlan
+    keys: CropKeys
     fields: list[VolumeField]
-    edge: int
     workers: int
     batch_size: int
 
@@ -35,7 +36,7 @@ class DaliBackend:
         for epoch, group in groupby(steps, lambda step: step.epoch):
             own = list(group)
             filled = (np.resize(step.index, self.batch_size).tolist() for step in own)  # Its reader has no short batch.
-            crops = [[self.plan.crop(epoch, index) for index in indexes] for indexes in filled]
+            crops = [[self.keys.plan.crop(epoch, index) for index in indexes] for indexes in filled]
             with running(self.pipeline(crops, gpu)) as pipeline:
                 for number, (step, batch) in enumerate(zip(own, crops, strict=True)):
                     outputs = self._run(pipeline, crops[number : number + _STEPS_HELD])
@@ -43,14 +44,7 @@ class DaliBackend:
                         field.name: _finished(output_of(out, gpu), field)
                         for field, out in zip(self.fields, outputs, strict=True)
                     }
-                    yield (
-                        step,
-                        arrays
-                        | {
-                            key: np.array([getattr(crop, key) for crop in batch], np.int64)
-                            for key in ("volume", "origin")
-                        },
-                    )
+                    yield step, arrays | self.keys.batch(batch)
 
     def _run(self, pipeline: Any, coming: list[list[Crop]]) -> Any:
         """DALI opens the files by name, and ahead of time. A batch counts only if they are the same afterwards."""
@@ -77,8 +71,10 @@ class DaliBackend:
     def pipeline(self, crops: list[list[Crop]], gpu: int | None) -> Any:
         """Defined, not built. `crops` has a list per step."""
         dali = import_dali()
-        fn, edge, fields = dali.fn, self.edge, self.fields
+        fn, size, fields = dali.fn, list(self.keys.plan.size), self.fields
         shards = [crop.shard for batch in crops for crop in batch]
+        turns = sorted({crop.turn for batch in crops for crop in batch} - {0})
+        has_rows = crops[0][0].row is not None
         paths = {field.name: {shard: self._name(shard, field.name) for shard in set(shards)} for field in fields}
         files = {name: [by_shard[shard] for shard in shards] for name, by_shard in paths.items()}
         types = {
@@ -95,22 +91,31 @@ class DaliBackend:
                 fn.cat(*[volume[:, :, :, c : c + 1] for c in field.sources(turn)], axis=3) if field.vectors else volume
             )
 
+        def window(field: VolumeField, corner: Any) -> Any:
+            # The reader itself pads only with a value of the stored type, and the same one in all channels.
+            pads_later = any(field.pad_values)
+            region = {
+                "roi_start": corner,
+                "roi_shape": [1, *size] if has_rows else size,
+                "roi_axes": list(range(3 + has_rows)),
+                "out_of_bounds_policy": "trim_to_shape" if pads_later else "pad",
+            }
+            volume = fn.readers.numpy(files=files[field.name], **region)
+            # With no layout, DALI would take a volume for a sequence of pictures.
+            volume = fn.reshape(fn.squeeze(volume, axes=[0]) if has_rows else volume, layout="DHWC")
+            volume = fn.cast(volume if gpu is None else volume.gpu(), dtype=types[field.name])
+            padding = {"out_of_bounds_policy": "pad", "fill_values": field.pad_values}
+            return fn.slice(volume, start=[0, 0, 0], shape=size, axes=[0, 1, 2], **padding) if pads_later else volume
+
         def graph() -> Any:
-            corner = column([[crop.corner for crop in batch] for batch in crops], "int32")
+            corners = [[(crop.row, *crop.corner) if has_rows else crop.corner for crop in batch] for batch in crops]
+            corner = column(corners, "int32")
             turn = column([[crop.turn for crop in batch] for batch in crops], "int32")
             flips = [column([[crop.flips[axis] for crop in batch] for batch in crops], "int32") for axis in range(3)]
             outputs = []
             for field in fields:
-                region = {
-                    "roi_start": corner,
-                    "roi_shape": [edge] * 3,
-                    "roi_axes": [0, 1, 2],
-                    "out_of_bounds_policy": "pad",
-                }
-                # With no layout, DALI would take a volume for a sequence of pictures.
-                volume = fn.reshape(fn.readers.numpy(files=files[field.name], **region), layout="DHWC")
-                volume = fn.cast(volume if gpu is None else volume.gpu(), dtype=types[field.name])
-                for each in range(1, len(PERMUTATIONS)):  # transpose takes no permutation per sample.
+                volume = window(field, corner)
+                for each in turns:  # transpose takes no permutation per sample.
                     if turn == each:
                         volume = turned(volume, field, each)
                 volume = fn.flip(volume, depthwise=flips[0], vertical=flips[1], horizontal=flips[2])

@@ -1,6 +1,6 @@
 """VolumeReader."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Unpack
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
@@ -18,9 +18,14 @@ from dataprep.readers.plan import Step
 from dataprep.readers.ranges import require_room
 from dataprep.readers.reader import Batches, Reader, Shapes
 from dataprep.readers.volumes.cpu_backend import CpuBackend
+from dataprep.readers.volumes.crop_keys import CropKeys
 from dataprep.readers.volumes.crops import CropPlan
+from dataprep.readers.volumes.notices import warn_of_spacing, warn_of_velocities
+from dataprep.readers.volumes.options import CropOptions, Draw, crop_size
+from dataprep.readers.volumes.symmetries import Symmetries, Symmetry
+from dataprep.readers.volumes.transforms import CheckedTransform
 from dataprep.readers.volumes.dali_backend import DaliBackend
-from dataprep.readers.volumes.fields import Vectors, volume_fields
+from dataprep.readers.volumes.fields import PadValue, Vectors, volume_fields
 
 _USUAL_CROP = 64
 
@@ -28,16 +33,23 @@ _USUAL_CROP = 64
 class VolumeReader(Reader):
     """Batches of `data` and `label`, each C, D, H, W, with the crop's `origin` and its `volume`, a place in `volumes`.
 
-    crop: the edge of a crop.
+    crop: the edge of a crop, or its three sides as (d, h, w).
     samples: crops per epoch over all ranks. By default, about as many voxels as the split has.
-    tile: instead, cover each volume with crops. The last on each axis is moved back to end at the edge.
+    draw: `"voxel"` makes every origin equally likely, and `"case"` every volume.
+    foreground: the share of crops that are centred on a voxel of a class other than 0.
+    tile: instead, cover each volume with crops. The last on each axis ends at the edge.
+    overlap: with `tile`, the least share of a crop that it has in common with the next.
+    symmetries: in training, `"all"` that keep the crop's shape, only `"flips"`, or `"none"`. The default is
+        `"all"`, or `"none"` with a `transform`.
     pad: fill a volume that is smaller than the crop with zeros, and do not refuse it.
+    pad_value: pad `data` with this value, or each key with its own, as in `{"data": -1, "label": 255}`.
+    pad_mask: pad, and add the key `padding`, which is 1, D, H, W and true outside the volume.
     vectors: such as `{"data": (1, 2, 3)}`, the channels of a vector's components along D, H and W.
     backend: `"dali"`, the default with a GPU if it is installed, or `"cpu"`. Their batches are identical.
     """
 
     dataset_name, _kind = "volumes", "volumes"
-    _keras_keys = _channels_first = ("data", "label")
+    _keras_keys, _channels_first = ("data", "label"), ("data", "label", "padding")
 
     @lists_keywords(Reader)
     def __init__(
@@ -45,28 +57,37 @@ class VolumeReader(Reader):
         path: StrPath,
         split: str = "train",
         *,
-        crop: int = _USUAL_CROP,
+        crop: int | Sequence[int] = _USUAL_CROP,
         samples: int | None = None,
+        draw: Draw = "voxel",
+        foreground: float = 0,
         tile: bool = False,
+        overlap: float = 0,
+        symmetries: Symmetry | None = None,
         pad: bool = False,
+        pad_value: PadValue | None = None,
+        pad_mask: bool = False,
         vectors: Vectors | None = None,
         backend: str | None = None,
         **common: Unpack[ReaderKeywords],
     ) -> None:
         if unfit := [name for name in ("indices", "weights", "repeat_threshold") if name in common]:
             raise UsageError(f"VolumeReader has no keyword {unfit[0]}: its samples are crops, not records.")
-        require_whole("crop", crop, 1)
+        pad = pad or pad_mask or pad_value is not None
+        self._options = CropOptions(crop_size(crop), pad, tile, overlap, foreground, draw)
+        require_choice("symmetries", symmetries, (None, "all", "flips", "none"))
         if samples is not None:
             require_whole("samples", samples, 1)
             if tile:
                 raise UsageError("With tile=True the volumes decide the number of crops. Leave out samples.")
-        self._edge, self._samples, self._tile, self._pad, self._seed = crop, samples, tile, pad, common.get("seed", 0)
+        self._samples, self._seed, self._chosen_symmetries = samples, common.get("seed", 0), symmetries
         super().__init__(path, split, **common)
         assert self._split is not None
         assert self._split.schema is not None
         require_choice("dtype", self.dtype, ("float32", "float16", "float64"))
-        self._fields = volume_fields(self._split.schema, self.dtype, vectors or {})
-        self._stored_types = {field.name: field.dtype for field in self._split.schema.fields}
+        self._fields = volume_fields(self._split.schema, self.dtype, vectors or {}, pad_value or 0)
+        self._keys = CropKeys(self._crops, pad_mask)
+        self._checked_transform = CheckedTransform(self._transform) if self._transform else None
         self._maps = MappedShards(self._split, self._keeps_in_memory)
         if not self._transform:
             for field in self._fields:
@@ -78,6 +99,10 @@ class VolumeReader(Reader):
             if not self._suits_dali:
                 raise UsageError('transform, cache="memory" and dtype="float64" need backend="cpu".')
             import_dali()
+        if self._symmetries.turns and symmetries is None:
+            warn_of_spacing(self._crops, self._symmetries)
+        if self._symmetries.turns and vectors is None:
+            warn_of_velocities(volumes_in(self._split.entry.details))
 
     @property
     def backend(self) -> str:
@@ -90,6 +115,11 @@ class VolumeReader(Reader):
     @property
     def volumes(self) -> list[str]:
         return self._crops.names
+
+    @property
+    def _symmetries(self) -> Symmetries:
+        chosen = self._chosen_symmetries or ("none" if self._transform else "all")
+        return Symmetries.named(chosen if self.training else "none", self._options.size)
 
     def close(self) -> None:
         """End passes that are still under way, and release the mapped files."""
@@ -107,14 +137,14 @@ class VolumeReader(Reader):
 
     @classmethod
     def _natural_size(cls, split: Split, crop: int | None) -> int:
-        return CropPlan(split.entry, crop or 1, False, False, False, 0).natural_size
+        return CropPlan(split, CropOptions(crop_size(crop or 1)), Symmetries(()), None).natural_size
 
     def _epoch_size(self) -> int:
         if not (self._split and self._split.manifest):
             raise UsageError("VolumeReader needs the output of dataprep convert volumes, even for synthetic batches.")
         split = self._split.entry
         volume_fields(split.schema, self.dtype, {})  # No choice of crop would mend mixed channels, so they come first.
-        self._crops = CropPlan(split, self._edge, self._pad, self._tile, self.training, self._seed)
+        self._crops = CropPlan(self._split, self._options, self._symmetries, self._seed if self.training else None)
         return self._samples or self._crops.natural_size
 
     def _largest_label(self) -> int:
@@ -126,11 +156,11 @@ class VolumeReader(Reader):
         return int(max(value or 0 for label in labels for value in label.max))
 
     def _dataset_id(self) -> str:
-        return f"{super()._dataset_id()} crop {self._edge}{' tiled' if self._tile else ''}"
+        return f"{super()._dataset_id()} {self._options.describe()}"
 
     def _shapes(self) -> Shapes:
-        arrays = {field.name: ((field.channels, *[self._edge] * 3), field.dtype) for field in self._fields}
-        return arrays | {"volume": ((), "int64"), "origin": ((3,), "int64")}
+        arrays = {field.name: ((field.channels, *self._crops.size), field.dtype) for field in self._fields}
+        return arrays | self._keys.shapes
 
     def _backend_for(self, output: Output) -> str:
         """tf.data and Keras take batches on the host even where there is a card, and there DALI is the slower one."""
@@ -139,9 +169,9 @@ class VolumeReader(Reader):
 
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         if self._backend_for(output) == "dali":
-            dali = DaliBackend(self._maps, self._crops, self._fields, self._edge, self.workers, self._plan.batch_size)
+            dali = DaliBackend(self._maps, self._keys, self._fields, self.workers, self._plan.batch_size)
             return dali.batches(steps, output.gpu)
-        cpu = CpuBackend(self._maps, self._crops, self._fields, self._edge, self._seed, self._transform)
+        cpu = CpuBackend(self._maps, self._keys, self._fields, self._seed, self._checked_transform)
         if output.is_staged and not self._transform:
-            return cpu.packed(steps, self._stored_types, self.workers)
+            return cpu.packed(steps, self.workers)
         return filled_batches(steps, self._shapes(), cpu.fill, self.workers)

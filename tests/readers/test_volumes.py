@@ -130,5 +130,5 @@ def test_the_gpu_graph_can_be_defined(dali, cubes, monkeypatch):
     outputs = []
     monkeypatch.setattr(dali.Pipeline, "set_outputs", lambda _, *nodes: outputs.extend(nodes))
     reader = VolumeReader(cubes / "whole", batch_size=1, crop=3, vectors=VECTORS, output="numpy")
-    DaliBackend(reader._maps, reader._crops, reader._fields, 3, 1, 1).pipeline([[reader._crops.crop(0, 0)]], gpu=0)
+    DaliBackend(reader._maps, reader._keys, reader._fields, 1, 1).pipeline([[reader._crops.crop(0, 0)]], gpu=0)
     assert [node.device for node in outputs] == ["gpu", "gpu"]
