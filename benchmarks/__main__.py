@@ -20,6 +20,7 @@ RACES = (
     "coco_reader",
     "inria_reader",
     "volume_reader",
+    "foreground_crops",
     "sampling",
 )
 

@@ -20,6 +20,7 @@ CONVERTED = {
     "verifying.md": {"out": "coco"},
     "readers.md": {"out": "imagenet", "coco": "coco"},
     "sampling.md": {"out": "imagenet"},
+    "volume-reading.md": {"out": "volumes"},
     "scaling.md": {"out": "imagenet"},
     "migrating.md": {name: name for name in ("coco", "imagenet", "volumes")},
 }

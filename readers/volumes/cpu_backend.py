@@ -10,7 +10,7 @@ import numpy as np
 from dataprep.core.errors import UsageError
 from dataprep.core.model.arrays import Array
 from dataprep.readers.draws import sample_rng
-from dataprep.readers.filling import Slots, filled_batches
+from dataprep.readers.filling import Slots, filled_batches, slots_of
 from dataprep.readers.keywords import Transform
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.outputs.base import Output, Packed, Tensor
@@ -89,6 +89,11 @@ class CpuBackend:
                 turns = batch.pop("turn").tolist()
                 yield step, batch | {field.name: _Cubes(batch[field.name], field, turns) for field in self.fields}
 
+    def transform_is_random(self) -> bool:
+        """Whether it uses its generator, on the first crop."""
+        crop = self.keys.plan.crop(0, 0)
+        return bool(self.transform and self.transform.is_random(self._sample(crop, slots_of(self.keys.batch([crop]), 0))))
+
     def _sample(self, crop: Crop, slots: Slots) -> VolumeSample:
         plan, sample = self.keys.plan, VolumeSample()
         for field in self.fields:
@@ -106,7 +111,7 @@ class CpuBackend:
     def _window(self, crop: Crop, field: VolumeField) -> Array:
         array, size = self.maps.array(crop.shard, field.name), self.keys.plan.size
         spans = tuple(slice(at, at + side) for at, side in zip(crop.corner, size, strict=True))
-        box: Array = array[spans] if crop.row is None else array[crop.row][spans]
+        box: Array = array[spans]
         if (field.stored, field.dtype) == ("float64", "float16") and not self.transform:
             box = box.astype(np.float32)  # It is rounded twice, since DALI and the cards have no other way.
         if crop.extent == size:

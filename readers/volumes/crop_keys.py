@@ -19,14 +19,12 @@ class CropKeys:
 
     @property
     def shapes(self) -> Shapes:
-        shapes: Shapes = {"volume": ((), "int64"), "origin": ((3,), "int64"), **self.plan.extras}
+        shapes: Shapes = {"volume": ((), "int64"), "origin": ((3,), "int64")}
         return shapes | {"padding": ((1, *self.plan.size), "bool")} if self.has_padding else shapes
 
     def fill(self, crop: Crop, slots: Slots) -> None:
         """The slots must hold zeros."""
         slots["volume"][...], slots["origin"][:] = crop.volume, crop.origin
-        for key, values in self.plan.extra_values(crop).items():
-            slots[key][...] = values
         if self.has_padding:
             mask = unturned(slots["padding"], crop)[0]
             for axis, length in enumerate(crop.extent):

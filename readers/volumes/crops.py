@@ -23,7 +23,7 @@ Spacing = tuple[float, ...]
 
 
 class Crop(NamedTuple):
-    """`origin` is in the volume and `corner` in the shard, or in its `row` if the shard holds many volumes.
+    """`origin` is in the volume and `corner` in the shard.
 
     The first `extent` voxels on each axis are the volume's, and the rest is padding. Axis k of the result is the
     source's axis `PERMUTATIONS[turn][k]`, reversed if `flips[k]`.
@@ -36,20 +36,16 @@ class Crop(NamedTuple):
     turn: int
     flips: tuple[bool, ...]
     extent: Size
-    row: int | None = None
 
 
 class Plan(Protocol):
-    """What the backends need. `extras` are further keys of a batch, with one sample's shape and type."""
+    """What the backends need."""
 
     names: list[str]
     size: Size
     natural_size: int
-    extras: Shapes
 
     def crop(self, epoch: int, index: int) -> Crop: ...
-
-    def extra_values(self, crop: Crop) -> dict[str, Array]: ...
 
     def spacing(self, volume: int) -> Spacing | None: ...
 
@@ -76,7 +72,6 @@ class CropPlan:
 
     def __init__(self, split: Split, options: CropOptions, symmetries: Symmetries, seed: int | None) -> None:
         self.size, self._options, self._symmetries, self._seed = options.size, options, symmetries, seed
-        self.extras: Shapes = {}
         blocks: dict[str, dict[tuple[int, ...], int]] = {}
         for number, shard in enumerate(split.entry.shards):
             blocks.setdefault(shard.details["volume"], {})[tuple(shard.details["origin"])] = number
@@ -101,17 +96,14 @@ class CropPlan:
             number -= self._firsts[which]
         volume = self.volumes[which]
         origin = volume.origin(number)
-        is_centred = self._foreground and chance < self._options.foreground
-        if self._foreground and is_centred and (voxel := self._foreground.voxel(which, which_class, which_voxel)):
+        foreground = self._foreground if chance < self._options.foreground else None
+        if foreground and (voxel := foreground.voxel(which, which_class, which_voxel)):
             spans = zip(voxel, self.size, volume.origins, strict=True)
             origin = tuple(min(max(0, at - side // 2), places[-1]) for at, side, places in spans)
         block = tuple(starts[bisect_right(starts, at) - 1] for starts, at in zip(volume.starts, origin, strict=True))
         corner = tuple(at - start for at, start in zip(origin, block, strict=True))
         extent = tuple(map(min, volume.shape, self.size))
         return Crop(which, origin, volume.shards[block], corner, *self._symmetries.pick(symmetry), extent)
-
-    def extra_values(self, crop: Crop) -> dict[str, Array]:
-        return {}
 
     def spacing(self, volume: int) -> Spacing | None:
         return spacing_of(self._details[self.names[volume]])

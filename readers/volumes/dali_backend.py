@@ -74,7 +74,6 @@ class DaliBackend:
         fn, size, fields = dali.fn, list(self.keys.plan.size), self.fields
         shards = [crop.shard for batch in crops for crop in batch]
         turns = sorted({crop.turn for batch in crops for crop in batch} - {0})
-        has_rows = crops[0][0].row is not None
         paths = {field.name: {shard: self._name(shard, field.name) for shard in set(shards)} for field in fields}
         files = {name: [by_shard[shard] for shard in shards] for name, by_shard in paths.items()}
         types = {
@@ -96,20 +95,19 @@ class DaliBackend:
             pads_later = any(field.pad_values)
             region = {
                 "roi_start": corner,
-                "roi_shape": [1, *size] if has_rows else size,
-                "roi_axes": list(range(3 + has_rows)),
+                "roi_shape": size,
+                "roi_axes": [0, 1, 2],
                 "out_of_bounds_policy": "trim_to_shape" if pads_later else "pad",
             }
             volume = fn.readers.numpy(files=files[field.name], **region)
             # With no layout, DALI would take a volume for a sequence of pictures.
-            volume = fn.reshape(fn.squeeze(volume, axes=[0]) if has_rows else volume, layout="DHWC")
+            volume = fn.reshape(volume, layout="DHWC")
             volume = fn.cast(volume if gpu is None else volume.gpu(), dtype=types[field.name])
             padding = {"out_of_bounds_policy": "pad", "fill_values": field.pad_values}
             return fn.slice(volume, start=[0, 0, 0], shape=size, axes=[0, 1, 2], **padding) if pads_later else volume
 
         def graph() -> Any:
-            corners = [[(crop.row, *crop.corner) if has_rows else crop.corner for crop in batch] for batch in crops]
-            corner = column(corners, "int32")
+            corner = column([[crop.corner for crop in batch] for batch in crops], "int32")
             turn = column([[crop.turn for crop in batch] for batch in crops], "int32")
             flips = [column([[crop.flips[axis] for crop in batch] for batch in crops], "int32") for axis in range(3)]
             outputs = []

@@ -1,12 +1,12 @@
 """VolumeReader."""
 
-from collections.abc import Iterator, Sequence
-from typing import Unpack
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Unpack
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
 from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
-from dataprep.core.storage.paths import StrPath
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import options_of, volumes_in
 from dataprep.readers.filling import filled_batches
@@ -21,6 +21,10 @@ from dataprep.readers.volumes.cpu_backend import CpuBackend
 from dataprep.readers.volumes.crop_keys import CropKeys
 from dataprep.readers.volumes.crops import CropPlan
 from dataprep.readers.volumes.notices import warn_of_spacing, warn_of_velocities
+from dataprep.readers.volumes.predictions.files import FileFormat
+from dataprep.readers.volumes.predictions.meaning import Meaning
+from dataprep.readers.volumes.predictions.windows import checked_windows
+from dataprep.readers.volumes.predictions.writing import write_volumes
 from dataprep.readers.volumes.options import CropOptions, Draw, crop_size
 from dataprep.readers.volumes.symmetries import Symmetries, Symmetry
 from dataprep.readers.volumes.transforms import CheckedTransform
@@ -116,6 +120,43 @@ class VolumeReader(Reader):
     def volumes(self) -> list[str]:
         return self._crops.names
 
+    def write_predictions(
+        self,
+        pairs: Iterable[tuple[Any, Any]],
+        folder: StrPath,
+        *,
+        format: FileFormat | None = None,
+        scores: bool | None = None,
+        threshold: float | None = None,
+    ) -> list[AnyPath]:
+        """Blend a prediction per window, and write each volume's on its source's own grid. Returns the files.
+
+        pairs: `(index, array)` for each window of a reader with `tile=True`, in any order. An array is whole-number
+            class ids as D, H, W, or scores as C, D, H, W.
+        format: `"nifti"`, `"npy"` or `"zarr"`. By default NIfTI for NIfTI, zarr for zarr, and otherwise npy.
+        scores: whether to write the blended scores themselves, and not the class with the highest. By default they
+            are written if they have the channels of a label that is no map of classes.
+        threshold: from which a single channel of scores means class 1. Scores from 0 to 1 need none, and get 0.5.
+
+        Raises DataError if a window is missing, or comes more often than the reader gives it.
+        """
+        assert self._split
+        if not self._options.tile:
+            raise UsageError("write_predictions needs windows that cover the volumes.", remedy="Give tile=True.")
+        if self._symmetries.turns or (self._transform and self.training):
+            raise UsageError(
+                "This reader augments its windows, so their predictions do not lie as the volumes do.",
+                remedy="Predict with a reader that has training=False.",
+            )
+        if self._cpu_backend().transform_is_random():
+            raise UsageError(
+                "transform draws random numbers, so it augments the windows, and that cannot be undone.",
+                remedy="Predict with no transform, or with one that leaves each voxel in its place.",
+            )
+        meaning = Meaning(self._split, scores, threshold)
+        windows = checked_windows(pairs, self._crops, self._placed(self._plan))
+        return write_volumes(windows, self._split, self._crops, meaning, as_path(folder), format)
+
     @property
     def _symmetries(self) -> Symmetries:
         chosen = self._chosen_symmetries or ("none" if self._transform else "all")
@@ -150,10 +191,14 @@ class VolumeReader(Reader):
     def _largest_label(self) -> int:
         manifest = self._split.manifest if self._split else None
         assert manifest
-        labels = [each.statistics["label"] for each in manifest.splits.values() if "label" in each.statistics]
-        if not labels or not any("int" in field.dtype for field in self._fields if field.name == "label"):
+        splits = manifest.splits.values()
+        labels = [each.statistics["label"] for each in splits if "label" in each.statistics]
+        types = [field.dtype for each in splits for field in each.schema.fields if field.name == "label"]
+        if not manifest.classes and not any("int" in dtype for dtype in types):
             raise UsageError("The volumes have no label of whole numbers, and so no classes.")
-        return int(max(value or 0 for label in labels for value in label.max))
+        ignored = {each.details.get("ignore_label") for each in splits}
+        highest = [int(value or 0) for label in labels for value in label.max]
+        return max([*(value - (value in ignored) for value in highest), *(entry.label for entry in manifest.classes)])
 
     def _dataset_id(self) -> str:
         return f"{super()._dataset_id()} {self._options.describe()}"
@@ -167,11 +212,14 @@ class VolumeReader(Reader):
         prefers_dali = output.gpu is not None and self._suits_dali and is_installed("nvidia.dali")
         return self._backend or ("dali" if prefers_dali else "cpu")
 
+    def _cpu_backend(self) -> CpuBackend:
+        return CpuBackend(self._maps, self._keys, self._fields, self._seed, self._checked_transform)
+
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         if self._backend_for(output) == "dali":
             dali = DaliBackend(self._maps, self._keys, self._fields, self.workers, self._plan.batch_size)
             return dali.batches(steps, output.gpu)
-        cpu = CpuBackend(self._maps, self._keys, self._fields, self._seed, self._checked_transform)
+        cpu = self._cpu_backend()
         if output.is_staged and not self._transform:
             return cpu.packed(steps, self.workers)
         return filled_batches(steps, self._shapes(), cpu.fill, self.workers)

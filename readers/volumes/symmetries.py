@@ -10,7 +10,7 @@ Size = tuple[int, ...]
 
 PERMUTATIONS = tuple(itertools.permutations(range(3)))
 
-_EQUAL_SPACING = 0.01
+_EQUAL_SPACING = 0.05  # Resampling to whole voxels leaves a small volume some per cent off its target.
 
 
 class Symmetries(NamedTuple):

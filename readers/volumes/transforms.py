@@ -13,7 +13,7 @@ _log = logging.getLogger("dataprep")
 
 
 class VolumeSample(dict[str, Value]):
-    """What a `VolumeReader`'s transform gets: a dict of arrays as C, D, H, W, with attributes that say whence.
+    """What a `VolumeReader`'s transform gets: a dict of arrays as C, D, H, W, with attributes that say where they lie.
 
     volume, name: the volume's place in `reader.volumes`, and its name.
     origin: where the crop begins in it.
@@ -29,6 +29,12 @@ class VolumeSample(dict[str, Value]):
 class CheckedTransform:
     def __init__(self, transform: Transform) -> None:
         self._transform, self._has_warned = transform, False
+
+    def is_random(self, sample: Record) -> bool:
+        rng = np.random.default_rng(0)
+        before = rng.bit_generator.state
+        self._transform(sample, rng)
+        return rng.bit_generator.state != before
 
     def fill(self, sample: Record, rng: np.random.Generator, slots: Slots) -> None:
         given = set(sample)

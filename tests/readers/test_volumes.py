@@ -7,7 +7,7 @@ from dataprep.converters import convert
 from dataprep.core import DataError, UsageError
 from dataprep.readers import VolumeReader
 from dataprep.readers.volumes.dali_backend import DaliBackend
-from tests.support.cubes import save
+from tests.support.cubes import read_crops, save
 from tests.support.files import copy_tree, cut
 from tests.support.reader_contract import ReaderContract, ReaderRecipe
 
@@ -56,16 +56,8 @@ class TestContract(ReaderContract):
             super().test_a_cache_serves_the_second_epoch(recipe, kind, tmp_path)
 
 
-def read(path, split="train", **options):
-    batches = list(
-        VolumeReader(path, split, **{"batch_size": 50, "crop": 3, "output": "numpy", "workers": 2} | options)
-    )
-    valid = np.concatenate([batch["valid"] for batch in batches])
-    return {key: np.concatenate([batch[key] for batch in batches])[valid] for key in batches[0]}
-
-
 def test_symmetries_and_origins_are_equally_likely_and_fields_agree(cubes):
-    crops = read(cubes / "blocks", samples=6000, vectors=VECTORS)
+    crops = read_crops(cubes / "blocks", samples=6000, vectors=VECTORS)
     data, label = crops["data"], crops["label"]
     # Where one step along each axis of the crop leads in the source is the symmetry's matrix.
     steps = np.stack([np.diff(data[:, 1:], axis=axis)[:, :, 0, 0, 0] for axis in (2, 3, 4)], 1)
@@ -79,14 +71,14 @@ def test_symmetries_and_origins_are_equally_likely_and_fields_agree(cubes):
     origins = Counter(map(tuple, data.min((2, 3, 4)).tolist()))
     assert len(origins) == 5 * 3 * 7 + 2 * 4 * 1
     assert sum((count - 6000 / 113) ** 2 / (6000 / 113) for count in origins.values()) < 170
-    np.testing.assert_equal(read(cubes / "whole", samples=6000, vectors=VECTORS), crops)
+    np.testing.assert_equal(read_crops(cubes / "whole", samples=6000, vectors=VECTORS), crops)
 
 
 @pytest.mark.parametrize(
     "options", [{"vectors": VECTORS}, {"crop": 5, "pad": True}, {"dtype": "float16", "vectors": VECTORS}], ids=str
 )
 def test_both_backends_give_identical_batches(dali, options, cubes):
-    cpu, by_dali = (read(cubes / "whole", samples=300, backend=backend, **options) for backend in ("cpu", "dali"))
+    cpu, by_dali = (read_crops(cubes / "whole", samples=300, backend=backend, **options) for backend in ("cpu", "dali"))
     for key, value in cpu.items():
         np.testing.assert_array_equal(by_dali[key], value, strict=True)
 
@@ -97,13 +89,13 @@ def test_whole_number_labels_keep_their_type(dtype, backend, tmp_path, out):
     save(tmp_path / "raw/x_data", "npy", values.astype(np.int16))
     save(tmp_path / "raw/x_label", "npy", values.astype(dtype))
     convert("volumes", tmp_path / "raw", out, workers=1)
-    crops = read(out, samples=20, backend=backend)
+    crops = read_crops(out, samples=20, backend=backend)
     assert (crops["data"].dtype, crops["label"].dtype) == (np.float32, dtype)
     np.testing.assert_array_equal(crops["data"], crops["label"])
 
 
 def test_tiling_covers_every_voxel(cubes):
-    crops, rebuilt = read(cubes / "blocks", "val", tile=True), [np.full((4, *shape), -1.0) for shape in SHAPES.values()]
+    crops, rebuilt = read_crops(cubes / "blocks", "val", tile=True), [np.full((4, *shape), -1.0) for shape in SHAPES.values()]
     for volume, (d, h, w), data in zip(crops["volume"], crops["origin"], crops["data"], strict=True):
         rebuilt[volume][:, d : d + 3, h : h + 3, w : w + 3] = data
     np.testing.assert_equal(rebuilt, [np.moveaxis(coordinates(name)[0], 3, 0) for name in SHAPES])
@@ -112,17 +104,17 @@ def test_tiling_covers_every_voxel(cubes):
 
 def test_small_volumes_and_thin_overlaps_are_refused(cubes):
     with pytest.raises(UsageError, match=r"(?s)b is \(4, 6, 3\).*pad=True"):
-        read(cubes / "whole", crop=4)
+        read_crops(cubes / "whole", crop=4)
     with pytest.raises(UsageError, match=r"(?s)overlap by 2.*--overlap 3"):
-        read(cubes / "blocks", crop=4, pad=True)
+        read_crops(cubes / "blocks", crop=4, pad=True)
     with pytest.raises(UsageError, match="three different"):
-        read(cubes / "whole", vectors={"data": (1, 2, 4)})
-    padded = read(cubes / "whole", "val", crop=9, pad=True, tile=True)["label"][1]
+        read_crops(cubes / "whole", vectors={"data": (1, 2, 4)})
+    padded = read_crops(cubes / "whole", "val", crop=9, pad=True, tile=True)["label"][1]
     assert (padded[1, :4, :6, :3].all(), padded[1].sum()) == (True, 4 * 6 * 3)
 
 
 def test_a_transform_replaces_the_symmetry(cubes):
-    crops = read(cubes / "whole", samples=9, transform=lambda sample, rng: sample | {"label": sample["data"]})
+    crops = read_crops(cubes / "whole", samples=9, transform=lambda sample, rng: sample | {"label": sample["data"]})
     np.testing.assert_array_equal(crops["label"][:, 1:, 0, 0, 0], crops["origin"])
 
 

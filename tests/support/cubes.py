@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dataprep.readers import open_split
+from dataprep.readers import VolumeReader, open_split
 
 CONTAINERS = ["npy", "npy-fortran", "npy-v2", "npz", "h5", "h5-chunked", "zarr2", "zarr3", "nii", "nii.gz"]
 
@@ -61,6 +61,15 @@ def reassemble(out, split="train", field="data"):
         whole[box], seen[box] = block, True
     assert all(seen.all() for seen in covered.values())
     return volumes
+
+
+def read_crops(path, split="train", **options):
+    """An epoch's valid samples, as one batch."""
+    batches = list(
+        VolumeReader(path, split, **{"batch_size": 50, "crop": 3, "output": "numpy", "workers": 2} | options)
+    )
+    valid = np.concatenate([batch["valid"] for batch in batches])
+    return {key: np.concatenate([batch[key] for batch in batches])[valid] for key in batches[0]}
 
 
 def draw(raw):

@@ -58,6 +58,7 @@ _SMALL, _LARGE = {"image_size": (96, 128), "gt_mask_size": 8}, {"image_size": (4
 _TRUTH = {"include_groundtruth_in_features": True, "visualize_images_summary": True}
 _CUBES = {"backend": "cpu", "crop": 6, "samples": 7}
 _VECTORS = {"vectors": {"data": (1, 2, 3)}}
+_OBLONG = {"crop": (5, 8, 8), "pad_mask": True}
 
 MODES = {
     "imagenet": Mode(ImageNetReader, "photos", _PHOTOS, "uint8"),
@@ -85,6 +86,8 @@ MODES = {
     "volumes": Mode(VolumeReader, "flows", _CUBES | _VECTORS, "float32", 0),
     "volumes-float16": Mode(VolumeReader, "flows", _CUBES | _VECTORS | {"dtype": "float16"}, "float16", 0),
     "volumes-int16-padded": Mode(VolumeReader, "scans", _CUBES | {"crop": 8, "pad": True}, "int16", 0),
+    "volumes-oblong-masked": Mode(VolumeReader, "scans", _CUBES | _OBLONG | {"pad_value": -9}, "int16", 0),
+    "volumes-fraction-padded": Mode(VolumeReader, "scans", _CUBES | _OBLONG | {"pad_value": 0.5}, "float32", 0),
     "volumes-transform": Mode(VolumeReader, "flows", _CUBES | {"transform": _doubled}, "float32", 0),
     "records": Mode(RecordReader, "records", {}, "float32", 0),
     "records-nested": Mode(RecordReader, "records", {"transform": _nested}, "int16", 0),

@@ -29,20 +29,23 @@ class ScratchArray:
 
     def view(self) -> Array:
         """Ask again for each piece of work: the pages that it touches count as the process's until it is dropped."""
-        return np.asarray(np.memmap(self._path, self.dtype, "r+", shape=self.shape)) if self._path else self._array
+        if self._array is not None:
+            return self._array
+        assert self._path
+        return np.asarray(np.memmap(self._path, self.dtype, "r+", shape=self.shape))
 
 
 class Scratch:
     """Arrays are in memory while all of them together fit the budget, and otherwise files in `folder`."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._numbers = folder, count()
+        self.folder, self._numbers = folder, count()
         self._arrays = weakref.WeakSet[ScratchArray]()
 
     def zeros(self, shape: tuple[int, ...], dtype: str) -> ScratchArray:
         held = sum(array.bytes_in_memory for array in self._arrays)
         if held + math.prod(shape) * np.dtype(dtype).itemsize > MOST_BYTES_IN_MEMORY:
-            return ScratchArray(shape, dtype, self._folder / f"{next(self._numbers)}.raw")
+            return ScratchArray(shape, dtype, self.folder / f"{next(self._numbers)}.raw")
         self._arrays.add(array := ScratchArray(shape, dtype, None))
         return array
 

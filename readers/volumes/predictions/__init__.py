@@ -1,0 +1,3 @@
+"""From predictions for windows to a file per volume."""
+
+__all__: list[str] = []
