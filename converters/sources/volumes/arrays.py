@@ -1,11 +1,13 @@
 """An array in any container, as something that boxes can be read from. Nothing is ever unpickled."""
 
+import bz2
 import gzip
+import io
 import math
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import IO, Any
@@ -15,6 +17,8 @@ from numpy.typing import NDArray
 
 from dataprep.converters.sources.volumes.grids import NO_OFFSET, Grid, Vector
 from dataprep.converters.sources.volumes.raw_array import read_box
+from dataprep.converters.sources.volumes.streams import ForwardFile, Inflated
+from dataprep.core.model.ledger import Note
 from dataprep.converters.sources.volumes.unapplied import Unapplied
 from dataprep.core.errors import BadItemError, DataprepError
 from dataprep.core.execution.crashes import guarded
@@ -29,6 +33,7 @@ from dataprep.core.text import storable
 BoxReader = Callable[[Sequence[slice]], NDArray[np.generic]]
 
 MOST_ROUNDING = 0.25
+_UNPACKERS: dict[str | None, Callable[[Any], io.IOBase]] = {"gzip": gzip.open, "bzip2": bz2.open, "zlib": Inflated}
 _ACROSS_ORDER_DEPTH = 256  # Values per read along a Fortran array's first axis, which is its fastest.
 
 
@@ -37,7 +42,9 @@ class StoredArray:
     """`name` is its file under RAW, and `key` its name in there. `dtype` is that of the values read.
 
     `grain` is the extent per axis that it pays to read at once, such as a chunk's. `stored_bytes` is the size
-    of its file, or of its own files if it `is_stored_apart`.
+    of its file, or of its own files if it `is_stored_apart`. `axis_names` has a letter per axis where the file names
+    them: Z, Y, X, C for channels, S for colours, T for time and Q for others. `role` is what the file says that it is:
+    data, label, or an overview of lower resolution. `companions` are further files under RAW that belong to it.
     """
 
     path: AnyPath = field(repr=False)
@@ -55,6 +62,9 @@ class StoredArray:
     declared_origin: Vector = NO_OFFSET
     unapplied: Unapplied = ()
     channel_names: tuple[str, ...] = ()
+    axis_names: str = ""
+    role: str = ""
+    companions: tuple[str, ...] = ()
 
     is_stored_apart = False
 
@@ -77,6 +87,16 @@ class StoredArray:
         return self.affine is not None  # NIfTI's first three axes are always space.
 
     @property
+    def declared_axes(self) -> str | None:
+        """Those of a 4-D array whose file says which is the channels'."""
+        if self.channels_last:
+            return "DHWC"
+        channels = [at for at, name in enumerate(self.axis_names) if name in "CS"]
+        if len(self.axis_names) == len(self.shape) == 4 and len(channels) == 1:
+            return "DHW"[: channels[0]] + "C" + "DHW"[channels[0] :]
+        return None
+
+    @property
     def scaling_error(self) -> float:
         """How far from a whole number one may have come out, for having been saved with a slope."""
         return 0
@@ -87,9 +107,22 @@ class StoredArray:
     def unpack(self, scratch: AnyPath) -> None:
         raise NotImplementedError
 
+    def notes(self, scratch: AnyPath) -> list[Note]:
+        """For the ledger, once it is unpacked."""
+        return []
+
+    def origin(self, axes: str) -> dict[str, object]:
+        """For the manifest's `sources`."""
+        origin: dict[str, object] = {"file": storable(self.name), "key": self.key, "axes": axes}
+        return origin | ({"unapplied": dict(self.unapplied)} if self.unapplied else {})
+
     @contextmanager
     def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
         raise NotImplementedError
+
+    def forward_reader(self, scratch: AnyPath) -> AbstractContextManager[BoxReader]:
+        """One that needs nothing unpacked, and is quick only for boxes in the file's own order."""
+        return self.reader(scratch)
 
 
 class Stray(StoredArray):
@@ -115,13 +148,23 @@ def reading(title: str, path: AnyPath) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class FlatArray(StoredArray):
-    """Values back to back from `offset` on: npy, a member of an npz, or NIfTI. `scale` is slope and intercept."""
+    """Values back to back from `offset` on: npy, a member of an npz, NIfTI, NRRD or MetaImage.
+
+    `scale` is slope and intercept. Packed values start at `packed_from` in the file. `file_order` has the axes from the
+    slowest to the fastest, if that is neither C's order nor Fortran's.
+    """
 
     stored_dtype: np.dtype[np.generic]
     offset: int
     fortran: bool
     packing: str | None = None
     scale: tuple[float, float] | None = None
+    packed_from: int = 0
+    file_order: tuple[int, ...] = ()
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        return self.file_order or tuple(range(len(self.shape)))[:: -1 if self.fortran else 1]
 
     @property
     def is_packed(self) -> bool:
@@ -142,14 +185,14 @@ class FlatArray(StoredArray):
         try:
             guarded(partial(self._copy_to, target))
         except BadItemError as error:
-            target.with_suffix(".fault").write_bytes(error.detail.encode())
+            target.with_suffix(".fault").write_bytes(f"{error.reason} {error.detail}".encode())
 
     def _copy_to(self, target: AnyPath) -> None:
         with scratch_file(target) as copy:
             for block in self._blocks():
                 copy.write(block)
 
-    def _blocks(self) -> Iterator[bytes]:
+    def _blocks(self) -> Generator[bytes]:
         remaining = self.offset + math.prod(self.shape) * self.stored_dtype.itemsize
         with reading(self.title, self.path), self._open_packed() as stream:
             while remaining > 0 and (block := stream.read(min(remaining, 1 << 20))):
@@ -159,11 +202,13 @@ class FlatArray(StoredArray):
                 raise EOFError("its length is not what its header says")
 
     @contextmanager
-    def _open_packed(self) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    def _open_packed(self) -> Iterator[IO[bytes] | io.IOBase]:
         with self.path.open("rb") as file:
-            packed = gzip.open(file) if self.packing == "gzip" else zipfile.ZipFile(file).open(f"{self.key}.npy")  # noqa: SIM115
-            with packed as stream:
-                yield stream
+            file.seek(self.packed_from)
+            if self.packing == "zip":
+                yield zipfile.ZipFile(file).open(f"{self.key}.npy")
+            else:
+                yield _UNPACKERS[self.packing](file)
 
     def _unpacked(self, scratch: AnyPath) -> AnyPath:
         return scratch / f"{hexdigest(self.title.encode())}.values"
@@ -172,16 +217,26 @@ class FlatArray(StoredArray):
     def reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
         path = self._unpacked(scratch) if self.is_packed else self.path
         if self.is_packed and (fault := path.with_suffix(".fault")).exists():
-            raise BadItemError("damaged-file", fault.read_bytes().decode())
-        order = slice(None, None, -1 if self.fortran else 1)
-
-        def read(box: Sequence[slice]) -> NDArray[np.generic]:
-            values = read_box(file, self.offset, self.shape[order], self.stored_dtype, box[order])
-            values = values.T if self.fortran else values
-            return values.astype(np.float64) * self.scale[0] + self.scale[1] if self.scale else values
-
+            raise BadItemError(*fault.read_bytes().decode().split(" ", 1))
         with path.open("rb") as file:
-            yield read
+            yield partial(self._read, file)
+
+    @contextmanager
+    def forward_reader(self, scratch: AnyPath) -> Iterator[BoxReader]:
+        if not self.is_packed:
+            with self.reader(scratch) as read:
+                yield read
+            return
+        with closing(ForwardFile(self._blocks)) as file:
+            yield partial(self._read, file)
+            file.finish()
+
+    def _read(self, file: Any, box: Sequence[slice]) -> NDArray[np.generic]:
+        order = self.order
+        shape, own_box = [self.shape[axis] for axis in order], [box[axis] for axis in order]
+        values = read_box(file, self.offset, shape, self.stored_dtype, own_box)
+        values = values.transpose([order.index(axis) for axis in range(len(order))])
+        return values.astype(np.float64) * self.scale[0] + self.scale[1] if self.scale else values
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataprep.converters.sources.volumes.arrays import Arrays, StoredArray
 from dataprep.converters.sources.volumes.keys import Picked
 from dataprep.converters.sources.volumes.names import names_label
+from dataprep.converters.sources.volumes.stacks import Stack
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.raw.accounting import assume
 
@@ -28,11 +29,15 @@ def axes_for(volumes: Sequence[Picked], given: str | None) -> list[dict[str, str
     orders = [given] * len(volumes) if given else _orders(volumes)
     if not given and (series := [each.arrays["data"].title for each in volumes if _may_be_series(each.arrays)]):
         assume("axes", "the last axis of scan and label holds channels, not moments or samples", "--axes", series)
+    if not given and (flat := [each.arrays["data"].title for each in volumes if _lacks_depth(each.arrays["data"])]):
+        assume("axes", "the axis that these files call time or channels is their depth", "--axes", flat)
     result = []
     for volume, order in zip(volumes, orders, strict=True):
         axes = {}
         for field, array in volume.arrays.items():
-            own = "DHWC" if array.channels_last and not given else order
+            own = order if given else array.declared_axes or order
+            if given and isinstance(array, Stack):
+                own = given.replace("C", "") + "C"
             if len(array.shape) == 3:
                 axes[field] = (own or "DHW").replace("C", "")
             elif own and "C" in own:
@@ -71,19 +76,26 @@ def _orders(volumes: Sequence[Picked]) -> list[str | None]:
     return [order or guess for order in proved]
 
 
+def _lacks_depth(array: StoredArray) -> bool:
+    """Writers often give a plain stack's first axis another name. Nothing else could make it a volume."""
+    names = array.axis_names
+    return bool(set(names) & set("CST") if len(names) == 3 else "T" in names and array.declared_axes)
+
+
 def _may_be_series(arrays: Arrays) -> bool:
     """NIfTI's fourth axis is also that of time, and then each moment has a label."""
     data, label = arrays["data"], arrays.get("label")
-    return bool(data.channels_last and label and label.shape == data.shape and data.shape[3:] not in ((), (1,)))
+    return not isinstance(data, Stack) and bool(data.channels_last and label and label.shape == data.shape and data.shape[3:] not in ((), (1,)))
 
 
 def _open_arrays(arrays: Arrays) -> list[StoredArray]:
-    return [array for array in arrays.values() if len(array.shape) == 4 and not array.channels_last]
+    return [array for array in arrays.values() if len(array.shape) == 4 and not array.declared_axes]
 
 
 def _proved_order(arrays: Arrays) -> str | None:
     """The order in which alone data and label cover the same space."""
-    shapes = [array.shape for array in arrays.values() if len(array.shape) == 3 or not array.channels_last]
+    shapes = [array.shape for array in arrays.values() if len(array.shape) == 3 or not array.declared_axes]
+    shapes += [array.shape[:3] for array in arrays.values() if isinstance(array, Stack)]
     spaces = {"CDHW": {shape[-3:] for shape in shapes}, "DHWC": {shape[:3] for shape in shapes}}
     fitting = [order for order, seen in spaces.items() if len(seen) == 1]
     return fitting[0] if len(fitting) == 1 else None
@@ -104,7 +116,7 @@ def _ask_about_samples(volumes: Sequence[Picked], order: str) -> None:
     axis, paired = _CHANNEL_AXIS[order], []
     for arrays, _, rest in volumes:
         data = arrays["data"]
-        if len(data.shape) < 4 or (count := data.shape[axis]) == 1:
+        if len(data.shape) < 4 or data.declared_axes or (count := data.shape[axis]) == 1:
             continue
         if (label := arrays.get("label")) and label.shape == data.shape:
             paired.append((data, label, label.dtype.kind in "biu" or count > _MOST_PAIRED_CHANNELS))

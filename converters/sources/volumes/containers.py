@@ -4,7 +4,7 @@ import gzip
 import math
 import re
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import IO, Any
@@ -23,6 +23,9 @@ from dataprep.converters.sources.volumes.arrays import (
     reading,
 )
 from dataprep.converters.sources.volumes.grids import declared_grid, declared_origin, nifti_grid
+from dataprep.converters.sources.volumes.metaimage import read_metaimage
+from dataprep.converters.sources.volumes.nrrd import read_nrrd
+from dataprep.converters.sources.volumes.ome_zarr import with_ome_meaning
 from dataprep.converters.sources.volumes.npy_source import read_npy_header
 from dataprep.converters.sources.volumes.unapplied import read_unapplied
 from dataprep.core.errors import BadItemError
@@ -33,7 +36,7 @@ from dataprep.core.storage.paths import AnyPath, walk_files
 from dataprep.core.storage.remote import RemotePath
 from dataprep.core.text import storable
 
-SUFFIX = re.compile(r"\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$", re.IGNORECASE)
+SUFFIX = re.compile(r"\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr|nrrd|nhdr|mh[ad]|(?:ome\.)?tiff?)$", re.IGNORECASE)
 _ZARR_MARKERS = (".zarray", ".zgroup", "zarr.json")
 _CHUNK_FILE = re.compile(r"(c[./])?\d+([./]\d+)*")
 _H5PY_FILTERS = (1, 2, 3, 5, 6, 32000)  # gzip, shuffle, Fletcher's checksum, n-bit, scale-offset and LZF
@@ -44,37 +47,43 @@ def is_zarr(folder: AnyPath) -> bool:
     return any((folder / marker).is_file() for marker in _ZARR_MARKERS)
 
 
-def list_arrays(path: AnyPath, name: str) -> list[StoredArray] | Note:
-    """In order of their keys, or why the file is unusable."""
+def list_arrays(path: AnyPath, name: str, slices: tuple[str, ...] = ()) -> list[StoredArray] | Note:
+    """In order of their keys, or why the file is unusable. `slices` are the files that `name` stands for."""
     try:
         with blamed_on(storable(name)):
-            return guarded(partial(_list_arrays, path, name))
+            return guarded(partial(_list_arrays, path, name, slices))
     except BadItemError as error:
         return Note(error.reason, error.detail)
 
 
-def _list_arrays(path: AnyPath, name: str) -> list[StoredArray]:
+def _list_arrays(path: AnyPath, name: str, slices: tuple[str, ...]) -> list[StoredArray]:
     suffix = "zarr" if path.is_dir() else match[1].lower() if (match := SUFFIX.search(name)) else ""
-    lister = {"npy": _npy, "npz": _npz, "zarr": _zarr, "nii": _nifti, "nii.gz": _nifti}.get(suffix, _hdf5)
+    lister = partial(_tiff, slices=slices) if slices or "tif" in suffix else _LISTERS.get(suffix, _hdf5)
     with reading(storable(name), path):
         arrays = sorted(map(_without_lone_moment, lister(path, name)), key=lambda array: array.key)
-        if suffix == "zarr":
+        if suffix == "zarr" or slices:
             return arrays
-        size = path.stat().st_size
-        return [replace(array, stored_bytes=size) for array in arrays]
+        return [replace(array, stored_bytes=array.path.stat().st_size) for array in arrays]
+
+
+def _tiff(path: AnyPath, name: str, slices: tuple[str, ...]) -> list[StoredArray]:
+    from dataprep.converters.sources.volumes import tiff_stacks  # tifffile is slow to import.
+
+    return [tiff_stacks.read_slices(path, name, slices)] if slices else tiff_stacks.read_stacks(path, name)
 
 
 def _without_lone_moment(array: StoredArray) -> StoredArray:
     """OME-Zarr has time first, even where there is one moment. NIfTI has space first."""
     if len(array.shape) == 5 and array.shape[0] == 1 and not array.channels_last:
-        return replace(array, shape=array.shape[1:], grain=array.grain[1:])
+        return replace(array, shape=array.shape[1:], grain=array.grain[1:], axis_names=array.axis_names[1:])
     return array
 
 
 def _described(array: StoredArray, levels: Sequence[tuple[str, Mapping[str, Any]]]) -> StoredArray:
     """With what its attributes say. `levels` has its own, and then those of each group above it."""
     unapplied = read_unapplied(levels[0][1])
-    return replace(array, grid=declared_grid(levels), declared_origin=declared_origin(levels), unapplied=unapplied)
+    array = replace(array, grid=declared_grid(levels), declared_origin=declared_origin(levels), unapplied=unapplied)
+    return with_ome_meaning(array, levels)
 
 
 def _no_volume(path: AnyPath, name: str, key: str, shape: tuple[int, ...]) -> StoredArray:
@@ -204,3 +213,9 @@ def _nifti(path: AnyPath, name: str) -> list[StoredArray]:
     grid = nifti_grid(affine, is_placed, _NIFTI_UNITS.get(int(header["xyzt_units"]) % 8, ""))
     layout = (proxy.dtype, int(proxy.offset), True, packing, scale)
     return [FlatArray(path, name, "", shape, dtype, flat_grain(shape, True), *layout, grid=grid, affine=affine)]
+
+
+_LISTERS: dict[str, Callable[[AnyPath, str], list[StoredArray]]] = {
+    "npy": _npy, "npz": _npz, "zarr": _zarr, "nii": _nifti, "nii.gz": _nifti,
+    "nrrd": read_nrrd, "nhdr": read_nrrd, "mha": read_metaimage, "mhd": read_metaimage,
+}  # fmt: skip

@@ -1,6 +1,6 @@
 """Where an array's voxels lie in space, as its container says, and whether a label's lie where its scan's do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,8 +13,9 @@ Vector = tuple[float, ...]
 NO_OFFSET = (0.0, 0.0, 0.0)
 _ROUNDING = 0.002
 _MICROMETRES = {
-    "angstrom": 1e-4, "nanometer": 1e-3, "micrometer": 1.0, "micron": 1.0,
-    "millimeter": 1e3, "mm": 1e3, "centimeter": 1e4, "meter": 1e6,
+    "angstrom": 1e-4, "nanometer": 1e-3, "micrometer": 1.0, "millimeter": 1e3, "centimeter": 1e4, "meter": 1e6,
+    "\u00c5": 1e-4, "nm": 1e-3, "micron": 1.0, "microns": 1.0, "um": 1.0, "\u00b5m": 1.0, "\u03bcm": 1.0,
+    "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6,
 }  # fmt: skip
 _REMEDY = "resample one to the other, or give --label-grid ignore if only the header is wrong"
 _SPACING_KEYS = ("element_size_um", "voxel_size", "resolution", "spacing")
@@ -41,6 +42,18 @@ def nifti_grid(affine: list[list[float]], is_placed: bool, unit: str) -> Grid:
     grid = Grid("NIfTI", tuple(spacing.tolist()), unit=_MICROMETRES.get(unit))
     directions = tuple(map(tuple, (steps / np.where(spacing, spacing, 1)[:, None]).tolist()))
     return grid._replace(origin=tuple(row[3] for row in affine[:3]), directions=directions) if is_placed else grid
+
+
+def spaced_grid(convention: str, spacing: Vector, units: Sequence[str]) -> Grid:
+    """In the unit of the last axis, if all are known."""
+    sizes = [_MICROMETRES.get(unit, 0) for unit in units]
+    if not all(sizes):
+        return Grid(convention, spacing)
+    return Grid(convention, tuple(step * size / sizes[-1] for step, size in zip(spacing, sizes, strict=True)), unit=sizes[-1])
+
+
+def unit_name(grid: Grid | None) -> str | None:
+    return next((name for name, size in _MICROMETRES.items() if grid and size == grid.unit), None)
 
 
 def declared_grid(levels: Iterable[tuple[str, Mapping[str, Any]]]) -> Grid | None:
@@ -99,7 +112,7 @@ def _ome_grid(key: str, attributes: Mapping[str, Any]) -> Grid | None:
 
 
 def difference(scan: Grid, label: Grid) -> Note | None:
-    """How the label's grid differs by more than rounding. The detail ends a sentence about the label."""
+    """How a label's or a channel's grid differs by more than rounding. The detail ends a sentence about it."""
     is_alike = scan.convention == label.convention
     if scan.unit and label.unit:
         factor = label.unit / scan.unit

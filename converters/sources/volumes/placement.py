@@ -20,6 +20,4 @@ def spacing_of(field: Oriented) -> Vector | None:
 
 def origin_of(field: Oriented) -> dict[str, object]:
     """For the manifest's `sources`."""
-    array = field.array
-    origin: dict[str, object] = {"file": storable(array.name), "key": array.key, "axes": field.axes}
-    return origin | ({"unapplied": dict(array.unapplied)} if array.unapplied else {})
+    return field.array.origin(field.axes)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from dataprep.converters.sources.volumes.arrays import StoredArray
 from dataprep.converters.sources.volumes.blocks import Oriented
 from dataprep.core import limits
 from dataprep.core.errors import BadItemError, UsageError
@@ -21,7 +22,7 @@ def check_size(fields: Iterable[Oriented]) -> None:
             ("bytes", size, limits.MAX_VOLUME_BYTES),
             ("channels", channels, limits.MAX_CHANNELS),
             ("bytes in one row", width * channels * itemsize, limits.MAX_VOLUME_ROW_BYTES),
-            ("bytes in one chunk", math.prod(array.grain) * itemsize if array.chunks else 0, limits.MAX_CHUNK_BYTES),
+            ("bytes in one chunk", max(map(_chunk_bytes, array.parts)), limits.MAX_CHUNK_BYTES),
         ):
             if amount > most:
                 problem = f"{array.title} of the shape {array.shape} has {amount:,} {what}, over the limit of {most:,}"
@@ -34,6 +35,10 @@ def check_size(fields: Iterable[Oriented]) -> None:
             f"its {format_size(sum(files.values()))} declare values or chunks worth {format_size(declared)}, over the "
             f"limit of {limits.MAX_VOLUME_EXPANSION:,} times; if it is complete, save it as npy or crop what is empty",
         )
+
+
+def _chunk_bytes(array: StoredArray) -> int:
+    return math.prod(array.grain) * array.dtype.itemsize if array.chunks else 0
 
 
 def check_block_count(spaces: Iterable[tuple[int, ...]], edge: int, overlap: int) -> None:
