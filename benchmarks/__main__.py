@@ -21,6 +21,7 @@ RACES = (
     "coco_reader",
     "inria_reader",
     "volume_reader",
+    "foreground_crops",
     "sampling",
 )
 

@@ -1,12 +1,12 @@
 """VolumeReader."""
 
-from collections.abc import Iterator
-from typing import Unpack
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Unpack
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
 from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
-from dataprep.core.storage.paths import StrPath
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import options_of, volumes_in
 from dataprep.readers.filling import filled_batches
@@ -18,9 +18,18 @@ from dataprep.readers.plan import Step
 from dataprep.readers.ranges import require_room
 from dataprep.readers.reader import Batches, Reader, Shapes
 from dataprep.readers.volumes.cpu_backend import CpuBackend
+from dataprep.readers.volumes.crop_keys import CropKeys
 from dataprep.readers.volumes.crops import CropPlan
+from dataprep.readers.volumes.notices import warn_of_spacing, warn_of_velocities
+from dataprep.readers.volumes.predictions.files import FileFormat
+from dataprep.readers.volumes.predictions.meaning import Meaning
+from dataprep.readers.volumes.predictions.windows import checked_windows
+from dataprep.readers.volumes.predictions.writing import write_volumes
+from dataprep.readers.volumes.options import CropOptions, Draw, crop_size
+from dataprep.readers.volumes.symmetries import Symmetries, Symmetry
+from dataprep.readers.volumes.transforms import CheckedTransform
 from dataprep.readers.volumes.dali_backend import DaliBackend
-from dataprep.readers.volumes.fields import Vectors, volume_fields
+from dataprep.readers.volumes.fields import PadValue, Vectors, volume_fields
 
 _USUAL_CROP = 64
 
@@ -28,16 +37,23 @@ _USUAL_CROP = 64
 class VolumeReader(Reader):
     """Batches of `data` and `label`, each C, D, H, W, with the crop's `origin` and its `volume`, a place in `volumes`.
 
-    crop: the edge of a crop.
+    crop: the edge of a crop, or its three sides as (d, h, w).
     samples: crops per epoch over all ranks. By default, about as many voxels as the split has.
-    tile: instead, cover each volume with crops. The last on each axis is moved back to end at the edge.
+    draw: `"voxel"` makes every origin equally likely, and `"case"` every volume.
+    foreground: the share of crops that are centred on a voxel of a class other than 0.
+    tile: instead, cover each volume with crops. The last on each axis ends at the edge.
+    overlap: with `tile`, the least share of a crop that it has in common with the next.
+    symmetries: in training, `"all"` that keep the crop's shape, only `"flips"`, or `"none"`. The default is
+        `"all"`, or `"none"` with a `transform`.
     pad: fill a volume that is smaller than the crop with zeros, and do not refuse it.
+    pad_value: pad `data` with this value, or each key with its own, as in `{"data": -1, "label": 255}`.
+    pad_mask: pad, and add the key `padding`, which is 1, D, H, W and true outside the volume.
     vectors: such as `{"data": (1, 2, 3)}`, the channels of a vector's components along D, H and W.
     backend: `"dali"`, the default with a GPU if it is installed, or `"cpu"`. Their batches are identical.
     """
 
     dataset_name, _kind = "volumes", "volumes"
-    _keras_keys = _channels_first = ("data", "label")
+    _keras_keys, _channels_first = ("data", "label"), ("data", "label", "padding")
 
     @lists_keywords(Reader)
     def __init__(
@@ -45,28 +61,37 @@ class VolumeReader(Reader):
         path: StrPath,
         split: str = "train",
         *,
-        crop: int = _USUAL_CROP,
+        crop: int | Sequence[int] = _USUAL_CROP,
         samples: int | None = None,
+        draw: Draw = "voxel",
+        foreground: float = 0,
         tile: bool = False,
+        overlap: float = 0,
+        symmetries: Symmetry | None = None,
         pad: bool = False,
+        pad_value: PadValue | None = None,
+        pad_mask: bool = False,
         vectors: Vectors | None = None,
         backend: str | None = None,
         **common: Unpack[ReaderKeywords],
     ) -> None:
         if unfit := [name for name in ("indices", "weights", "repeat_threshold") if name in common]:
             raise UsageError(f"VolumeReader has no keyword {unfit[0]}: its samples are crops, not records.")
-        require_whole("crop", crop, 1)
+        pad = pad or pad_mask or pad_value is not None
+        self._options = CropOptions(crop_size(crop), pad, tile, overlap, foreground, draw)
+        require_choice("symmetries", symmetries, (None, "all", "flips", "none"))
         if samples is not None:
             require_whole("samples", samples, 1)
             if tile:
                 raise UsageError("With tile=True the volumes decide the number of crops. Leave out samples.")
-        self._edge, self._samples, self._tile, self._pad, self._seed = crop, samples, tile, pad, common.get("seed", 0)
+        self._samples, self._seed, self._chosen_symmetries = samples, common.get("seed", 0), symmetries
         super().__init__(path, split, **common)
         assert self._split is not None
         assert self._split.schema is not None
         require_choice("dtype", self.dtype, ("float32", "float16", "float64"))
-        self._fields = volume_fields(self._split.schema, self.dtype, vectors or {})
-        self._stored_types = {field.name: field.dtype for field in self._split.schema.fields}
+        self._fields = volume_fields(self._split.schema, self.dtype, vectors or {}, pad_value or 0)
+        self._keys = CropKeys(self._crops, pad_mask)
+        self._checked_transform = CheckedTransform(self._transform) if self._transform else None
         self._maps = MappedShards(self._split, self._keeps_in_memory)
         if not self._transform:
             for field in self._fields:
@@ -78,6 +103,10 @@ class VolumeReader(Reader):
             if not self._suits_dali:
                 raise UsageError('transform, cache="memory" and dtype="float64" need backend="cpu".')
             import_dali()
+        if self._symmetries.turns and symmetries is None:
+            warn_of_spacing(self._crops, self._symmetries)
+        if self._symmetries.turns and vectors is None:
+            warn_of_velocities(volumes_in(self._split.entry.details))
 
     @property
     def backend(self) -> str:
@@ -90,6 +119,48 @@ class VolumeReader(Reader):
     @property
     def volumes(self) -> list[str]:
         return self._crops.names
+
+    def write_predictions(
+        self,
+        pairs: Iterable[tuple[Any, Any]],
+        folder: StrPath,
+        *,
+        format: FileFormat | None = None,
+        scores: bool | None = None,
+        threshold: float | None = None,
+    ) -> list[AnyPath]:
+        """Blend a prediction per window, and write each volume's on its source's own grid. Returns the files.
+
+        pairs: `(index, array)` for each window of a reader with `tile=True`, in any order. An array is whole-number
+            class ids as D, H, W, or scores as C, D, H, W.
+        format: `"nifti"`, `"npy"` or `"zarr"`. By default NIfTI for NIfTI, zarr for zarr, and otherwise npy.
+        scores: whether to write the blended scores themselves, and not the class with the highest. By default they
+            are written if they have the channels of a label that is no map of classes.
+        threshold: from which a single channel of scores means class 1. Scores from 0 to 1 need none, and get 0.5.
+
+        Raises DataError if a window is missing, or comes more often than the reader gives it.
+        """
+        assert self._split
+        if not self._options.tile:
+            raise UsageError("write_predictions needs windows that cover the volumes.", remedy="Give tile=True.")
+        if self._symmetries.turns or (self._transform and self.training):
+            raise UsageError(
+                "This reader augments its windows, so their predictions do not lie as the volumes do.",
+                remedy="Predict with a reader that has training=False.",
+            )
+        if self._cpu_backend().transform_is_random():
+            raise UsageError(
+                "transform draws random numbers, so it augments the windows, and that cannot be undone.",
+                remedy="Predict with no transform, or with one that leaves each voxel in its place.",
+            )
+        meaning = Meaning(self._split, scores, threshold)
+        windows = checked_windows(pairs, self._crops, self._placed(self._plan))
+        return write_volumes(windows, self._split, self._crops, meaning, as_path(folder), format)
+
+    @property
+    def _symmetries(self) -> Symmetries:
+        chosen = self._chosen_symmetries or ("none" if self._transform else "all")
+        return Symmetries.named(chosen if self.training else "none", self._options.size)
 
     def close(self) -> None:
         """End passes that are still under way, and release the mapped files."""
@@ -107,41 +178,48 @@ class VolumeReader(Reader):
 
     @classmethod
     def _natural_size(cls, split: Split, crop: int | None) -> int:
-        return CropPlan(split.entry, crop or 1, False, False, False, 0).natural_size
+        return CropPlan(split, CropOptions(crop_size(crop or 1)), Symmetries(()), None).natural_size
 
     def _epoch_size(self) -> int:
         if not (self._split and self._split.manifest):
             raise UsageError("VolumeReader needs the output of dataprep convert volumes, even for synthetic batches.")
         split = self._split.entry
         volume_fields(split.schema, self.dtype, {})  # No choice of crop would mend mixed channels, so they come first.
-        self._crops = CropPlan(split, self._edge, self._pad, self._tile, self.training, self._seed)
+        self._crops = CropPlan(self._split, self._options, self._symmetries, self._seed if self.training else None)
         return self._samples or self._crops.natural_size
 
     def _largest_label(self) -> int:
         manifest = self._split.manifest if self._split else None
         assert manifest
-        labels = [each.statistics["label"] for each in manifest.splits.values() if "label" in each.statistics]
-        if not labels or not any("int" in field.dtype for field in self._fields if field.name == "label"):
+        splits = manifest.splits.values()
+        labels = [each.statistics["label"] for each in splits if "label" in each.statistics]
+        types = [field.dtype for each in splits for field in each.schema.fields if field.name == "label"]
+        if not manifest.classes and not any("int" in dtype for dtype in types):
             raise UsageError("The volumes have no label of whole numbers, and so no classes.")
-        return int(max(value or 0 for label in labels for value in label.max))
+        ignored = {each.details.get("ignore_label") for each in splits}
+        highest = [int(value or 0) for label in labels for value in label.max]
+        return max([*(value - (value in ignored) for value in highest), *(entry.label for entry in manifest.classes)])
 
     def _dataset_id(self) -> str:
-        return f"{super()._dataset_id()} crop {self._edge}{' tiled' if self._tile else ''}"
+        return f"{super()._dataset_id()} {self._options.describe()}"
 
     def _shapes(self) -> Shapes:
-        arrays = {field.name: ((field.channels, *[self._edge] * 3), field.dtype) for field in self._fields}
-        return arrays | {"volume": ((), "int64"), "origin": ((3,), "int64")}
+        arrays = {field.name: ((field.channels, *self._crops.size), field.dtype) for field in self._fields}
+        return arrays | self._keys.shapes
 
     def _backend_for(self, output: Output) -> str:
         """tf.data and Keras take batches on the host even where there is a card, and there DALI is the slower one."""
         prefers_dali = output.gpu is not None and self._suits_dali and is_installed("nvidia.dali")
         return self._backend or ("dali" if prefers_dali else "cpu")
 
+    def _cpu_backend(self) -> CpuBackend:
+        return CpuBackend(self._maps, self._keys, self._fields, self._seed, self._checked_transform)
+
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         if self._backend_for(output) == "dali":
-            dali = DaliBackend(self._maps, self._crops, self._fields, self._edge, self.workers, self._plan.batch_size)
+            dali = DaliBackend(self._maps, self._keys, self._fields, self.workers, self._plan.batch_size)
             return dali.batches(steps, output.gpu)
-        cpu = CpuBackend(self._maps, self._crops, self._fields, self._edge, self._seed, self._transform)
+        cpu = self._cpu_backend()
         if output.is_staged and not self._transform:
-            return cpu.packed(steps, self._stored_types, self.workers)
+            return cpu.packed(steps, self.workers)
         return filled_batches(steps, self._shapes(), cpu.fill, self.workers)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dataprep.readers import open_split
+from dataprep.readers import VolumeReader, open_split
 
 CONTAINERS = ["npy", "npy-fortran", "npy-v2", "npz", "h5", "h5-chunked", "zarr2", "zarr3", "nii", "nii.gz"]
 
@@ -70,6 +70,15 @@ def draw_small(raw):
         save(raw / split / "labels" / name, "npz", random_volume(seed + 9, (6, 5, 7), np.uint8) % 3)
         save(raw / split / "params" / name, "npy", random_volume(seed + 20, (3,)))
     return raw
+
+
+def read_crops(path, split="train", **options):
+    """An epoch's valid samples, as one batch."""
+    batches = list(
+        VolumeReader(path, split, **{"batch_size": 50, "crop": 3, "output": "numpy", "workers": 2} | options)
+    )
+    valid = np.concatenate([batch["valid"] for batch in batches])
+    return {key: np.concatenate([batch[key] for batch in batches])[valid] for key in batches[0]}
 
 
 def draw(raw):
