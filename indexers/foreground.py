@@ -20,5 +20,10 @@ def read_foreground(out: AnyPath, manifest: Manifest, split: str) -> Foreground 
 
 
 def foreground_of(split: Split) -> Foreground | None:
+    """Without the class that the dataset says to ignore."""
     shard = split.shards[0]
-    return split.manifest and read_foreground(shard.paths[0].parents[shard.name.count("/")], split.manifest, split.name)
+    out = shard.paths[0].parents[shard.name.count("/")]
+    noted = read_foreground(out, split.manifest, split.name) if split.manifest else None
+    for classes in noted.values() if noted else ():
+        classes.pop(split.entry.details.get("ignore_label", 0), None)
+    return noted

@@ -14,6 +14,7 @@ from dataprep.converters.pipeline.plan import SKIP_REMEDY, Plan
 from dataprep.converters.pipeline.write_loop import Jobs, staged_sources, write_shards
 from dataprep.core.errors import DataError, OutputError
 from dataprep.core.execution.engines import Engine, run_stage
+from dataprep.core.model.foreground import foreground_path
 from dataprep.core.model.ledger import describe_skip, has_fault, read_entries
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.progress import Progress
@@ -51,7 +52,7 @@ def differences(plan: Plan, old: Manifest) -> Iterator[str]:
     if plan.classes != old.classes:
         yield "the classes have changed"
     for name, split in plan.splits.items():
-        if split.inputs != old.splits[name].inputs:
+        if not split.has_inputs(old.splits[name].inputs):
             yield f"the files or labels of {name} have changed"
 
 
@@ -68,9 +69,7 @@ class Rerun:
         """Only files that would come out exactly as the manifest has them are ever replaced."""
         out, old = self.workspace.out, self.old
         self._refuse(list(differences(self.plan, old)))
-        no_ledger = [
-            name for name, split in old.splits.items() if not old.files[split.ledger].matches(out / split.ledger)
-        ]
+        no_ledger = [name for name in old.splits if self._needs_every_receipt(name)]
         shards, skips = [], list[str]()
         for name in old.splits:
             if name not in no_ledger:
@@ -93,11 +92,16 @@ class Rerun:
             assembly.add_shard(shard.job, shard.job.receipt(), shard.files)
         for name, split in old.splits.items():
             if name in no_ledger:
-                assembly.add_split(self.plan.splits[name], self.jobs[name])
+                assembly.add_split(self.plan.splits[name], self.jobs[name], foreground_path(name) in old.files)
             else:
                 assembly.add_bytes(get_format(old.format).split_sidecars(name, split.shards, split.schema))
         assembly.store()
         self._put_back(assembly)
+
+    def _needs_every_receipt(self, split: str) -> bool:
+        """Whether a file is damaged that only writing the whole split gives again."""
+        names = {self.old.splits[split].ledger, foreground_path(split)} & self.old.files.keys()
+        return not all(self.old.files[name].matches(self.workspace.out / name) for name in names)
 
     def _written_shards(self, name: str, skips: list[str]) -> list[_Written]:
         split = self.old.splits[name]

@@ -14,6 +14,7 @@ from dataprep.converters.pipeline.write_loop import Jobs
 from dataprep.core.errors import DataError
 from dataprep.core.execution.threads import overlapped
 from dataprep.core.hashing import UnorderedHash
+from dataprep.core.model.foreground import Sample, encode_foreground, finished, foreground_path
 from dataprep.core.model.ledger import add_to_tally, describe_skip, encode_entries, imbalances, ledger_path
 from dataprep.core.model.manifest import (
     MANIFEST_NAME,
@@ -72,12 +73,12 @@ class Assembly:
         self.store()
         return manifest
 
-    def add_split(self, split: SplitPlan, jobs: Sequence[Job]) -> SplitEntry:
+    def add_split(self, split: SplitPlan, jobs: Sequence[Job], with_foreground: bool = True) -> SplitEntry:
         listing, tally, content = split.listing, Tally(), UnorderedHash()
         # Receipts are loaded twice so that few are ever in memory.
         counts = [sum(entry.status != "skipped" for entry in receipt.entries) for receipt in self._receipts(jobs)]
         total = self._count_shards(listing.name, counts, jobs)
-        shards, measurements = list[ShardEntry](), Measurements()
+        shards, measurements, samples = list[ShardEntry](), Measurements(), dict[str, Sample]()
         observed = self._observed[listing.name] = Counter()
         with SyncedFile(self._stage(ledger_path(listing.name))) as ledger:
             for job, receipt, records in zip(jobs, self._receipts(jobs), counts, strict=True):
@@ -87,6 +88,8 @@ class Assembly:
                     merge_into(measurements, receipt.measurements)
                     observed.update(receipt.observed)
                     self.add_shard(job, receipt, files)
+                    if own := receipt.foreground:
+                        samples[own.volume] = samples[own.volume] + own if own.volume in samples else own
                 for entry in receipt.entries:
                     add_to_tally(tally, entry)
                     if entry.checksum:
@@ -102,6 +105,9 @@ class Assembly:
                 f"{listing.name} does not add up:", problems, "This is a bug in the layout; please report it."
             )
         self.add_bytes(self._container.split_sidecars(listing.name, shards, listing.schema))
+        if with_foreground and (noted := listing.foreground or finished(samples)):
+            written = {shard.details["volume"]: noted[shard.details["volume"]] for shard in shards}
+            self.add_bytes({foreground_path(listing.name): encode_foreground(written)})
         return SplitEntry(
             records=sum(counts),
             found=listing.found,

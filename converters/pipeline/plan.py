@@ -41,9 +41,17 @@ class SplitPlan:
 
     @property
     def inputs(self) -> str:
+        return self._inputs_with(self.listing.details)
+
+    def has_inputs(self, stored: str) -> bool:
+        """As this release hashes them, or as an earlier one did."""
+        earlier = self.listing.earlier_details
+        return stored == self.inputs or (earlier is not None and stored == self._inputs_with(earlier))
+
+    def _inputs_with(self, details: dict[str, object]) -> str:
         listing = self.listing
         rest = (
-            msgspec.json.encode([listing.found, listing.details, listing.schema]),
+            msgspec.json.encode([listing.found, details, listing.schema]),
             encode_entries(listing.unwritten),
         )
         return hash_sequence([*(shard.inputs.encode() for shard in self.shards), *rest])

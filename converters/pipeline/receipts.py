@@ -3,6 +3,7 @@
 import msgspec
 
 from dataprep.core.hashing import digest
+from dataprep.core.model.foreground import Sample
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.statistics import Measurements
 from dataprep.core.storage.paths import AnyPath
@@ -22,6 +23,7 @@ class Receipt(msgspec.Struct):
     measurements: Measurements = {}
     evidence: bytes = b""
     observed: dict[str, int] = {}
+    foreground: Sample | None = None
 
 
 def save_receipt(path: AnyPath, receipt: Receipt) -> None:

@@ -97,7 +97,9 @@ class SlabsJob(Staged):
             observed.update(slab.observed)
         entry = written_entry(self.item, Built({}, source_hash or "", [Note(*key, n) for key, n in counts.items()]))
         entry.record, [entry.checksum] = 0, record_checksums([file.units for file in files], self.schema)
-        return Receipt(files, [entry], measurements, observed=dict(observed))
+        samples = [slab.foreground for slab in slabs if slab.foreground]
+        sample = sum(samples[1:], samples[0]) if samples else None
+        return Receipt(files, [entry], measurements, observed=dict(observed), foreground=sample)
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,5 @@ class _SlabTask:
             except BadItemError as error:
                 return Receipt([], [bad_item_entry(job.item, error, job.slab_hash(self.start, self.stop))])
             files = [WrittenFile(FileSum(0, ""), writer.finish()) for writer in writers.values()]  # No sum yet.
-        return Receipt(
-            files, [written_entry(job.item, built)], built.measurements or {}, observed=dict(built.observed or {})
-        )
+        entries, observed = [written_entry(job.item, built)], dict(built.observed or {})
+        return Receipt(files, entries, built.measurements or {}, observed=observed, foreground=built.foreground)

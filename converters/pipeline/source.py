@@ -10,6 +10,7 @@ import msgspec
 from dataprep.core.errors import DataError, require_whole
 from dataprep.core.execution.engines import Engine, Result, run_stage
 from dataprep.core.model.arrays import Array
+from dataprep.core.model.foreground import Foreground, Sample
 from dataprep.core.model.ledger import LedgerEntry, Note
 from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.model.schema import Record, Schema
@@ -80,7 +81,7 @@ class Built(NamedTuple):
 
     `source_hash` is a hash of all that was read for it. `dropped` counts parts of the item that were left out.
     A skip whose reason starts with `bad-` is a fault in such a part: it stops the run, unless bad items are skipped.
-    `observed` adds to what the kind's `observe` counts.
+    `observed` adds to what the kind's `observe` counts. `foreground` has some voxels of each class of a volume.
     """
 
     record: Record | bytes
@@ -90,6 +91,7 @@ class Built(NamedTuple):
     dropped: dict[str, int] | None = None
     measurements: Measurements | None = None
     observed: Mapping[str, int] | None = None
+    foreground: Sample | None = None
 
 
 class Builder(Protocol[Taken]):
@@ -142,7 +144,8 @@ class SplitListing:
 
     `found` is counted from the raw data, not from `items`, so that the ledger's balance can fail.
     `rejected` holds what is known to be unusable before any image is opened, and `left_out` what is not wanted.
-    `statistics` are for those that are not measured while building.
+    `statistics` and `foreground` are for those that are not measured while building. `earlier_details` are the details
+    without what was added after a release, by which a rerun knows that release's output.
     """
 
     name: str
@@ -156,6 +159,8 @@ class SplitListing:
     shard_per_item: bool = False
     left_out: list[LedgerEntry] = field(default_factory=list)
     statistics: dict[str, Statistics] = field(default_factory=dict)
+    foreground: Foreground | None = None
+    earlier_details: dict[str, object] | None = None
 
     @property
     def unwritten(self) -> list[LedgerEntry]:

@@ -26,7 +26,7 @@ from dataprep.core.text import counted, format_size, natural_key
 Jobs = dict[str, list[Job]]
 
 _log = logging.getLogger("dataprep")
-_RECEIPT_VERSION = 3
+_RECEIPT_VERSION = 4
 
 
 class BadItemsError(DataError):

@@ -17,14 +17,16 @@ Box = Sequence[slice]
 Read = Callable[[Box], Array]  # Takes slices of D, H, W and C, and gives those voxels in that order.
 
 ANISOTROPY = 3  # nnU-Net's threshold
-_TILE_EDGE = 128
+TILE_EDGE = 128
 
 
 def coarse_axis(old_spacing: Sequence[float], new_spacing: Sequence[float]) -> int | None:
     """The axis across thick slices, along which nnU-Net does not interpolate."""
     for spacing in (list(old_spacing), list(new_spacing)):
         if max(spacing) / min(spacing) > ANISOTROPY:
-            return spacing.index(max(spacing)) if spacing.count(max(spacing)) == 1 else None
+            # Equal sizes of an oblique scan differ by their rounding in the header.
+            coarsest = [axis for axis, size in enumerate(spacing) if math.isclose(size, max(spacing), rel_tol=1e-6)]
+            return coarsest[0] if len(coarsest) == 1 else None
     return None
 
 
@@ -76,7 +78,7 @@ def tiles_of(box: Box, edges: Sequence[int]) -> Iterator[tuple[slice, ...]]:
 
 def in_tiles(make: Read, axes: Sequence[Axis], box: Box, channels: int, dtype: np.dtype[np.generic]) -> Array:
     """The box, put together from tiles of `channels` channels that are small on both grids."""
-    edge = _TILE_EDGE if channels <= 4 else int(_TILE_EDGE * (4 / channels) ** (1 / 3))
+    edge = TILE_EDGE if channels <= 4 else int(TILE_EDGE * (4 / channels) ** (1 / 3))
     edges = [max(1, min(edge, edge * axis.new // axis.old)) for axis in axes]
     result = np.empty([part.stop - part.start for part in box], dtype)
     for tile in tiles_of(box, [*edges, channels]) if result.size else ():

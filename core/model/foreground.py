@@ -15,6 +15,7 @@ from dataprep.core.model.statistics import MOST_CLASSES
 VERSION = 1
 _MOST_PER_CLASS, _MOST_PER_VOLUME, _LEAST_PER_CLASS = 2048, 8192, 8
 _VOXELS_PER_NOTE = 256  # Keeps the notes on a small volume far smaller than its label.
+_VOXELS_AT_ONCE = 1 << 22
 _GOLDEN_RATIO = 0.618
 
 
@@ -87,6 +88,16 @@ class Sample(msgspec.Struct, frozen=True):
             classes[value] = Picks(sum(part.count for part in parts), voxels[kept].tobytes(), keys[kept].tobytes())
         return Sample(self.volume, self.size, classes)
 
+    def with_part(self, label: Array, corner: Sequence[int]) -> "Sample":
+        """`label` is the D, H, W, C from `corner` on. Values above 0 are classes; so is each of several channels."""
+        total, step = self, max(1, _VOXELS_AT_ONCE // max(1, math.prod(label.shape[1:])))
+        for plane in range(0, len(label), step):
+            if total.classes is not None:
+                total += _sample_of(
+                    label[plane : plane + step], (corner[0] + plane, *corner[1:]), self.volume, self.size
+                )
+        return total
+
 
 def finished(samples: Mapping[str, Sample]) -> Foreground | None:
     """None unless all labels are classes."""
@@ -98,8 +109,7 @@ def finished(samples: Mapping[str, Sample]) -> Foreground | None:
     }
 
 
-def sample_of(label: Array, corner: Sequence[int], volume: str, size: int) -> Sample:
-    """`label` is the D, H, W, C from `corner` on. Values above 0 are classes; so is each of several channels."""
+def _sample_of(label: Array, corner: Sequence[int], volume: str, size: int) -> Sample:
     runs = dict(_runs_by_class(label)) if label.size else {}
     if len(runs) > MOST_CLASSES:
         return Sample(volume, size, None)

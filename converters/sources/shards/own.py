@@ -16,6 +16,7 @@ from dataprep.formats.dali_index import decode_index
 from dataprep.formats.framed import FramedFormat
 from dataprep.formats.npy_header import HEADER_BYTES, decode_header
 from dataprep.formats.registry import get_format
+from dataprep.indexers.foreground import read_foreground
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.scanning import REBUILD
 from dataprep.indexers.split import OpenShard
@@ -46,6 +47,7 @@ def list_own(root: AnyPath, manifest: Manifest, name: str) -> SplitListing:
         shard_per_item=whole_files or (arrays_only and None in split.schema.fields[0].shape),
         left_out=skipped,
         statistics=split.statistics,
+        foreground=read_foreground(root, manifest, name),
     )
 
 

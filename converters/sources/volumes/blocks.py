@@ -18,13 +18,14 @@ _LARGEST_SLAB_BYTES = 2 << 30  # Past this, deep chunks are read more than once 
 class Oriented:
     """An array seen as D, H, W, C. `axes` is its own order, and `dtype` the type to store.
 
-    A value within `rounding` of a whole number is stored as that number.
+    A value within `rounding` of a whole number is stored as that number. `recipe` is a hash of any preprocessing.
     """
 
     array: StoredArray
     axes: str
     dtype: str
     rounding: float = 0
+    recipe: str = ""
 
     def along(self, per_axis: Triple) -> Triple:
         return tuple(per_axis[self.axes.index(axis)] if axis in self.axes else 1 for axis in "DHWC")
@@ -65,7 +66,8 @@ class Block:
         fields = [
             (name, each.array.title, each.array.shape, each.axes, each.dtype) for name, each in self.fields.items()
         ]
-        return ascii((self.id, self.extent, fields, self.slabs())).encode()
+        recipes = "".join(each.recipe for each in self.fields.values())
+        return (ascii((self.id, self.extent, fields, self.slabs())) + recipes).encode()
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: (*self.extent, each.shape[3]) for name, each in self.fields.items()}

@@ -1,5 +1,6 @@
 """Streaming a slab of a block: read a strip, put its channels last, cast, measure and hand it on."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from dataprep.converters.sources.volumes.blocks import Block, Oriented, aligned_
 from dataprep.core.errors import BadItemError
 from dataprep.core.hashing import Hasher, hash_sequence
 from dataprep.core.model.arrays import bytes_of
+from dataprep.core.model.foreground import Sample
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.measuring import measure
 from dataprep.core.model.statistics import Measurements, merge_into
@@ -44,6 +46,7 @@ class VolumeBuilder:
     def build_slab(self, item: Block, start: int, stop: int, sinks: dict[str, Sink]) -> Built:
         hasher, measurements, notes = Hasher(), Measurements(), list[Note]()
         observed: dict[str, int] = {}
+        sample = None
         for name, source in item.fields.items():
             rounded = 0
             tops = {NO_MASK} if name == "data" and source.shape[3] > 1 else set[int]()
@@ -56,6 +59,9 @@ class VolumeBuilder:
                 rounded += int(np.count_nonzero(owned != values[own])) if source.rounding else 0
                 measured = measure(owned, name == "label" and stored.dtype.kind != "f")
                 merge_into(measurements, {name: measured})
+                if name == "label" and stored.dtype.kind != "f":
+                    sample = sample or Sample(item.volume, math.prod(source.shape[:3]), {})
+                    sample = sample.with_part(owned, np.add(item.origin, (plane, row, 0)).tolist())
                 if NO_MASK not in tops:
                     tops.add(mask_top(owned, measured))
             observed |= observe_field(item.volume, name, tops)
@@ -65,7 +71,7 @@ class VolumeBuilder:
                 notes.append(Note("rounded", f"voxels of {source.array.title}, saved with a slope", rounded))
             if count := measurements[name].non_finite:
                 notes.append(Note("non-finite-kept", f"NaN or infinity in {source.array.title}", count))
-        return Built({}, hasher.hexdigest(), notes, measurements=measurements, observed=observed)
+        return Built({}, hasher.hexdigest(), notes, measurements=measurements, observed=observed, foreground=sample)
 
     def _strips(self, item: Block, source: Oriented, start: int, stop: int) -> Iterator[tuple[int, int, Array]]:
         """First plane, first row and values, as contiguous D, H, W, C of the source's type."""

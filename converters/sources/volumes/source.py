@@ -13,7 +13,10 @@ from dataprep.converters.sources.volumes.builder import UnpackStage, VolumeBuild
 from dataprep.converters.sources.volumes.cases import CaseFinder, SplitCases
 from dataprep.converters.sources.volumes.dtypes import DtypeOption, parse_dtypes
 from dataprep.converters.sources.volumes.layout import Globs
-from dataprep.converters.sources.volumes.placement import affine_of, origin_of
+from dataprep.converters.sources.volumes.placement import affine_of, origin_of, spacing_of
+from dataprep.converters.sources.volumes.preprocessing.arrays import PreprocessedArray
+from dataprep.converters.sources.volumes.preprocessing.options import NormalizeOption, SpacingOption, Steps
+from dataprep.converters.sources.volumes.preprocessing.planning import Preprocessor
 from dataprep.converters.sources.volumes.sizes import check_block_count
 from dataprep.core.errors import UsageError, require_whole
 from dataprep.core.model.schema import Field, Schema
@@ -39,6 +42,11 @@ class VolumeSource(Source):
         Literal["check", "ignore"],
         Flag("'ignore' lays each label on its scan voxel by voxel, whatever its spacing, origin and orientation."),
     ] = "check"
+    orient: Annotated[str | None, Flag("Swap and flip axes until D, H and W point this way, such as RAS.", "CODE")] = (
+        None
+    )
+    spacing: Annotated[SpacingOption, Flag("Resample to this voxel size along D, H and W.", "A,B,C|median")] = None
+    normalize: Annotated[NormalizeOption, Flag("As nnU-Net does; or one per channel.", "ct|zscore")] = None
 
     def __post_init__(self) -> None:
         if self.block is not None:
@@ -50,20 +58,29 @@ class VolumeSource(Source):
 
     def stored_options(self) -> dict[str, object]:
         options = vars(self) | {"axes": parse_axes(self.axes), "dtype": parse_dtypes(self.dtype)}
+        options |= self._steps._asdict()
+        self._steps.dtypes(parse_dtypes(self.dtype))
         # Left out unless given, as they are in outputs from before they existed.
-        later = {"data_files": None, "label_files": None, "label_grid": "check"}
+        later = {"data_files": None, "label_files": None, "label_grid": "check"} | dict.fromkeys(Steps._fields)
         return {name: value for name, value in options.items() if name not in later or value != later[name]}
 
     def list_items(self, request: Request) -> Listing:
         cases = self._finder().find(request)
+        if any(self._steps):
+            Preprocessor(self._steps, request, cases, self._finder().find).run()
         if self.block:
             spaces = (fields["data"].shape[:3] for split in cases.splits.values() for fields in split.volumes.values())
             check_block_count(spaces, self.block, self.overlap)
         return Listing(cases.classes, [self._list_split(name, split, request) for name, split in cases.splits.items()])
 
+    @property
+    def _steps(self) -> Steps:
+        return Steps.parse(self.orient, self.spacing, self.normalize)
+
     def _finder(self) -> CaseFinder:
+        dtypes = self._steps.dtypes(parse_dtypes(self.dtype))
         globs = Globs(self.data_files, self.label_files)
-        return CaseFinder(self.data_key, self.label_key, self.axes, self.dtype, globs, self.label_grid == "check")
+        return CaseFinder(self.data_key, self.label_key, self.axes, dtypes, globs, self.label_grid == "check")
 
     def _list_split(self, split: str, cases: SplitCases, request: Request) -> SplitListing:
         items, stages, details = [], [], {}
@@ -85,16 +102,28 @@ class VolumeSource(Source):
             {"volumes": details} | cases.details,
             stages,
             shard_per_item=True,
+            earlier_details={"volumes": {name: _as_released(own) for name, own in details.items()}},
         )
 
 
 def _details(fields: dict[str, Oriented]) -> dict[str, object]:
     data = fields["data"]
+    if isinstance(data.array, PreprocessedArray):
+        sources = {
+            field: each.array.source for field, each in fields.items() if isinstance(each.array, PreprocessedArray)
+        }
+        return _details(sources) | data.array.details
     details: dict[str, object] = {"shape": list(data.shape[:3])}
     if affine := affine_of(data):
         details["affine"] = affine
+    elif spacing := spacing_of(data):
+        details["spacing"] = list(spacing)
     details["sources"] = {field: origin_of(each) for field, each in fields.items()}
     return details
+
+
+def _as_released(details: dict[str, object]) -> dict[str, object]:
+    return {key: value for key, value in details.items() if key != "spacing"}
 
 
 def _schema(split: str, volumes: list[dict[str, Oriented]]) -> Schema:
