@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from dataprep.core.errors import DataError
 from dataprep.core.hashing import UnorderedHash
+from dataprep.core.model.foreground import foreground_path
 from dataprep.core.model.manifest import (
     MANIFEST_NAME,
     WORK_FOLDER,
@@ -15,6 +17,7 @@ from dataprep.core.model.manifest import (
 from dataprep.core.storage.paths import AnyPath, is_clutter, walk_files
 from dataprep.formats.registry import get_format
 from dataprep.indexers.discovery import would_be_read_as_shard
+from dataprep.indexers.foreground import read_foreground
 from dataprep.indexers.scanning import REBUILD, Scanner, sums_with_sidecars
 from dataprep.verifiers.findings import Finding, Report, SplitCount
 from dataprep.verifiers.ledger import RECONVERT, check_ledger
@@ -67,6 +70,7 @@ def _check_split(out: AnyPath, manifest: Manifest, split_name: str, results: Seq
     for name, content in get_format(manifest.format).split_sidecars(split_name, split.shards, split.schema).items():
         findings += check_sidecar(out, name, content, manifest.files)
     findings += check_ledger(out, manifest, split, results)
+    findings += _check_foreground(out, manifest, split_name)
     content_hash = UnorderedHash()
     for result in results:
         for checksum in result.checksums:
@@ -74,6 +78,17 @@ def _check_split(out: AnyPath, manifest: Manifest, split_name: str, results: Seq
     if not findings and content_hash.hexdigest() != split.content:
         findings.append(Finding("manifest", MANIFEST_NAME, "a split's content hash is wrong", RECONVERT))
     return findings
+
+
+def _check_foreground(out: AnyPath, manifest: Manifest, split_name: str) -> Iterator[Finding]:
+    name, split = foreground_path(split_name), manifest.splits[split_name]
+    try:
+        noted = read_foreground(out, manifest, split_name)
+    except DataError as error:
+        yield Finding("index", name, error.message.replace(str(out / name), "it").rstrip("."), error.remedy)
+        return
+    if noted is not None and noted.keys() != {shard.details.get("volume") for shard in split.shards}:
+        yield Finding("index", name, "it describes other volumes than the shards hold", RECONVERT)
 
 
 def _misplaced(manifest: Manifest, split: SplitEntry, results: Sequence[ShardResult]) -> Iterator[Finding]:

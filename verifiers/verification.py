@@ -75,8 +75,10 @@ def verify(
             splits = open_splits(path)
             if deep:
                 from dataprep.verifiers.deep.contents import check_contents
+                from dataprep.verifiers.deep.foreground import check_foreground
 
                 check_contents(splits, scanner, report)
+                check_foreground(path, splits, scanner, report)
             if against is not None:
                 from dataprep.verifiers.against import compare_with_source
 

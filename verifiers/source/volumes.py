@@ -19,6 +19,7 @@ from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import Origin, VolumeDetails, volumes_in
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
+from dataprep.verifiers.source.preprocessed import PreprocessedTask, check_preprocessed
 from dataprep.verifiers.source.volume_files import files_of, open_source, source_affine
 
 _CONTAINER = re.compile(r"(?i)\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$")
@@ -27,7 +28,7 @@ _MOST_ROUNDING = 0.26  # Of a label that was saved with a slope.
 
 
 def check(audit: Audit) -> Iterator[Finding]:
-    tasks, used = [], set[str]()
+    tasks, used, preprocessed = [], set[str](), {}
     single = audit.raw.is_file() or _is_store(audit.raw)
     audit.inventory = ()
     found = {} if single else _take_inventory(audit)
@@ -42,6 +43,8 @@ def check(audit: Audit) -> Iterator[Finding]:
             paths = {file: audit.raw if single else audit.raw / found.get(file, file) for file in files}
             if volume in blocks:
                 audit.compared[name] += len(blocks[volume])
+                if "preprocessed" in details:
+                    preprocessed[name, volume] = PreprocessedTask(paths, details, blocks[volume])
                 tasks.append(
                     _VolumeTask(paths, details, blocks[volume], details["sources"]["data"]["file"] not in skipped)
                 )
@@ -52,7 +55,10 @@ def check(audit: Audit) -> Iterator[Finding]:
     sizes = [sum(part.shards[0].size for part in task.blocks) for task in tasks]
     for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True):
         yield from findings
-    audit.claim("every voxel of each volume's data and label in RAW")
+    if preprocessed:
+        yield from check_preprocessed(audit, preprocessed)
+    state = ", preprocessed as the options say," if preprocessed else ""
+    audit.claim(f"every voxel of each volume's data and label in RAW{state}")
 
 
 def _is_store(folder: AnyPath) -> bool:
@@ -126,6 +132,8 @@ class _VolumeTask:
         findings: list[Finding] = []
         for field, source in self.details["sources"].items():
             try:
+                if "preprocessed" in self.details:
+                    return list(self._check_placement())
                 with ExitStack() as stack:
                     findings += self._compare(field, open_source(self.paths, source, stack), source)
                     if field == "data" and "affine" in self.details:
@@ -137,6 +145,15 @@ class _VolumeTask:
             except Exception as error:  # Each library has its own types.
                 findings.append(lost(source["file"], f"it cannot be compared ({error})"))
         return findings
+
+    def _check_placement(self) -> Iterator[Finding]:
+        """Of a preprocessed volume, whose values have a task of their own."""
+        source, places = self.details["sources"]["data"], (part.shards[0].details or {} for part in self.blocks)
+        boxes = [[(at, at + side) for at, side in zip(own["origin"], own["shape"], strict=True)] for own in places]
+        if self.whole and (gap := _first_gap(boxes, self.details["shape"])):
+            yield lost(source["file"], f"its stored voxel {gap} is in no block")
+        if affine := self.details["preprocessed"].get("affine"):
+            yield from _compare_affine(self.paths[source["file"]], np.array(affine), source)
 
     def _compare(self, field: str, array: Any, source: Origin) -> Iterator[Finding]:
         axes, boxes = source["axes"], []
