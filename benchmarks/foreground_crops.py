@@ -50,4 +50,6 @@ def main(bench: Bench) -> None:
     }
     *monai, own = bench.race(timers | {"VolumeReader": ours}).values()
     fastest = [min(each) for each in zip(*monai, strict=True)]
-    bench.ratio("VolumeReader, foreground crops", "times as fast as MONAI's fastest loader from its cache", fastest, own)
+    bench.ratio(
+        "VolumeReader, foreground crops", "times as fast as MONAI's fastest loader from its cache", fastest, own
+    )

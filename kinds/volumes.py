@@ -121,6 +121,13 @@ def volumes_in(details: Mapping[str, object]) -> dict[str, VolumeDetails]:
     return cast(dict[str, VolumeDetails], details.get("volumes", {}))
 
 
+def source_keys(split: SplitEntry) -> dict[str, str]:
+    """What each field is called within its source, if that is a file of several arrays."""
+    sources = (volume["sources"] for volume in volumes_in(split.details).values())
+    keys = {field: origin["key"] for own in sources for field, origin in own.items()}
+    return cast(dict[str, str], split.details.get("keys", keys))
+
+
 def is_packed(split: SplitEntry) -> bool:
     return not split.schema.record_per_file
 

@@ -58,6 +58,11 @@ class MappedShards:
         return _file(self._split, shard, field)
 
 
+def whole_column(split: Split, field: str) -> Array:
+    """A small field of every record, from shards that stack them. It takes one read per shard."""
+    return np.concatenate([_load(split, True, shard, field, None) for shard in range(len(split.shards))])
+
+
 def _load(split: Split, in_memory: bool, shard: int, field: str, version: Version | None) -> Array:
     """The `version` only keys the cache, so that a file that was written anew is mapped anew."""
     with _reading(split, shard):

@@ -29,6 +29,11 @@ class Pick(NamedTuple):
     key: int
 
 
+def record_of(key: int) -> int:
+    """The record that a sample's key belongs to."""
+    return key % (1 << _COPY_SHIFT)
+
+
 @dataclass(frozen=True)
 class Step:
     """One rank's batch. `valid` is false where a real record is repeated to fill it.

@@ -21,7 +21,9 @@ keys = ("data", "label")
 
 def load(file: Path) -> dict[str, torch.Tensor]:
     files = (file, file.with_name(file.name.replace("data", "label")))
-    return {key: torch.from_numpy(np.moveaxis(np.load(each), 3, 0).copy()) for key, each in zip(keys, files, strict=True)}
+    return {
+        key: torch.from_numpy(np.moveaxis(np.load(each), 3, 0).copy()) for key, each in zip(keys, files, strict=True)
+    }
 
 
 data.set_track_meta(False)

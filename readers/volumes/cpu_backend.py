@@ -1,17 +1,14 @@
 """Crops through memory maps, on threads."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from dataprep.core.errors import UsageError
 from dataprep.core.model.arrays import Array
 from dataprep.readers.draws import sample_rng
 from dataprep.readers.filling import Slots, filled_batches, slots_of
-from dataprep.readers.keywords import Transform
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.outputs.base import Output, Packed, Tensor
 from dataprep.readers.outputs.packed import Turn
@@ -19,9 +16,10 @@ from dataprep.readers.plan import Pick, Step
 from dataprep.readers.reader import Batches, Shapes
 from dataprep.readers.volumes.crop_keys import CropKeys, unturned
 from dataprep.readers.volumes.crops import Crop
+from dataprep.readers.volumes.fields import VolumeField
+from dataprep.readers.volumes.packed import PackedRecords
 from dataprep.readers.volumes.symmetries import PERMUTATIONS
 from dataprep.readers.volumes.transforms import CheckedTransform, VolumeSample
-from dataprep.readers.volumes.fields import VolumeField
 
 _PLANES_AT_ONCE = 8
 
@@ -54,14 +52,14 @@ class _Cubes(Packed):
 
 @dataclass(frozen=True)
 class CpuBackend:
-    maps: MappedShards
+    maps: MappedShards | PackedRecords
     keys: CropKeys
     fields: list[VolumeField]
     seed: int
     transform: CheckedTransform | None
 
     def fill(self, pick: Pick, slots: Slots) -> None:
-        epoch, index, _ = pick
+        epoch, _, index = pick
         crop = self.keys.plan.crop(epoch, index)
         self.keys.fill(crop, slots)
         if self.transform:
@@ -71,10 +69,17 @@ class CpuBackend:
             _turn_into(slots[field.name], self._window(crop, field), crop, field)
 
     def packed(self, steps: Iterator[Step], workers: int) -> Batches:
-        """The windows as they lie in their files, to be turned and cast on the device."""
+        """The windows, to be turned and cast on the device."""
+        with closing(self.windows(steps, workers)) as batches:
+            for step, batch in batches:
+                turns = batch.pop("turn").tolist()
+                yield step, batch | {field.name: _Cubes(batch[field.name], field, turns) for field in self.fields}
+
+    def windows(self, steps: Iterator[Step], workers: int) -> Batches:
+        """As they lie in their files. The key `turn` has each crop's `turn` and its three `flips`."""
 
         def fill(pick: Pick, slots: Slots) -> None:
-            crop = self.keys.plan.crop(pick.epoch, pick.record)
+            crop = self.keys.plan.crop(pick.epoch, pick.key)
             self.keys.fill(crop, slots)
             slots["turn"][:] = crop.turn, *crop.flips
             for field in self.fields:
@@ -84,15 +89,14 @@ class CpuBackend:
         for field in self.fields:
             narrower = min(field.dtype, field.padded_type, key=lambda dtype: np.dtype(dtype).itemsize)
             shapes[field.name] = ((*self.keys.plan.size, field.channels), narrower)
-        with closing(filled_batches(steps, shapes, fill, workers)) as batches:
-            for step, batch in batches:
-                turns = batch.pop("turn").tolist()
-                yield step, batch | {field.name: _Cubes(batch[field.name], field, turns) for field in self.fields}
+        return filled_batches(steps, shapes, fill, workers)
 
     def transform_is_random(self) -> bool:
         """Whether it uses its generator, on the first crop."""
         crop = self.keys.plan.crop(0, 0)
-        return bool(self.transform and self.transform.is_random(self._sample(crop, slots_of(self.keys.batch([crop]), 0))))
+        return bool(
+            self.transform and self.transform.is_random(self._sample(crop, slots_of(self.keys.batch([crop]), 0)))
+        )
 
     def _sample(self, crop: Crop, slots: Slots) -> VolumeSample:
         plan, sample = self.keys.plan, VolumeSample()
@@ -101,8 +105,7 @@ class CpuBackend:
             is_negated = field.negated(crop.flips) and window.dtype.kind != "f"
             sample[field.name] = np.empty((field.channels, *plan.size), field.dtype if is_negated else window.dtype)
             _turn_into(sample[field.name], window, crop, field)
-        if self.keys.has_padding:
-            sample["padding"] = slots["padding"].copy()
+        sample.update({key: slots[key].copy() for key in ("padding", "target") if key in slots})
         sample.volume, sample.name, sample.origin = crop.volume, plan.names[crop.volume], crop.origin
         spacing = plan.spacing(crop.volume)
         sample.spacing = spacing and tuple(spacing[axis] for axis in PERMUTATIONS[crop.turn])

@@ -10,21 +10,27 @@ from dataprep.readers.outputs.base import aligned_zeros
 from dataprep.readers.reader import Shapes
 from dataprep.readers.volumes.crops import Crop, Plan
 from dataprep.readers.volumes.symmetries import PERMUTATIONS
+from dataprep.readers.volumes.targets import Targets
 
 
 @dataclass(frozen=True)
 class CropKeys:
     plan: Plan
     has_padding: bool
+    targets: Targets | None
 
     @property
     def shapes(self) -> Shapes:
         shapes: Shapes = {"volume": ((), "int64"), "origin": ((3,), "int64")}
+        if self.targets:
+            shapes["target"] = self.targets.shape, self.targets.dtype
         return shapes | {"padding": ((1, *self.plan.size), "bool")} if self.has_padding else shapes
 
     def fill(self, crop: Crop, slots: Slots) -> None:
         """The slots must hold zeros."""
         slots["volume"][...], slots["origin"][:] = crop.volume, crop.origin
+        if self.targets:
+            slots["target"][...] = self.targets.of(crop.volume)
         if self.has_padding:
             mask = unturned(slots["padding"], crop)[0]
             for axis, length in enumerate(crop.extent):

@@ -9,12 +9,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dataprep.core.errors import DataError, UsageError
-from dataprep.core.model.arrays import Array
 from dataprep.core.model.grids import window_starts
 from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import spacing_of, volumes_in
 from dataprep.readers.draws import uniforms
-from dataprep.readers.reader import Shapes
 from dataprep.readers.volumes.foreground import Foreground
 from dataprep.readers.volumes.options import CropOptions
 from dataprep.readers.volumes.symmetries import Size, Symmetries
@@ -41,9 +39,11 @@ class Crop(NamedTuple):
 class Plan(Protocol):
     """What the backends need."""
 
-    names: list[str]
     size: Size
     natural_size: int
+
+    @property
+    def names(self) -> list[str]: ...
 
     def crop(self, epoch: int, index: int) -> Crop: ...
 

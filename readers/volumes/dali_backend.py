@@ -11,12 +11,11 @@ import numpy as np
 from dataprep.core.storage.pinned import Version
 from dataprep.readers.frameworks.dali import import_dali, output_of, running
 from dataprep.readers.mapped import MappedShards
-from dataprep.readers.outputs.packed import Rounded
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batches
 from dataprep.readers.volumes.crop_keys import CropKeys
 from dataprep.readers.volumes.crops import Crop
-from dataprep.readers.volumes.symmetries import PERMUTATIONS
+from dataprep.readers.volumes.dali_turns import cast_for, finished, signs_of, turned
 from dataprep.readers.volumes.fields import VolumeField
 
 _STEPS_HELD = 6  # The next one, and those in the queues of the pipeline and of its readers.
@@ -41,7 +40,7 @@ class DaliBackend:
                 for number, (step, batch) in enumerate(zip(own, crops, strict=True)):
                     outputs = self._run(pipeline, crops[number : number + _STEPS_HELD])
                     arrays = {
-                        field.name: _finished(output_of(out, gpu), field)
+                        field.name: finished(output_of(out, gpu), field)
                         for field, out in zip(self.fields, outputs, strict=True)
                     }
                     yield step, arrays | self.keys.batch(batch)
@@ -73,22 +72,12 @@ class DaliBackend:
         dali = import_dali()
         fn, size, fields = dali.fn, list(self.keys.plan.size), self.fields
         shards = [crop.shard for batch in crops for crop in batch]
-        turns = sorted({crop.turn for batch in crops for crop in batch} - {0})
+        turns = {crop.turn for batch in crops for crop in batch}
         paths = {field.name: {shard: self._name(shard, field.name) for shard in set(shards)} for field in fields}
         files = {name: [by_shard[shard] for shard in shards] for name, by_shard in paths.items()}
-        types = {
-            field.name: getattr(dali.types, "FLOAT" if "float" in field.dtype else field.dtype.upper())
-            for field in fields
-        }
 
         def column(values: list[list[Any]], dtype: str) -> Any:
             return fn.external_source([np.array(batch, dtype) for batch in values], cycle=True)
-
-        def turned(volume: Any, field: VolumeField, turn: int) -> Any:
-            volume = fn.transpose(volume, perm=[*PERMUTATIONS[turn], 3], transpose_layout=False)
-            return (
-                fn.cat(*[volume[:, :, :, c : c + 1] for c in field.sources(turn)], axis=3) if field.vectors else volume
-            )
 
         def window(field: VolumeField, corner: Any) -> Any:
             # The reader itself pads only with a value of the stored type, and the same one in all channels.
@@ -101,8 +90,7 @@ class DaliBackend:
             }
             volume = fn.readers.numpy(files=files[field.name], **region)
             # With no layout, DALI would take a volume for a sequence of pictures.
-            volume = fn.reshape(volume, layout="DHWC")
-            volume = fn.cast(volume if gpu is None else volume.gpu(), dtype=types[field.name])
+            volume = cast_for(field, fn.reshape(volume, layout="DHWC"), gpu)
             padding = {"out_of_bounds_policy": "pad", "fill_values": field.pad_values}
             return fn.slice(volume, start=[0, 0, 0], shape=size, axes=[0, 1, 2], **padding) if pads_later else volume
 
@@ -112,27 +100,11 @@ class DaliBackend:
             flips = [column([[crop.flips[axis] for crop in batch] for batch in crops], "int32") for axis in range(3)]
             outputs = []
             for field in fields:
-                volume = window(field, corner)
-                for each in turns:  # transpose takes no permutation per sample.
-                    if turn == each:
-                        volume = turned(volume, field, each)
-                volume = fn.flip(volume, depthwise=flips[0], vertical=flips[1], horizontal=flips[2])
+                signs = None
                 if field.vectors:
-                    signs = [
-                        [
-                            [[[[-1 if c in field.negated(crop.flips) else 1 for c in range(field.channels)]]]]
-                            for crop in batch
-                        ]
-                        for batch in crops
-                    ]
-                    volume = volume * column(signs, "float32")
-                outputs.append(fn.transpose(volume, perm=[3, 0, 1, 2]))
+                    signs = column([[signs_of(field, crop.flips) for crop in batch] for batch in crops], "float32")
+                outputs.append(turned(window(field, corner), field, turns, turn, flips, signs))
             return tuple(outputs)
 
         options = {"batch_size": len(crops[0]), "num_threads": self.workers, "device_id": gpu, "exec_dynamic": True}
         return dali.pipeline_def(enable_conditionals=True)(graph)(**options)
-
-
-def _finished(values: Any, field: VolumeField) -> Any:
-    """DALI's own cast to float16 rounds ties away from zero on the CPU. Every framework rounds them to even."""
-    return Rounded(values, field.dtype) if field.dtype == "float16" else values

@@ -50,12 +50,13 @@ class VolumeField(NamedTuple):
 def volume_fields(schema: Schema, dtype: str, vectors: Vectors, pad_value: PadValue = 0) -> list[VolumeField]:
     """Whole-number labels keep their type."""
     pad_values = pad_value if isinstance(pad_value, Mapping) else {"data": pad_value}
+    names = [name for name in schema.names if name in ("data", "label")]
     # A value for the label may be given for a split with none, so that all splits take the same keywords.
-    for keyword, names in (("vectors", set(vectors)), ("pad_value", set(pad_values) - {"label"})):
-        if unknown := sorted(names - set(schema.names)):
-            raise UsageError(f"{keyword} names {', '.join(unknown)}, and the split has {', '.join(schema.names)}.")
+    for keyword, given_for in (("vectors", set(vectors)), ("pad_value", set(pad_values) - {"label"})):
+        if unknown := sorted(given_for - set(names)):
+            raise UsageError(f"{keyword} names {', '.join(unknown)}, and the split has {', '.join(names)}.")
     fields = []
-    for field in schema.fields:
+    for field in (each for each in schema.fields if each.name in names):
         channels, given = field.shape[-1], np.array(vectors.get(field.name, ()), np.int64)
         if channels is None:
             raise UsageError(
@@ -77,7 +78,11 @@ def _padding(name: str, value: object, dtype: str) -> float:
     if isinstance(value, Real):
         with np.errstate(all="ignore"):
             rounded = float(np.array(float(value)).astype(dtype))
-        if np.isinf(rounded) == np.isinf(float(value)) if "float" in dtype else rounded == value and _holds("float32", rounded):
+        if (
+            np.isinf(rounded) == np.isinf(float(value))
+            if "float" in dtype
+            else rounded == value and _holds("float32", rounded)
+        ):
             return rounded
     raise UsageError(f"{name} is {dtype}, which cannot be padded with {value!r}.", remedy="Give another pad_value.")
 

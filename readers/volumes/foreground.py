@@ -13,8 +13,7 @@ class Foreground:
             raise _not_noted(split)
         ignored = split.entry.details.get("ignore_label")
         self._voxels = [
-            [each.voxels for label, each in sorted(noted.get(name, {}).items()) if label != ignored]
-            for name in names
+            [each.voxels for label, each in sorted(noted.get(name, {}).items()) if label != ignored] for name in names
         ]
         if not any(self._voxels):
             raise UsageError(f"No label of {split.name} has a class above 0.", remedy="Leave out foreground.")
@@ -37,7 +36,9 @@ def _not_noted(split: Split) -> UsageError:
             remedy="If they are whole numbers, convert again with --dtype label=uint8 --overwrite.",
         )
     if split.entry.statistics["label"].classes is None:
-        return UsageError(f"The labels of {split.name} have too many values to be classes.", remedy="Leave out foreground.")
+        return UsageError(
+            f"The labels of {split.name} have too many values to be classes.", remedy="Leave out foreground."
+        )
     return UsageError(
         f"foreground needs the voxels that convert notes, and an earlier release wrote {split.name} without them.",
         remedy="Convert again with --overwrite.",

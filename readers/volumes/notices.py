@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 
 from dataprep.core.text import counted
-from dataprep.kinds.volumes import VolumeDetails
 from dataprep.readers.volumes.crops import Plan
 from dataprep.readers.volumes.symmetries import Symmetries
 
@@ -25,8 +24,8 @@ def warn_of_spacing(plan: Plan, symmetries: Symmetries) -> None:
         )
 
 
-def warn_of_velocities(volumes: Mapping[str, VolumeDetails]) -> None:
-    keys = {field: origin["key"] for volume in volumes.values() for field, origin in volume["sources"].items()}
+def warn_of_velocities(keys: Mapping[str, str]) -> None:
+    """`keys` has each field's name in its source."""
     if nersc := {field: key for field, key in keys.items() if key.rpartition("/")[2].lower() in _NERSC_KEYS}:
         _log.warning(
             "This is NERSC's %s, whose velocities will not turn with the crops. If they are the channels 1, 2 and 3 "

@@ -1,6 +1,7 @@
 """VolumeReader."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
@@ -8,7 +9,7 @@ from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.indexers.split import Split
-from dataprep.kinds.volumes import options_of, volumes_in
+from dataprep.kinds.volumes import is_packed, options_of, source_keys, volumes_in
 from dataprep.readers.filling import filled_batches
 from dataprep.readers.frameworks.dali import import_dali
 from dataprep.readers.keywords import ReaderKeywords
@@ -19,17 +20,20 @@ from dataprep.readers.ranges import require_room
 from dataprep.readers.reader import Batches, Reader, Shapes
 from dataprep.readers.volumes.cpu_backend import CpuBackend
 from dataprep.readers.volumes.crop_keys import CropKeys
-from dataprep.readers.volumes.crops import CropPlan
+from dataprep.readers.volumes.crops import CropPlan, Plan
+from dataprep.readers.volumes.dali_backend import DaliBackend
+from dataprep.readers.volumes.dali_packed import DaliPacked
+from dataprep.readers.volumes.fields import PadValue, Vectors, volume_fields
 from dataprep.readers.volumes.notices import warn_of_spacing, warn_of_velocities
+from dataprep.readers.volumes.options import CropOptions, Draw, crop_size
+from dataprep.readers.volumes.packed import PackedPlan, PackedRecords, packed_shape, refuse_crop_keywords
 from dataprep.readers.volumes.predictions.files import FileFormat
 from dataprep.readers.volumes.predictions.meaning import Meaning
 from dataprep.readers.volumes.predictions.windows import checked_windows
 from dataprep.readers.volumes.predictions.writing import write_volumes
-from dataprep.readers.volumes.options import CropOptions, Draw, crop_size
 from dataprep.readers.volumes.symmetries import Symmetries, Symmetry
+from dataprep.readers.volumes.targets import largest_target, targets_of
 from dataprep.readers.volumes.transforms import CheckedTransform
-from dataprep.readers.volumes.dali_backend import DaliBackend
-from dataprep.readers.volumes.fields import PadValue, Vectors, volume_fields
 
 _USUAL_CROP = 64
 
@@ -37,7 +41,9 @@ _USUAL_CROP = 64
 class VolumeReader(Reader):
     """Batches of `data` and `label`, each C, D, H, W, with the crop's `origin` and its `volume`, a place in `volumes`.
 
-    crop: the edge of a crop, or its three sides as (d, h, w).
+    Volumes that have a `target` give that too. Packed volumes each come once in an epoch.
+
+    crop: the edge of a crop, or its three sides as (d, h, w). By default 64, or all of a packed volume.
     samples: crops per epoch over all ranks. By default, about as many voxels as the split has.
     draw: `"voxel"` makes every origin equally likely, and `"case"` every volume.
     foreground: the share of crops that are centred on a voxel of a class other than 0.
@@ -61,7 +67,7 @@ class VolumeReader(Reader):
         path: StrPath,
         split: str = "train",
         *,
-        crop: int | Sequence[int] = _USUAL_CROP,
+        crop: int | Sequence[int] | None = None,
         samples: int | None = None,
         draw: Draw = "voxel",
         foreground: float = 0,
@@ -75,10 +81,12 @@ class VolumeReader(Reader):
         backend: str | None = None,
         **common: Unpack[ReaderKeywords],
     ) -> None:
-        if unfit := [name for name in ("indices", "weights", "repeat_threshold") if name in common]:
-            raise UsageError(f"VolumeReader has no keyword {unfit[0]}: its samples are crops, not records.")
+        self._record_keywords = [name for name in ("indices", "weights", "repeat_threshold") if name in common]
+        self._has_crop = crop is not None
         pad = pad or pad_mask or pad_value is not None
-        self._options = CropOptions(crop_size(crop), pad, tile, overlap, foreground, draw)
+        self._options = CropOptions(
+            crop_size(_USUAL_CROP if crop is None else crop), pad, tile, overlap, foreground, draw
+        )
         require_choice("symmetries", symmetries, (None, "all", "flips", "none"))
         if samples is not None:
             require_whole("samples", samples, 1)
@@ -90,9 +98,10 @@ class VolumeReader(Reader):
         assert self._split.schema is not None
         require_choice("dtype", self.dtype, ("float32", "float16", "float64"))
         self._fields = volume_fields(self._split.schema, self.dtype, vectors or {}, pad_value or 0)
-        self._keys = CropKeys(self._crops, pad_mask)
         self._checked_transform = CheckedTransform(self._transform) if self._transform else None
-        self._maps = MappedShards(self._split, self._keeps_in_memory)
+        records = PackedRecords if is_packed(self._split.entry) else MappedShards
+        self._maps = records(self._split, self._keeps_in_memory)
+        self._keys = CropKeys(self._crops, pad_mask, targets_of(self._split, self._crops, self._maps, self.dtype))
         if not self._transform:
             for field in self._fields:
                 require_room(field.name, self.statistics.get(field.name), field.dtype, "float64")
@@ -103,10 +112,11 @@ class VolumeReader(Reader):
             if not self._suits_dali:
                 raise UsageError('transform, cache="memory" and dtype="float64" need backend="cpu".')
             import_dali()
-        if self._symmetries.turns and symmetries is None:
+        has_spacing = not isinstance(self._crops, PackedPlan) or self._crops.has_spacing
+        if self._symmetries.turns and symmetries is None and has_spacing:
             warn_of_spacing(self._crops, self._symmetries)
         if self._symmetries.turns and vectors is None:
-            warn_of_velocities(volumes_in(self._split.entry.details))
+            warn_of_velocities(source_keys(self._split.entry))
 
     @property
     def backend(self) -> str:
@@ -141,6 +151,11 @@ class VolumeReader(Reader):
         Raises DataError if a window is missing, or comes more often than the reader gives it.
         """
         assert self._split
+        if not isinstance(self._crops, CropPlan):
+            raise UsageError(
+                "write_predictions blends windows, and packed volumes are read whole.",
+                remedy="Save each prediction under its name, which is reader.volumes[index].",
+            )
         if not self._options.tile:
             raise UsageError("write_predictions needs windows that cover the volumes.", remedy="Give tile=True.")
         if self._symmetries.turns or (self._transform and self.training):
@@ -168,8 +183,10 @@ class VolumeReader(Reader):
         self._maps.close()
 
     @classmethod
-    def _fitting_crop(cls, split: Split) -> int:
+    def _fitting_crop(cls, split: Split) -> int | None:
         assert split.manifest
+        if is_packed(split.entry):
+            return None
         options = options_of(split.manifest)
         sides = [side for volume in volumes_in(split.entry.details).values() for side in volume["shape"]]
         if options["block"] and max(sides) > options["block"]:
@@ -178,6 +195,8 @@ class VolumeReader(Reader):
 
     @classmethod
     def _natural_size(cls, split: Split, crop: int | None) -> int:
+        if is_packed(split.entry):
+            return len(split)
         return CropPlan(split, CropOptions(crop_size(crop or 1)), Symmetries(()), None).natural_size
 
     def _epoch_size(self) -> int:
@@ -185,12 +204,21 @@ class VolumeReader(Reader):
             raise UsageError("VolumeReader needs the output of dataprep convert volumes, even for synthetic batches.")
         split = self._split.entry
         volume_fields(split.schema, self.dtype, {})  # No choice of crop would mend mixed channels, so they come first.
-        self._crops = CropPlan(self._split, self._options, self._symmetries, self._seed if self.training else None)
+        if is_packed(split):
+            refuse_crop_keywords(self._options, self._samples)
+            if not self._has_crop:
+                self._options = replace(self._options, size=packed_shape(self._split))
+        elif unfit := self._record_keywords:
+            raise UsageError(f"VolumeReader has no keyword {unfit[0]}: its samples are crops, not records.")
+        plan = PackedPlan if is_packed(split) else CropPlan
+        self._crops: Plan = plan(self._split, self._options, self._symmetries, self._seed if self.training else None)
         return self._samples or self._crops.natural_size
 
     def _largest_label(self) -> int:
         manifest = self._split.manifest if self._split else None
         assert manifest
+        if (largest := largest_target(manifest)) is not None:
+            return largest
         splits = manifest.splits.values()
         labels = [each.statistics["label"] for each in splits if "label" in each.statistics]
         types = [field.dtype for each in splits for field in each.schema.fields if field.name == "label"]
@@ -199,6 +227,10 @@ class VolumeReader(Reader):
         ignored = {each.details.get("ignore_label") for each in splits}
         highest = [int(value or 0) for label in labels for value in label.max]
         return max([*(value - (value in ignored) for value in highest), *(entry.label for entry in manifest.classes)])
+
+    def _keras_defaults(self) -> tuple[str | Sequence[str], str | Sequence[str]]:
+        inputs, label = super()._keras_defaults()
+        return inputs, label or ("target" if self._keys.targets else ())
 
     def _dataset_id(self) -> str:
         return f"{super()._dataset_id()} {self._options.describe()}"
@@ -217,6 +249,9 @@ class VolumeReader(Reader):
 
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         if self._backend_for(output) == "dali":
+            if isinstance(self._maps, PackedRecords):
+                packed = DaliPacked(self._cpu_backend(), self._symmetries.turns, self.workers, self._plan.batch_size)
+                return packed.batches(steps, output.gpu)
             dali = DaliBackend(self._maps, self._keys, self._fields, self.workers, self._plan.batch_size)
             return dali.batches(steps, output.gpu)
         cpu = self._cpu_backend()

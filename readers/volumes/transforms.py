@@ -49,6 +49,6 @@ class CheckedTransform:
                 raise UsageError(f"transform gave {name} a value that {slots[name].dtype} cannot hold.") from None
         if "padding" in given.difference(result):
             raise UsageError("With pad_mask=True, transform must return padding too, moved as the data is.")
-        if (dropped := given.difference(result)) and not self._has_warned:
+        if (dropped := given.difference(result, ["target"])) and not self._has_warned:
             self._has_warned = True
             _log.warning("transform does not return %s, so batches have zeros there.", " or ".join(sorted(dropped)))

@@ -65,7 +65,14 @@ def matrices(data):
 
 @pytest.mark.parametrize(
     ("crop", "symmetries", "count"),
-    [(3, "all", 48), (3, "flips", 8), (3, "none", 1), ((2, 3, 3), None, 16), ([3, 2, 3], "all", 16), ((2, 3, 4), None, 8)],
+    [
+        (3, "all", 48),
+        (3, "flips", 8),
+        (3, "none", 1),
+        ((2, 3, 3), None, 16),
+        ([3, 2, 3], "all", 16),
+        ((2, 3, 4), None, 8),
+    ],
     ids=str,
 )
 def test_crops_keep_their_shape_under_each_set_of_symmetries(scans, crop, symmetries, count):
@@ -122,7 +129,9 @@ def test_foreground_crops_are_centred_on_each_class_equally_often(scans):
 
 
 def test_only_the_share_of_foreground_crops_differs_from_plain_ones(scans):
-    plain, some = (read_crops(scans / "whole", samples=900, symmetries="flips", foreground=share) for share in (0, 0.33))
+    plain, some = (
+        read_crops(scans / "whole", samples=900, symmetries="flips", foreground=share) for share in (0, 0.33)
+    )
     moved = (plain["origin"] != some["origin"]).any(1)
     assert 0.28 < moved.mean() < 0.38
     assert some["label"][moved].any((1, 2, 3, 4)).all()
@@ -154,7 +163,9 @@ def test_an_output_with_no_noted_voxels_names_the_remedy(scans, monkeypatch):
 
 
 def test_drawing_by_case_ignores_a_volumes_size(scans):
-    by_voxel, by_case = (read_crops(scans / "whole", samples=800, symmetries="none", draw=how) for how in ("voxel", "case"))
+    by_voxel, by_case = (
+        read_crops(scans / "whole", samples=800, symmetries="none", draw=how) for how in ("voxel", "case")
+    )
     assert (by_voxel["volume"] == 0).sum() < 10  # It has 6 of 2,526 origins.
     small = Counter(map(tuple, by_case["origin"][by_case["volume"] == 0].tolist()))
     assert (sorted(small), 350 < small.total() < 450) == (list(np.ndindex(1, 3, 2)), True)
@@ -200,11 +211,15 @@ def test_a_transform_learns_the_volume_and_the_spacing_of_its_axes(scans):
 
 def test_a_transform_moves_the_padding_too(scans, caplog):
     options = {"crop": 6, "samples": 9, "draw": "case", "pad_value": -1, "pad_mask": True}
-    crops = read_crops(scans / "whole", transform=lambda sample, _: {k: v[:, ::-1] for k, v in sample.items()}, **options)
+    crops = read_crops(
+        scans / "whole", transform=lambda sample, _: {k: v[:, ::-1] for k, v in sample.items()}, **options
+    )
     np.testing.assert_array_equal(crops["data"][:, :1] == -1, crops["padding"])
     assert crops["padding"][crops["volume"] == 0, :, :3].mean() == 1
     with pytest.raises(UsageError, match="must return padding"):
-        read_crops(scans / "whole", transform=lambda sample, _: {key: sample[key] for key in ("data", "label")}, **options)
+        read_crops(
+            scans / "whole", transform=lambda sample, _: {key: sample[key] for key in ("data", "label")}, **options
+        )
     read_crops(scans / "whole", transform=lambda sample, _: {"data": sample["data"]}, workers=1)
     assert caplog.messages == ["transform does not return label, so batches have zeros there."]
 
@@ -235,9 +250,7 @@ def test_wrong_keywords(scans, options, words):
         read_crops(scans / "blocks", **options)
 
 
-@pytest.mark.parametrize(
-    "options", [{"crop": (3, 3, 2)}, {"foreground": 0.5}, {"draw": "case"}], ids=str
-)
+@pytest.mark.parametrize("options", [{"crop": (3, 3, 2)}, {"foreground": 0.5}, {"draw": "case"}], ids=str)
 def test_a_state_refuses_other_crops(scans, options):
     def opened(**more):
         return VolumeReader(scans / "whole", **{"batch_size": 1, "crop": 3, "samples": 5, "output": "numpy"} | more)

@@ -72,7 +72,9 @@ def test_both_backends_give_the_same_windows(scans, dali):
     assert cpu["origin"].tolist() == [[d, h, w] for d in (0, 4) for h in (0, 4, 8) for w in (0, 3)] + [[0, 0, 0]]
 
 
-@pytest.mark.parametrize("options", [{}, {"overlap": 0}, {"overlap": 0.7, "crop": (3, 7, 5)}, {"shuffle": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"overlap": 0}, {"overlap": 0.7, "crop": (3, 7, 5)}, {"shuffle": True}], ids=str
+)
 @pytest.mark.parametrize("model", [lambda batch: batch["label"][:, 0].astype(np.int64), one_hot], ids=["ids", "scores"])
 def test_labels_come_back_as_they_were(scans, out, options, model):
     reader = tiled(scans / "plain", **options)

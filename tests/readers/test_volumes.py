@@ -95,7 +95,10 @@ def test_whole_number_labels_keep_their_type(dtype, backend, tmp_path, out):
 
 
 def test_tiling_covers_every_voxel(cubes):
-    crops, rebuilt = read_crops(cubes / "blocks", "val", tile=True), [np.full((4, *shape), -1.0) for shape in SHAPES.values()]
+    crops, rebuilt = (
+        read_crops(cubes / "blocks", "val", tile=True),
+        [np.full((4, *shape), -1.0) for shape in SHAPES.values()],
+    )
     for volume, (d, h, w), data in zip(crops["volume"], crops["origin"], crops["data"], strict=True):
         rebuilt[volume][:, d : d + 3, h : h + 3, w : w + 3] = data
     np.testing.assert_equal(rebuilt, [np.moveaxis(coordinates(name)[0], 3, 0) for name in SHAPES])

@@ -57,7 +57,16 @@ def assert_proved(out, raw):
 
 @pytest.mark.parametrize(
     ("kind", "axis"),
-    [("npy", 0), ("npy", 2), ("npy-fortran", -1), ("npz", 0), ("npz", 3), ("h5-chunked", 0), ("zarr3", 1), ("nii.gz", 3)],
+    [
+        ("npy", 0),
+        ("npy", 2),
+        ("npy-fortran", -1),
+        ("npz", 0),
+        ("npz", 3),
+        ("h5-chunked", 0),
+        ("zarr3", 1),
+        ("nii.gz", 3),
+    ],
 )
 def test_each_sample_is_a_record(kind, axis, raw, out, monkeypatch):
     monkeypatch.setattr(samples, "_RUN_BYTES", 4 * DATA[0].nbytes)
@@ -93,8 +102,15 @@ def test_a_file_of_one_sample_is_not_cut_into_its_channels(raw, out):
 
 
 def test_keys_that_name_splits_as_medmnist_has(raw, tmp_path, out):
-    parts, classes = {"train": slice(6), "val": slice(6, 9), "test": slice(9, 11)}, np.arange(11, dtype=np.uint8)[:, None]
-    arrays = {f"{split}_{key}": own[part] for split, part in parts.items() for key, own in (("images", DATA), ("labels", classes))}
+    parts, classes = (
+        {"train": slice(6), "val": slice(6, 9), "test": slice(9, 11)},
+        np.arange(11, dtype=np.uint8)[:, None],
+    )
+    arrays = {
+        f"{split}_{key}": own[part]
+        for split, part in parts.items()
+        for key, own in (("images", DATA), ("labels", classes))
+    }
     np.savez_compressed(raw / "organmnist3d.npz", **arrays)
     assert list(run(raw / "organmnist3d.npz", out, sample_axis=0, strict=True).splits) == list(parts)
     for split, part in parts.items():
@@ -149,7 +165,9 @@ def test_every_block_of_a_large_volume_has_its_target(raw, tmp_path, out):
     assert [each.count for each in manifest.unused] == [6]
     assert_proved(out, raw)
     assert f"target {PARAMETERS[0, 0]:.4g}" in preview(out, tmp_path / "page.html", samples=24).read_text()
-    assert "target" not in json.dumps(json.loads((run(raw, tmp_path / "plain") and tmp_path / "plain/manifest.json").read_text())["splits"])
+    assert "target" not in json.dumps(
+        json.loads((run(raw, tmp_path / "plain") and tmp_path / "plain/manifest.json").read_text())["splits"]
+    )
     for key, words in (("unitpar", "small arrays are namePar, physPar, unitPar"), ("namePar", "holds .S7 values")):
         with pytest.raises((UsageError, DataError), match=words):
             run(raw, tmp_path / "wrong", target_key=key)

@@ -65,7 +65,9 @@ def check(audit: Audit) -> Iterator[Finding]:
     yield from compare_targets(audit, path_of)
     has_targets = any("target" in split.statistics for split in audit.manifest.splits.values())
     state = ", preprocessed as the options say," if preprocessed else ""
-    audit.claim(f"every {'target and every ' if has_targets else ''}voxel of each volume's data and label in RAW{state}")
+    audit.claim(
+        f"every {'target and every ' if has_targets else ''}voxel of each volume's data and label in RAW{state}"
+    )
 
 
 def _is_store(folder: AnyPath) -> bool:

@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 from dataprep.converters.sources.volumes.grids import NO_OFFSET, Grid, Vector
 from dataprep.converters.sources.volumes.raw_array import read_box
 from dataprep.converters.sources.volumes.streams import ForwardFile, Inflated
-from dataprep.core.model.ledger import Note
 from dataprep.converters.sources.volumes.unapplied import Unapplied
 from dataprep.core.errors import BadItemError, DataprepError
 from dataprep.core.execution.crashes import guarded
 from dataprep.core.execution.quiet import warnings_ignored
 from dataprep.core.extras import import_extra
 from dataprep.core.hashing import hexdigest
+from dataprep.core.model.ledger import Note
 from dataprep.core.storage.files import scratch_file
 from dataprep.core.storage.paths import AnyPath
 from dataprep.core.storage.remote import RemotePath

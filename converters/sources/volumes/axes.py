@@ -85,7 +85,9 @@ def _lacks_depth(array: StoredArray) -> bool:
 def _may_be_series(arrays: Arrays) -> bool:
     """NIfTI's fourth axis is also that of time, and then each moment has a label."""
     data, label = arrays["data"], arrays.get("label")
-    return not isinstance(data, Stack) and bool(data.channels_last and label and label.shape == data.shape and data.shape[3:] not in ((), (1,)))
+    return not isinstance(data, Stack) and bool(
+        data.channels_last and label and label.shape == data.shape and data.shape[3:] not in ((), (1,))
+    )
 
 
 def _open_arrays(arrays: Arrays) -> list[StoredArray]:

@@ -24,9 +24,9 @@ from dataprep.converters.sources.volumes.arrays import (
 )
 from dataprep.converters.sources.volumes.grids import declared_grid, declared_origin, nifti_grid
 from dataprep.converters.sources.volumes.metaimage import read_metaimage
+from dataprep.converters.sources.volumes.npy_source import read_npy_header
 from dataprep.converters.sources.volumes.nrrd import read_nrrd
 from dataprep.converters.sources.volumes.ome_zarr import with_ome_meaning
-from dataprep.converters.sources.volumes.npy_source import read_npy_header
 from dataprep.converters.sources.volumes.unapplied import read_unapplied
 from dataprep.core.errors import BadItemError
 from dataprep.core.execution.crashes import guarded
@@ -75,7 +75,9 @@ def _tiff(path: AnyPath, name: str, slices: tuple[str, ...]) -> list[StoredArray
 def _without_lone_moment(array: StoredArray) -> StoredArray:
     """OME-Zarr has time first, even where there is one moment. NIfTI has space first."""
     if len(array.shape) == 5 and array.shape[0] == 1 and not array.channels_last:
-        return replace(array, shape=array.shape[1:], grain=array.grain[1:], axis_names=array.axis_names[1:], lone_moment=True)
+        return replace(
+            array, shape=array.shape[1:], grain=array.grain[1:], axis_names=array.axis_names[1:], lone_moment=True
+        )
     return array
 
 

@@ -49,7 +49,9 @@ def spaced_grid(convention: str, spacing: Vector, units: Sequence[str]) -> Grid:
     sizes = [_MICROMETRES.get(unit, 0) for unit in units]
     if not all(sizes):
         return Grid(convention, spacing)
-    return Grid(convention, tuple(step * size / sizes[-1] for step, size in zip(spacing, sizes, strict=True)), unit=sizes[-1])
+    return Grid(
+        convention, tuple(step * size / sizes[-1] for step, size in zip(spacing, sizes, strict=True)), unit=sizes[-1]
+    )
 
 
 def unit_name(grid: Grid | None) -> str | None:

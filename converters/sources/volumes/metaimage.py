@@ -49,7 +49,9 @@ def read_metaimage(path: AnyPath, name: str) -> list[StoredArray]:
     if not is_set("BinaryData", "True"):
         raise unsupported(name, "has its values as text")
     spacing = numbers(fields.get("ElementSpacing", fields.get("ElementSize", "1 1 1")))[:3]
-    directions = np.reshape(numbers(fields["TransformMatrix"]), (count, -1)) if "TransformMatrix" in fields else np.eye(3)
+    directions = (
+        np.reshape(numbers(fields["TransformMatrix"]), (count, -1)) if "TransformMatrix" in fields else np.eye(3)
+    )
     affine = ras_affine(directions[:3, :3] * np.c_[spacing], numbers(fields.get("Offset", "0 0 0"))[:3], LPS)
 
     data = required(fields, "ElementDataFile")

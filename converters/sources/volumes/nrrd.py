@@ -19,7 +19,14 @@ from dataprep.core.errors import BadItemError
 from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import storable
 
-_C_TYPES = {"char": "int8", "short": "int16", "int": "int32", "longlong": "int64", "float": "float32", "double": "float64"}
+_C_TYPES = {
+    "char": "int8",
+    "short": "int16",
+    "int": "int32",
+    "longlong": "int64",
+    "float": "float32",
+    "double": "float64",
+}
 _PACKINGS = {"raw": None, "gzip": "gzip", "gz": "gzip", "bzip2": "bzip2", "bz2": "bzip2"}
 _SIGNS = {"ras": (1, 1, 1), "las": (-1, 1, 1)}  # ITK takes any other space for LPS.
 _DOMAINS = ("domain", "space", "???", "none")

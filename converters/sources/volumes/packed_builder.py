@@ -57,6 +57,7 @@ class PackedItem(msgspec.Struct, frozen=True, gc=False):
 @dataclass(frozen=True)
 class PackedBuilder:
     target: Field | None
+    has_spacing: bool
     scratch: AnyPath = field(repr=False)
 
     def source_hash(self, item: PackedItem) -> str:
@@ -78,6 +79,8 @@ class PackedBuilder:
                 notes.append(Note("non-finite-kept", f"NaN or infinity in {source.array.title}", count))
         if self.target:
             record["target"] = np.frombuffer(item.target, self.target.dtype).reshape(self.target.shape)
+        if self.has_spacing:
+            record["spacing"] = np.array(item.case.details.get("spacing", (0, 0, 0)), np.float64)
         record["volume"] = item.id.encode()
         details = item.case.details | ({} if item.sample is None else {"sample": item.sample})
         return Built(record, _hash(item, read), notes, measurements=measurements, observed=observed, details=details)

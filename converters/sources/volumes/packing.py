@@ -151,10 +151,14 @@ def _listing(
     found = Counter({"volumes": len(items)})
     for entry in rejected:
         found.update(entry.skipped)
-    schema = Schema((*arrays, *([target] if target else []), names))
-    listing = SplitListing(name, schema, PackedBuilder(target, request.scratch), items, dict(found), rejected)
-    if len(spacings := {item.case.details.get("spacing") for item in items}) == 1 and None not in spacings:
-        listing.details["spacing"] = list(spacings.pop())
+    has_spacing = any("spacing" in item.case.details for item in items)
+    spacing = (
+        [Field("spacing", "float64", (3,), "along D, H and W, or zeros if it is not known")] if has_spacing else []
+    )
+    schema = Schema((*arrays, *([target] if target else []), *spacing, names))
+    builder = PackedBuilder(target, has_spacing, request.scratch)
+    listing = SplitListing(name, schema, builder, items, dict(found), rejected)
+    listing.details["keys"] = {key: each.array.key for key, each in first.items()}
     if target:
         rows = np.frombuffer(b"".join(item.target for item in items), target.dtype)
         listing.statistics = target_statistics(rows.reshape(len(items), -1))

@@ -2,7 +2,6 @@
 
 from dataprep.converters.sources.volumes.blocks import Oriented
 from dataprep.converters.sources.volumes.grids import Vector, permuted_affine
-from dataprep.core.text import storable
 
 
 def affine_of(field: Oriented) -> list[list[float]] | None:

@@ -98,10 +98,14 @@ class HeaderSorter:
         files = {}
         for split, names in named.items():
             if split not in splits or split not in cases:
-                leave(names, NOT_CHOSEN if request.splits else "Their split has no volumes.", asked=bool(request.splits))
+                leave(
+                    names, NOT_CHOSEN if request.splits else "Their split has no volumes.", asked=bool(request.splits)
+                )
                 continue
             paired = partners(cases[split], names)
-            files |= {(cases[split][case], case): Entry(request.raw.absolute() / name, name) for case, name in paired.items()}
+            files |= {
+                (cases[split][case], case): Entry(request.raw.absolute() / name, name) for case, name in paired.items()
+            }
             splits[split].orphans = sorted(set(names).difference(paired.values()))
             use(names)
         return files, read_headers(request, list(files.values()))

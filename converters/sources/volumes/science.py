@@ -23,7 +23,6 @@ TargetsBySplit = dict[str, dict[str, Targets]]
 _NOT_PACKED = ("block", "orient", "spacing", "normalize")
 
 
-
 class ScienceOptions(NamedTuple):
     pack: bool = False
     sample_axis: int | None = None

@@ -13,13 +13,13 @@ from dataprep.converters.sources.volumes.builder import UnpackStage, VolumeBuild
 from dataprep.converters.sources.volumes.cases import CaseFinder, Cases, SplitCases
 from dataprep.converters.sources.volumes.dtypes import DtypeOption, parse_dtypes
 from dataprep.converters.sources.volumes.layout import Globs
+from dataprep.converters.sources.volumes.packing import list_packed, suggest_packing
 from dataprep.converters.sources.volumes.placement import affine_of, origin_of, spacing_of
 from dataprep.converters.sources.volumes.preprocessing.arrays import PreprocessedArray
 from dataprep.converters.sources.volumes.preprocessing.options import NormalizeOption, SpacingOption, Steps
 from dataprep.converters.sources.volumes.preprocessing.planning import Preprocessor
-from dataprep.converters.sources.volumes.sizes import check_block_count
-from dataprep.converters.sources.volumes.packing import list_packed, suggest_packing
 from dataprep.converters.sources.volumes.science import ScienceOptions, TargetsBySplit, find_cases
+from dataprep.converters.sources.volumes.sizes import check_block_count
 from dataprep.converters.sources.volumes.whole_targets import with_targets
 from dataprep.core.errors import UsageError, require_whole
 from dataprep.core.model.schema import Field, Schema

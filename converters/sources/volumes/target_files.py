@@ -29,7 +29,9 @@ def partners(volumes: Collection[str], files: Collection[str]) -> dict[str, str]
     by_file = {name: case_words(bare(name)) for name in files}
     own, theirs = _grouped(by_volume, by_file), _grouped(by_file, by_volume)
     shared = [(own[words], theirs[words]) for words in own if words in theirs]
-    if clashes := [f"{abridged(names, 3)} with {abridged(found, 3)}" for names, found in shared if names[1:] or found[1:]]:
+    if clashes := [
+        f"{abridged(names, 3)} with {abridged(found, 3)}" for names, found in shared if names[1:] or found[1:]
+    ]:
         remedy = "Give each target the name of its volume, or narrow --target-files."
         raise DataError("It is unclear which target belongs to which volume:", map(storable, clashes), remedy)
     return {names[0]: found[0] for names, found in shared}

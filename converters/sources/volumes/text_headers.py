@@ -56,7 +56,9 @@ def required(fields: dict[str, str], name: str) -> str:
 
 
 def unsupported(name: str, what: str) -> BadItemError:
-    return BadItemError("unsupported", f"{storable(name)} {what}; save it as one file of raw or compressed binary values")
+    return BadItemError(
+        "unsupported", f"{storable(name)} {what}; save it as one file of raw or compressed binary values"
+    )
 
 
 def ras_affine(steps: ArrayLike, origin: ArrayLike, signs: tuple[int, ...]) -> list[list[float]]:
@@ -74,7 +76,9 @@ def flat_values(
         relative = _within_folder(name, values.file)
         path, companions = path.parent / relative, (posixpath.join(posixpath.dirname(name), relative),)
         if not path.is_file():
-            raise BadItemError("missing-file", f"{storable(name)} has its values in {storable(relative)}, which is absent")
+            raise BadItemError(
+                "missing-file", f"{storable(name)} has its values in {storable(relative)}, which is absent"
+            )
     others = [axis for axis, size in enumerate(values.sizes) if axis not in values.space_axes and size != 1]
     axes = [*values.space_axes, *others]
     shape, order = tuple(values.sizes[axis] for axis in axes), tuple(map(axes.index, sorted(axes, reverse=True)))
@@ -84,7 +88,9 @@ def flat_values(
     layout = (values.dtype, offset, True, values.packing, None, values.start, order)
     grid = nifti_grid(affine, is_placed, unit)
     grain = flat_grain(shape, True)
-    return [FlatArray(path, name, "", shape, values.dtype, grain, *layout, grid=grid, affine=affine, companions=companions)]
+    return [
+        FlatArray(path, name, "", shape, values.dtype, grain, *layout, grid=grid, affine=affine, companions=companions)
+    ]
 
 
 def _within_folder(name: str, file: str) -> str:

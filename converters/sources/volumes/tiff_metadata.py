@@ -1,24 +1,17 @@
 """A TIFF stack's spacing and channel names, from OME, ImageJ or nnU-Net."""
 
-import math
 import posixpath
 import re
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
-import numpy as np
 import tifffile
 
-from dataprep.converters.sources.volumes.arrays import FlatArray, StoredArray, reading
+from dataprep.converters.sources.volumes.arrays import StoredArray
 from dataprep.converters.sources.volumes.grids import Grid, spaced_grid
-from dataprep.core.errors import BadItemError
-from dataprep.core.imaging.tiffs import require_convertible
 from dataprep.core.limits import MAX_LABEL_FILE_BYTES
-from dataprep.core.storage.paths import AnyPath
-from dataprep.core.text import storable
 
 
 class _Sidecar(msgspec.Struct):
@@ -46,7 +39,9 @@ def tiff_grid(tiff: tifffile.TiffFile, at: int) -> Grid | None:
     if "spacing" in imagej or ("unit" in imagej and "images" in imagej and imagej["images"] > 1):
         per_unit_x, per_unit_y = tiff.pages.first.get_resolution()
         units = [str(imagej.get(key, imagej.get("unit"))) for key in ("zunit", "yunit", "unit")]
-        return spaced_grid("TIFF", (float(imagej.get("spacing", 1)), 1 / (per_unit_y or 1), 1 / (per_unit_x or 1)), units)
+        return spaced_grid(
+            "TIFF", (float(imagej.get("spacing", 1)), 1 / (per_unit_y or 1), 1 / (per_unit_x or 1)), units
+        )
     return None
 
 

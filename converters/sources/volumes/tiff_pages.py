@@ -1,24 +1,16 @@
 """Opening a TIFF so that nothing missing passes for zeros or for a shorter stack."""
 
 import math
-import posixpath
-import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
 from typing import Any
 
-import msgspec
-import numpy as np
 import tifffile
 
-from dataprep.converters.sources.volumes.arrays import FlatArray, StoredArray, reading
-from dataprep.converters.sources.volumes.grids import Grid, spaced_grid
+from dataprep.converters.sources.volumes.arrays import reading
 from dataprep.core.errors import BadItemError
 from dataprep.core.imaging.tiffs import require_convertible
-from dataprep.core.limits import MAX_LABEL_FILE_BYTES
 from dataprep.core.storage.paths import AnyPath
-from dataprep.core.text import storable
 
 
 @contextmanager
@@ -52,5 +44,3 @@ def is_one_picture(path: AnyPath) -> bool:
     with suppress(BadItemError), reading("", path), open_tiff(path) as tiff:
         return len(tiff.series) == 1 and (len(tiff.series[0].shape) == 2 or tiff.series[0].axes == "YXS")
     return False
-
-

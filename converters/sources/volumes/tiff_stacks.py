@@ -2,24 +2,16 @@
 
 import math
 import posixpath
-import re
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator
 from dataclasses import dataclass, replace
-from typing import Any
 
-import msgspec
-import numpy as np
 import tifffile
 
 from dataprep.converters.sources.volumes.arrays import FlatArray, StoredArray, reading
-from dataprep.converters.sources.volumes.grids import Grid, spaced_grid
 from dataprep.converters.sources.volumes.slices import missing_slice
 from dataprep.converters.sources.volumes.tiff_metadata import ome_channels, tiff_grid, with_sidecar
 from dataprep.converters.sources.volumes.tiff_pages import decoded, open_tiff, require_all_pages
 from dataprep.core.errors import BadItemError
-from dataprep.core.imaging.tiffs import require_convertible
-from dataprep.core.limits import MAX_LABEL_FILE_BYTES
 from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import storable
 
@@ -102,5 +94,3 @@ def _stack(tiff: tifffile.TiffFile, at: int, path: AnyPath, name: str) -> Stored
     names = ome_channels(tiff, at)
     is_named = len(shape) > 3 and "C" in series.axes and len(names) == shape[series.axes.index("C")]
     return replace(array, grid=tiff_grid(tiff, at), axis_names=series.axes, channel_names=names if is_named else ())
-
-

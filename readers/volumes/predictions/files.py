@@ -105,7 +105,9 @@ def _write_zarr(path: Path, values: ScratchArray) -> None:
     chunks = tuple(min(side, _ZARR_CHUNK) for side in values.shape)
     # Empty chunks too, so that an upload replaces every chunk of an earlier prediction.
     config = {"write_empty_chunks": True}
-    array = zarr.create_array(path, shape=values.shape, dtype=values.dtype, chunks=chunks, config=config, attributes={_ZARR_MARK: 1})
+    array = zarr.create_array(
+        path, shape=values.shape, dtype=values.dtype, chunks=chunks, config=config, attributes={_ZARR_MARK: 1}
+    )
     for corner in itertools.product(*(range(0, side, _ZARR_CHUNK) for side in values.shape)):
         box = tuple(slice(at, at + _ZARR_CHUNK) for at in corner)
         array[box] = values.view()[box]

@@ -6,8 +6,6 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
 from dataprep.core.model.arrays import Array
 from dataprep.core.storage.files import writing_to
 from dataprep.core.storage.paths import AnyPath
@@ -26,12 +24,19 @@ _BOX = (16, 128, 512)  # Restored at a time, along D, H and W.
 
 
 def write_volumes(
-    windows: Iterable[Window], split: Split, crops: CropPlan, meaning: Meaning, folder: AnyPath, format: FileFormat | None
+    windows: Iterable[Window],
+    split: Split,
+    crops: CropPlan,
+    meaning: Meaning,
+    folder: AnyPath,
+    format: FileFormat | None,
 ) -> list[AnyPath]:
     details = volumes_in(split.entry.details)
     files = [PredictionFile(folder, name, details[name], format) for name in crops.names]
     if skipped := split.entry.tally.skipped.get("volumes"):
-        _log.warning("%d of the volumes of %s were skipped when converting, and get no prediction.", skipped, split.name)
+        _log.warning(
+            "%d of the volumes of %s were skipped when converting, and get no prediction.", skipped, split.name
+        )
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         work = tempfile.TemporaryDirectory(prefix=".dataprep-", dir=folder if isinstance(folder, Path) else None)
