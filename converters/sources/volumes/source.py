@@ -10,7 +10,7 @@ from dataprep.converters.pipeline.source import Flag, Listing, Request, Source, 
 from dataprep.converters.sources.volumes.axes import parse_axes
 from dataprep.converters.sources.volumes.blocks import Oriented, cut_blocks
 from dataprep.converters.sources.volumes.builder import UnpackStage, VolumeBuilder
-from dataprep.converters.sources.volumes.cases import CaseFinder, SplitCases
+from dataprep.converters.sources.volumes.cases import CaseFinder, Cases, SplitCases
 from dataprep.converters.sources.volumes.dtypes import DtypeOption, parse_dtypes
 from dataprep.converters.sources.volumes.layout import Globs
 from dataprep.converters.sources.volumes.placement import affine_of, origin_of, spacing_of
@@ -19,7 +19,7 @@ from dataprep.converters.sources.volumes.preprocessing.options import NormalizeO
 from dataprep.converters.sources.volumes.preprocessing.planning import Preprocessor
 from dataprep.converters.sources.volumes.sizes import check_block_count
 from dataprep.converters.sources.volumes.packing import list_packed, suggest_packing
-from dataprep.converters.sources.volumes.science import ScienceOptions, find_cases
+from dataprep.converters.sources.volumes.science import ScienceOptions, TargetsBySplit, find_cases
 from dataprep.converters.sources.volumes.whole_targets import with_targets
 from dataprep.core.errors import UsageError, require_whole
 from dataprep.core.model.schema import Field, Schema
@@ -74,21 +74,21 @@ class VolumeSource(Source):
         return {name: value for name, value in options.items() if name not in later or value != later[name]}
 
     def list_items(self, request: Request) -> Listing:
-        science = self._science()
-        if science.packs and any(self._steps):
-            raise UsageError("Packed volumes are stored as they are. Leave out --orient, --spacing and --normalize.")
-        cases, targets = find_cases(self._finder(), science, request)
-        if science.packs:
+        cases, targets = self._find(request)
+        if self._science().packs:
             return list_packed(cases, targets, self.sample_axis is not None, request)
         if any(self._steps):
-            Preprocessor(self._steps, request, cases, lambda again: find_cases(self._finder(), science, again)[0]).run()
-        else:
+            Preprocessor(self._steps, request, cases, lambda other: self._find(other)[0]).run()
+        elif not self.block:
             suggest_packing(cases)
         if self.block:
             spaces = (fields["data"].shape[:3] for split in cases.splits.values() for fields in split.volumes.values())
             check_block_count(spaces, self.block, self.overlap)
         splits = [self._list_split(name, split, request) for name, split in cases.splits.items()]
         return Listing(cases.classes, [with_targets(split, targets.get(split.name, {})) for split in splits])
+
+    def _find(self, request: Request) -> tuple[Cases, TargetsBySplit]:
+        return find_cases(self._finder(), self._science(), request)
 
     def _science(self) -> ScienceOptions:
         return ScienceOptions(self.pack, self.sample_axis, self.target_key, self.target_files)
