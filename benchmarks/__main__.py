@@ -15,11 +15,13 @@ RACES = (
     "imagenet",
     "inria",
     "volumes",
+    "small_volumes",
     "records",
     "imagenet_reader",
     "coco_reader",
     "inria_reader",
     "volume_reader",
+    "foreground_crops",
     "sampling",
 )
 

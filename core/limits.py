@@ -29,7 +29,11 @@ FREE_VOLUME_BYTES = 16 << 30
 LEAST_CHUNK_COST = 32 << 10  # A smaller chunk takes as long to read, even if it is absent.
 MAX_RESAMPLING_GROWTH = 1_000  # Slices of 10 mm and pixels of 2 mm grow 320 times at 0.5 mm.
 MAX_VOLUME_HEADER_BYTES = 1 << 20  # Of NRRD and MetaImage
+MAX_VOLUME_HEADER_BYTES = 1 << 20  # Of NRRD and MetaImage
+MAX_RESAMPLING_GROWTH = 1_000  # Slices of 10 mm and pixels of 2 mm grow 320 times at 0.5 mm.
 MAX_BLOCKS = 1_000_000
+MAX_WHOLE_ARRAY_BYTES = 1 << 30  # A packed volume, or an array of targets.
+MAX_TARGET_VALUES = 10_000
 
 _CHUNK = 16 << 20
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)

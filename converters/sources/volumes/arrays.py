@@ -62,6 +62,7 @@ class StoredArray:
     declared_origin: Vector = NO_OFFSET
     unapplied: Unapplied = ()
     channel_names: tuple[str, ...] = ()
+    lone_moment: bool = False  # Whether a first axis of length 1 was dropped.
     axis_names: str = ""
     role: str = ""
     companions: tuple[str, ...] = ()

@@ -75,7 +75,7 @@ def _tiff(path: AnyPath, name: str, slices: tuple[str, ...]) -> list[StoredArray
 def _without_lone_moment(array: StoredArray) -> StoredArray:
     """OME-Zarr has time first, even where there is one moment. NIfTI has space first."""
     if len(array.shape) == 5 and array.shape[0] == 1 and not array.channels_last:
-        return replace(array, shape=array.shape[1:], grain=array.grain[1:], axis_names=array.axis_names[1:])
+        return replace(array, shape=array.shape[1:], grain=array.grain[1:], axis_names=array.axis_names[1:], lone_moment=True)
     return array
 
 
@@ -155,7 +155,7 @@ def _hdf5(path: AnyPath, name: str) -> list[StoredArray]:
 def _zarr(path: AnyPath, name: str) -> list[StoredArray]:
     import zarr  # It takes longer to import than many volumes take to convert.
 
-    from dataprep.converters.sources.volumes.zarr_nodes import read_hierarchy
+    from dataprep.converters.sources.volumes.zarr_nodes import read_hierarchy, refuse_pickles
 
     nodes, strays = read_hierarchy(path)
     arrays = [_stray(path, name, key) for key in strays]
@@ -165,9 +165,7 @@ def _zarr(path: AnyPath, name: str) -> list[StoredArray]:
         if node.ndim < 3:
             arrays += [_no_volume(path, name, key, node.shape)] if key else []
             continue
-        codecs = {setting: value for setting, value in node.metadata.to_dict().items() if setting != "attributes"}
-        if "pickle" in repr(codecs).lower():
-            raise BadItemError("pickled", "its chunks are pickled, and loading them could run code; save plain numbers")
+        refuse_pickles(node)
         # zarr's own count visits every chunk that the shape declares.
         sizes = list(_chunk_sizes(path / key, _chunk_grid(node.shape, node.shards or node.chunks)))
         chunks = math.prod(_chunk_grid(node.shape, node.chunks))

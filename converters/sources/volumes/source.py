@@ -10,7 +10,7 @@ from dataprep.converters.pipeline.source import Flag, Listing, Request, Source, 
 from dataprep.converters.sources.volumes.axes import parse_axes
 from dataprep.converters.sources.volumes.blocks import Oriented, cut_blocks
 from dataprep.converters.sources.volumes.builder import UnpackStage, VolumeBuilder
-from dataprep.converters.sources.volumes.cases import CaseFinder, SplitCases
+from dataprep.converters.sources.volumes.cases import CaseFinder, Cases, SplitCases
 from dataprep.converters.sources.volumes.dtypes import DtypeOption, parse_dtypes
 from dataprep.converters.sources.volumes.layout import Globs
 from dataprep.converters.sources.volumes.placement import affine_of, origin_of, spacing_of
@@ -18,6 +18,9 @@ from dataprep.converters.sources.volumes.preprocessing.arrays import Preprocesse
 from dataprep.converters.sources.volumes.preprocessing.options import NormalizeOption, SpacingOption, Steps
 from dataprep.converters.sources.volumes.preprocessing.planning import Preprocessor
 from dataprep.converters.sources.volumes.sizes import check_block_count
+from dataprep.converters.sources.volumes.packing import list_packed, suggest_packing
+from dataprep.converters.sources.volumes.science import ScienceOptions, TargetsBySplit, find_cases
+from dataprep.converters.sources.volumes.whole_targets import with_targets
 from dataprep.core.errors import UsageError, require_whole
 from dataprep.core.model.schema import Field, Schema
 from dataprep.core.raw.accounting import warn
@@ -42,6 +45,10 @@ class VolumeSource(Source):
         Literal["check", "ignore"],
         Flag("'ignore' lays each label on its scan voxel by voxel, whatever its spacing, origin and orientation."),
     ] = "check"
+    pack: Annotated[bool, Flag("Stack small volumes of one shape in shards, to be read whole.")] = False
+    sample_axis: Annotated[int | None, Flag("This axis counts samples, which are then packed.", "N")] = None
+    target_key: Annotated[str | None, Flag("The name of each volume's target vector. It may be none.", "KEY")] = None
+    target_files: Annotated[str | None, Flag("These files are the volumes' target vectors.", "GLOB")] = None
     orient: Annotated[str | None, Flag("Swap and flip axes until D, H and W point this way, such as RAS.", "CODE")] = (
         None
     )
@@ -54,6 +61,7 @@ class VolumeSource(Source):
             require_whole("overlap", self.overlap, 0, self.block - 1)
         elif self.overlap:
             raise UsageError("--overlap needs --block.")
+        self._science().check(vars(self))
         self.stored_options()
 
     def stored_options(self) -> dict[str, object]:
@@ -62,16 +70,28 @@ class VolumeSource(Source):
         self._steps.dtypes(parse_dtypes(self.dtype))
         # Left out unless given, as they are in outputs from before they existed.
         later = {"data_files": None, "label_files": None, "label_grid": "check"} | dict.fromkeys(Steps._fields)
+        later |= ScienceOptions()._asdict()
         return {name: value for name, value in options.items() if name not in later or value != later[name]}
 
     def list_items(self, request: Request) -> Listing:
-        cases = self._finder().find(request)
+        cases, targets = self._find(request)
+        if self._science().packs:
+            return list_packed(cases, targets, self.sample_axis is not None, request)
         if any(self._steps):
-            Preprocessor(self._steps, request, cases, self._finder().find).run()
+            Preprocessor(self._steps, request, cases, lambda other: self._find(other)[0]).run()
+        elif not self.block:
+            suggest_packing(cases)
         if self.block:
             spaces = (fields["data"].shape[:3] for split in cases.splits.values() for fields in split.volumes.values())
             check_block_count(spaces, self.block, self.overlap)
-        return Listing(cases.classes, [self._list_split(name, split, request) for name, split in cases.splits.items()])
+        splits = [self._list_split(name, split, request) for name, split in cases.splits.items()]
+        return Listing(cases.classes, [with_targets(split, targets.get(split.name, {})) for split in splits])
+
+    def _find(self, request: Request) -> tuple[Cases, TargetsBySplit]:
+        return find_cases(self._finder(), self._science(), request)
+
+    def _science(self) -> ScienceOptions:
+        return ScienceOptions(self.pack, self.sample_axis, self.target_key, self.target_files)
 
     @property
     def _steps(self) -> Steps:
