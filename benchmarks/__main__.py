@@ -15,6 +15,7 @@ RACES = (
     "imagenet",
     "inria",
     "volumes",
+    "volume_preprocessing",
     "small_volumes",
     "records",
     "imagenet_reader",
