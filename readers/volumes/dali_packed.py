@@ -21,13 +21,18 @@ class DaliPacked:
     workers: int
     batch_size: int
 
+    @property
+    def _columns(self) -> range:
+        """Those of a batch's `turn` that the graph uses. DALI refuses an input that leads nowhere."""
+        return range(0 if any(self.turns) else 1, 4)
+
     def batches(self, steps: Iterator[Step], gpu: int | None) -> Batches:
         fields = self.host.fields
         with running(self.pipeline(gpu)) as pipeline, closing(self.host.windows(steps, self.workers)) as windows:
             for step, batch in windows:
                 turns = batch.pop("turn").astype(np.int32)
                 inputs = {field.name: batch[field.name] for field in fields}
-                inputs |= {f"turn{column}": np.ascontiguousarray(turns[:, column]) for column in range(4)}
+                inputs |= {f"turn{column}": np.ascontiguousarray(turns[:, column]) for column in self._columns}
                 for field in (field for field in fields if field.vectors):
                     inputs[f"{field.name}_signs"] = np.array([signs_of(field, row[1:]) for row in turns], np.float32)
                 outputs = zip(fields, pipeline.run(**inputs), strict=True)
@@ -39,7 +44,8 @@ class DaliPacked:
         fn, fields = dali.fn, self.host.fields
 
         def graph() -> Any:
-            turn, *flips = [fn.external_source(name=f"turn{column}") for column in range(4)]
+            columns = {column: fn.external_source(name=f"turn{column}") for column in self._columns}
+            turn, flips = columns.get(0), [columns[1 + axis] for axis in range(3)]
             outputs = []
             for field in fields:
                 volume = cast_for(field, fn.external_source(name=field.name, layout="DHWC"), gpu)

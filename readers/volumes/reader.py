@@ -96,7 +96,6 @@ class VolumeReader(Reader):
         super().__init__(path, split, **common)
         assert self._split is not None
         assert self._split.schema is not None
-        require_choice("dtype", self.dtype, ("float32", "float16", "float64"))
         self._fields = volume_fields(self._split.schema, self.dtype, vectors or {}, pad_value or 0)
         self._checked_transform = CheckedTransform(self._transform) if self._transform else None
         records = PackedRecords if is_packed(self._split.entry) else MappedShards
@@ -202,6 +201,7 @@ class VolumeReader(Reader):
     def _epoch_size(self) -> int:
         if not (self._split and self._split.manifest):
             raise UsageError("VolumeReader needs the output of dataprep convert volumes, even for synthetic batches.")
+        require_choice("dtype", self.dtype, ("float32", "float16", "float64"))
         split = self._split.entry
         volume_fields(split.schema, self.dtype, {})  # No choice of crop would mend mixed channels, so they come first.
         if is_packed(split):
