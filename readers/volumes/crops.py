@@ -105,6 +105,10 @@ class CropPlan:
         extent = tuple(map(min, volume.shape, self.size))
         return Crop(which, origin, volume.shards[block], corner, *self._symmetries.pick(symmetry), extent)
 
+    def windows_of(self, volume: int) -> range:
+        """Their indexes, with `tile`."""
+        return range(self._firsts[volume], self._firsts[volume + 1])
+
     def spacing(self, volume: int) -> Spacing | None:
         return spacing_of(self._details[self.names[volume]])
 

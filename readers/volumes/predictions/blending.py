@@ -1,7 +1,7 @@
 """Joining the predictions for a volume's windows, with nnU-Net's Gaussian weights.
 
-The windows form a grid, and the Gaussian is a product of one curve per axis. So the sum of all weights is such a product
-too, and each window's share of a voxel is known beforehand: no second volume of weights is kept.
+The windows form a grid, and the Gaussian is a product of one curve per axis. So the sum of all weights is such a
+product too, and each window's share of a voxel is known beforehand: no second volume of weights is kept.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ import numpy as np
 
 from dataprep.core.model.arrays import Array
 from dataprep.readers.volumes.crops import Volume
-from dataprep.readers.volumes.predictions.scratch import ScratchArray
+from dataprep.readers.volumes.predictions.scratch import Scratch
 from dataprep.readers.volumes.predictions.windows import Window
 from dataprep.readers.volumes.symmetries import Size
 
@@ -27,17 +27,12 @@ class _Share(NamedTuple):
 
 
 class Canvas:
-    """One volume's prediction as C, D, H, W."""
+    """One volume's prediction as C, D, H, W. It takes its channels and type from the `first` window."""
 
-    def __init__(self, volume: Volume, size: Size, array: ScratchArray) -> None:
-        self.array = array
+    def __init__(self, volume: Volume, size: Size, first: Window, scratch: Scratch) -> None:
+        self._scratch = scratch
+        self.array = scratch.zeros((len(first.values), *volume.shape), "uint8" if first.has_ids else first.values.dtype.name)
         self._shares = [_shares(*axis) for axis in zip(volume.shape, size, volume.origins, strict=True)]
-        self._ids = {0}  # The lowest and the highest are among them.
-
-    @property
-    def type_of_ids(self) -> str:
-        """The smallest that holds them."""
-        return np.result_type(*map(np.min_scalar_type, (min(self._ids), max(self._ids)))).name
 
     def add(self, window: Window) -> None:
         (self._add_ids if window.has_ids else self._add_scores)(window.crop.origin, window.values)
@@ -52,8 +47,17 @@ class Canvas:
     def _add_ids(self, origin: Sequence[int], ids: Array) -> None:
         """Ids cannot be averaged, so a voxel is taken from the window that weighs most there."""
         own = (0, *(shares[at].heaviest for shares, at in zip(self._shares, origin, strict=True)))
+        self._make_room(int(ids.min()), int(ids.max()))
         self._window(origin, ids.shape[1:])[own] = ids[own]
-        self._ids |= {int(ids.min()), int(ids.max())}
+
+    def _make_room(self, *ids: int) -> None:
+        """An argmax gives 64 bits, of which nearly every dataset needs 8."""
+        needed = np.result_type(self.array.dtype, *map(np.min_scalar_type, ids))
+        if needed != self.array.dtype:
+            wider = self._scratch.zeros(self.array.shape, "int64" if needed.kind == "f" else needed.name)
+            for plane in range(wider.shape[1]):
+                wider.view()[:, plane] = self.array.view()[:, plane]
+            self.array = wider
 
     def _window(self, origin: Sequence[int], extent: Sequence[int]) -> Array:
         return self.array.view()[:, *(slice(at, at + side) for at, side in zip(origin, extent, strict=True))]

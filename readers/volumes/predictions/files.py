@@ -5,6 +5,8 @@ import itertools
 import math
 import os
 import shutil
+import zlib
+from contextlib import suppress
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Literal
@@ -17,7 +19,7 @@ from dataprep.core.extras import import_extra
 from dataprep.core.model.arrays import Array, bytes_of
 from dataprep.core.model.manifest import is_safe_path
 from dataprep.core.storage.files import NewFile
-from dataprep.core.storage.paths import AnyPath
+from dataprep.core.storage.paths import AnyPath, read_range
 from dataprep.kinds.volumes import VolumeDetails
 from dataprep.readers.volumes.predictions.scratch import ScratchArray
 
@@ -26,7 +28,8 @@ FileFormat = Literal["nifti", "npy", "zarr"]
 _VALUES_AT_ONCE = 4 << 20
 _ZARR_CHUNK = 128
 _LONGEST_NIFTI1_SIDE = 32767
-_ZARR_MARK = "dataprep_prediction"
+_MARK = "dataprep prediction"
+_NPY_HEADER_BYTES = 256  # NumPy pads such a header to 128, so the length marks the file as ours.
 
 
 class PredictionFile:
@@ -44,8 +47,10 @@ class PredictionFile:
             import_extra("nibabel", "nifti", "Writing NIfTI")  # Now, and not after the first volume's predictions.
         ending = ("nii" if source.endswith(".nii") else "nii.gz") if self._format == "nifti" else self._format
         self.path = folder / f"{name if is_safe_path(name) else quote(name, safe='')}.{ending}"
-        if self.path.is_dir() and not _is_prediction(self.path):
-            raise OutputError(f"{self.path} exists, and is no earlier prediction.", remedy="Choose another folder.")
+        if self.path.exists() and not _is_prediction(self.path):
+            raise OutputError(
+                f"{self.path} exists, and is no earlier prediction.", remedy="Choose another folder, or remove it."
+            )
         self._channel_axis = sources.get("label", sources["data"])["axes"].find("C")
 
     def layout(self, shape: Sequence[int], channels: int | None) -> tuple[int, ...]:
@@ -71,8 +76,7 @@ class PredictionFile:
         else:
             with NewFile(made) as new:
                 if self._format == "npy":
-                    header = {"descr": np.dtype(values.dtype).str, "fortran_order": False, "shape": values.shape}
-                    np.lib.format.write_array_header_1_0(new.file, header)
+                    new.file.write(_npy_header(values))
                     _write_values(new.file, values)
                 elif made.suffix == ".gz":
                     with gzip.GzipFile("", "wb", 1, new.file, mtime=0) as packed:
@@ -81,6 +85,12 @@ class PredictionFile:
                     _write_nifti(new.file, values, affine)
                 new.store()
         _move(made, self.path)
+
+
+def _npy_header(values: ScratchArray) -> bytes:
+    start = np.lib.format.magic(1, 0) + (_NPY_HEADER_BYTES - 10).to_bytes(2, "little")
+    fields = {"descr": np.dtype(values.dtype).str, "fortran_order": False, "shape": tuple(map(int, values.shape))}
+    return (start + repr(fields).encode()).ljust(_NPY_HEADER_BYTES - 1) + b"\n"
 
 
 def _write_values(file: IO[bytes] | gzip.GzipFile, values: ScratchArray) -> None:
@@ -95,6 +105,7 @@ def _write_nifti(file: IO[bytes] | gzip.GzipFile, values: ScratchArray, affine: 
     header.set_data_shape(values.shape[::-1])
     header.set_qform(affine, "scanner")  # It also sets the spacing.
     header.set_sform(affine, "scanner")
+    header["descrip"] = _MARK
     header.write_to(file)
     _write_values(file, values)
 
@@ -105,15 +116,22 @@ def _write_zarr(path: Path, values: ScratchArray) -> None:
     chunks = tuple(min(side, _ZARR_CHUNK) for side in values.shape)
     # Empty chunks too, so that an upload replaces every chunk of an earlier prediction.
     config = {"write_empty_chunks": True}
-    array = zarr.create_array(path, shape=values.shape, dtype=values.dtype, chunks=chunks, config=config, attributes={_ZARR_MARK: 1})
+    array = zarr.create_array(path, shape=values.shape, dtype=values.dtype, chunks=chunks, config=config, attributes={"description": _MARK})
     for corner in itertools.product(*(range(0, side, _ZARR_CHUNK) for side in values.shape)):
         box = tuple(slice(at, at + _ZARR_CHUNK) for at in corner)
         array[box] = values.view()[box]
 
 
-def _is_prediction(store: AnyPath) -> bool:
-    """Any other folder may be the source itself, which has the same name."""
-    return (store / "zarr.json").is_file() and _ZARR_MARK.encode() in (store / "zarr.json").read_bytes()
+def _is_prediction(path: AnyPath) -> bool:
+    """Anything else may be the scan or its label, which have the same name."""
+    file = path / "zarr.json" if path.is_dir() else path
+    start = read_range(file, 0, 4096) if file.is_file() else b""
+    if path.suffix == ".npy":
+        return start.find(b"\n", 10) == _NPY_HEADER_BYTES - 1
+    if path.suffix == ".gz":
+        with suppress(zlib.error):
+            start = zlib.decompressobj(zlib.MAX_WBITS + 16).decompress(start, 4096)
+    return _MARK.encode() in start
 
 
 def _move(made: Path, path: AnyPath) -> None:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from dataprep.core.errors import DataError, UsageError
+from dataprep.core.text import counted
 from dataprep.indexers.split import Split
 from dataprep.readers.volumes.predictions.windows import Window
 
@@ -15,11 +16,12 @@ _ROUNDING = 1e-3
 class Meaning:
     """The labels of any split tell, since the one that is predicted often has none."""
 
-    def __init__(self, split: Split, scores: bool | None, threshold: float | None) -> None:
+    def __init__(self, split: Split, scores: bool | None, threshold: float | None, classes: int | None) -> None:
         assert split.manifest
         if scores and threshold is not None:
             raise UsageError("With scores=True the scores are written as they are. Leave out threshold.")
         self._scores, self._given_threshold = scores, threshold
+        self._classes = classes or 0
         self.threshold = _USUAL_THRESHOLD if threshold is None else threshold
         entries = split.manifest.splits.values()
         labels = [field for entry in entries for field in entry.schema.fields if field.name == "label"]
@@ -38,6 +40,12 @@ class Meaning:
             return "ids"
         if self._scores or (self._scores is None and not has_threshold and channels in self._channels_of_values):
             return "scores"
+        if self._scores is None and not has_threshold and max(2, channels) < self._classes:
+            raise DataError(
+                f"The predictions have {counted(channels, 'channels')} of floats, and the labels {self._classes} classes.",
+                remedy="Give a channel for each class, or class ids as whole numbers. To write the scores of regions "
+                "as they are, give scores=True, and to take the channels as the classes, scores=False.",
+            )
         if channels > 1:
             return "highest"
         low, high = window.values.min(), window.values.max()

@@ -1,5 +1,6 @@
 """Checking that each window has one prediction, and that all are of one form."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,6 +14,7 @@ from dataprep.core.text import abridged
 from dataprep.readers.outputs.base import as_array
 from dataprep.readers.plan import EpochPlan
 from dataprep.readers.volumes.crops import Crop, CropPlan
+from dataprep.readers.volumes.predictions.ranks import own_volumes
 
 
 class Window(NamedTuple):
@@ -28,8 +30,9 @@ class Window(NamedTuple):
 
 
 def checked_windows(pairs: Iterable[Any], crops: CropPlan, epoch: EpochPlan) -> Iterator[Window]:
-    """The copies that fill the epoch's last batch may be among the pairs, and count once."""
-    waiting = [int(np.prod(volume.counts)) for volume in crops.volumes]
+    """They are for all volumes, or for this rank's own. The copies that fill the epoch's last batch count once."""
+    counts = [len(crops.windows_of(volume)) for volume in range(len(crops.names))]
+    waiting = counts.copy()
     seen, fillers, first_form = np.zeros(crops.natural_size, bool), _fillers(epoch), None
     for pair in pairs:
         index, given = _unpacked(pair, len(seen))
@@ -44,19 +47,22 @@ def checked_windows(pairs: Iterable[Any], crops: CropPlan, epoch: EpochPlan) -> 
         seen[index], crop = True, crops.crop(0, index)
         title = f"The prediction for window {index:,}, in {crops.names[crop.volume]},"
         values = _values(given, crops.size, title)[:, *map(slice, crop.extent)]
-        form = f"{len(values)} channels of scores" if values.dtype.kind == "f" else f"ids of {values.dtype}"
+        form = f"{len(values)} channels of scores" if values.dtype.kind == "f" else "class ids"
         if form != (first_form := first_form or form):
             raise DataError(f"{title} has {form}, and those before it {first_form}.")
         if not np.isfinite(values).all():
             raise DataError(f"{title} has NaN or infinity.")
         waiting[crop.volume] -= 1
         yield Window(crop, values, not waiting[crop.volume])
-    if incomplete := [name for name, count in zip(crops.names, waiting, strict=True) if count]:
+    own = set(own_volumes(crops, epoch))
+    if any(waiting) and waiting != [0 if volume in own else count for volume, count in enumerate(counts)]:
         raise DataError(
             f"{sum(waiting):,} of the {len(seen):,} windows have no prediction, such as window {seen.argmin():,}. "
-            f"These volumes were not written: {abridged(incomplete)}.",
-            remedy="Predict a whole pass, with no limit or drop_last. With several ranks, gather their pairs, or let "
-            "one predict with replicate=True.",
+            f"These volumes were not written: {abridged(itertools.compress(crops.names, waiting))}.",
+            remedy="Predict a whole pass, with no limit or drop_last."
+            if epoch.world_size == 1
+            else f"A pass gives each of the {epoch.world_size} ranks only some windows of a volume. Let every rank "
+            "predict all of reader.by_volume(), which gives it whole volumes.",
         )
 
 
@@ -82,7 +88,9 @@ def _values(given: Array, size: tuple[int, ...], title: str) -> Array:
     if given.shape[-3:] != size or given.ndim > 4 or not given.size:
         raise DataError(
             f"{title} has the shape {given.shape}.",
-            remedy=f"Give class ids as {size}, or scores with their channels before that.",
+            remedy="Move its channels to the front."
+            if given.shape[:-1] == size
+            else f"Give class ids as {size}, or scores with their channels before that.",
         )
     values = given.reshape(-1, *size)
     if len(values) == 1 and values.dtype.kind in "biu":

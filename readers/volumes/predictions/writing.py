@@ -36,25 +36,24 @@ def write_volumes(
         folder.mkdir(parents=True, exist_ok=True)
         work = tempfile.TemporaryDirectory(prefix=".dataprep-", dir=folder if isinstance(folder, Path) else None)
     with work:
-        scratch, canvases = Scratch(Path(work.name)), dict[int, Canvas]()
+        scratch, canvases, written = Scratch(Path(work.name)), dict[int, Canvas](), []
         for window in windows:  # Not within `writing_to`, since the caller's own code runs here.
             number, content = window.crop.volume, meaning.content(window)
             with writing_to(folder):
                 if number not in canvases:
-                    volume = crops.volumes[number]
-                    shape, dtype = (len(window.values), *volume.shape), window.values.dtype.name
-                    canvases[number] = Canvas(volume, crops.size, scratch.zeros(shape, dtype))
+                    canvases[number] = Canvas(crops.volumes[number], crops.size, window, scratch)
                 canvases[number].add(window)
                 if window.completes_volume:
                     _write(canvases.pop(number), content, meaning.threshold, files[number], scratch)
-    return [file.path for file in files]
+                    written.append(number)
+    return [files[number].path for number in sorted(written)]
 
 
 def _write(canvas: Canvas, content: Content, threshold: float, file: PredictionFile, scratch: Scratch) -> None:
     """Box by box into the file's own order, since a slab of the file may cut across the whole canvas."""
     grid = _on_source_grid(canvas.array, file.volume, content)
     channels = grid.channels if content == "scores" else None
-    dtype = {"ids": canvas.type_of_ids, "threshold": "uint8"}.get(content, grid.dtype.name)
+    dtype = "uint8" if content == "threshold" else grid.dtype.name
     result = scratch.zeros(file.layout(grid.shape, channels), dtype)
     steps = _box_in_source_order(file.volume)
     for corner in itertools.product(*map(range, (0, 0, 0), grid.shape, steps)):
