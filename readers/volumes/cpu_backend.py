@@ -91,12 +91,10 @@ class CpuBackend:
             shapes[field.name] = ((*self.keys.plan.size, field.channels), narrower)
         return filled_batches(steps, shapes, fill, workers)
 
-    def transform_is_random(self) -> bool:
-        """Whether it uses its generator, on the first crop."""
+    def first_sample(self) -> VolumeSample:
+        """As a transform would get it."""
         crop = self.keys.plan.crop(0, 0)
-        return bool(
-            self.transform and self.transform.is_random(self._sample(crop, slots_of(self.keys.batch([crop]), 0)))
-        )
+        return self._sample(crop, slots_of(self.keys.batch([crop]), 0))
 
     def _sample(self, crop: Crop, slots: Slots) -> VolumeSample:
         plan, sample = self.keys.plan, VolumeSample()

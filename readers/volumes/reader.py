@@ -1,5 +1,7 @@
 """VolumeReader."""
 
+import copy
+from contextlib import suppress
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -15,9 +17,14 @@ from dataprep.readers.frameworks.dali import import_dali
 from dataprep.readers.keywords import ReaderKeywords
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.outputs.base import Output
-from dataprep.readers.plan import Step
+from dataprep.readers.plan import EpochPlan, Step
+from dataprep.readers.epochs import Epochs
+from dataprep.readers.selection import Selection
+from dataprep.readers.volumes.predictions.other_readers import Crops
+from dataprep.readers.volumes.predictions.probing import require_in_place
+from dataprep.readers.volumes.predictions.ranks import own_volumes
 from dataprep.readers.ranges import require_room
-from dataprep.readers.reader import Batches, Reader, Shapes
+from dataprep.readers.reader import Batch, Batches, Reader, Shapes
 from dataprep.readers.volumes.cpu_backend import CpuBackend
 from dataprep.readers.volumes.crop_keys import CropKeys
 from dataprep.readers.volumes.crops import CropPlan, Plan
@@ -148,29 +155,55 @@ class VolumeReader(Reader):
             are written if they have the channels of a label that is no map of classes.
         threshold: from which a single channel of scores means class 1. Scores from 0 to 1 need none, and get 0.5.
 
+        With several ranks, each gives the pairs for its `by_volume()`, or one gives those of all.
         Raises DataError if a window is missing, or comes more often than the reader gives it.
         """
         assert self._split
-        if not isinstance(self._crops, CropPlan):
-            raise UsageError(
-                "write_predictions blends windows, and packed volumes are read whole.",
-                remedy="Save each prediction under its name, which is reader.volumes[index].",
-            )
-        if not self._options.tile:
-            raise UsageError("write_predictions needs windows that cover the volumes.", remedy="Give tile=True.")
+        crops = self._tiles("write_predictions")
         if self._symmetries.turns or (self._transform and self.training):
             raise UsageError(
                 "This reader augments its windows, so their predictions do not lie as the volumes do.",
                 remedy="Predict with a reader that has training=False.",
             )
-        if self._cpu_backend().transform_is_random():
+        if self._transform:
+            require_in_place(self._transform, self._cpu_backend().first_sample())
+        classes = None
+        with suppress(UsageError):
+            classes = self.num_classes
+        meaning = Meaning(self._split, scores, threshold, classes)
+        windows = checked_windows(self._kind_of_crops().checked(pairs), crops, self._placed(self._plan))
+        return write_volumes(windows, self._split, crops, meaning, as_path(folder), format)
+
+    def by_volume(self) -> Iterator[Batch]:
+        """With `tile=True`, batches of all windows of this rank's share of the volumes, for `write_predictions`.
+
+        Ranks differ in their number of batches, which may be none, and the last is short. The reader does not move.
+        """
+        crops = self._tiles("by_volume")
+        own = [index for volume in own_volumes(crops, self._placed(self._plan)) for index in crops.windows_of(volume)]
+        if not own:
+            return iter(())
+        alone = copy.copy(self)
+        alone._selection, alone._repeat = Selection(crops.natural_size, own, None), False
+        plan = EpochPlan(len(own), self._plan.batch_size, epoch=self.epoch, shuffle=False, last_batch="short")
+        Epochs.__init__(alone, plan, replicate=True)
+        return iter(alone)
+
+    def _tiles(self, method: str) -> CropPlan:
+        if not isinstance(self._crops, CropPlan):
             raise UsageError(
-                "transform draws random numbers, so it augments the windows, and that cannot be undone.",
-                remedy="Predict with no transform, or with one that leaves each voxel in its place.",
+                f"{method} is for windows, and packed volumes are read whole.",
+                remedy="Save each prediction under its name, which is reader.volumes[index].",
             )
-        meaning = Meaning(self._split, scores, threshold)
-        windows = checked_windows(pairs, self._crops, self._placed(self._plan))
-        return write_volumes(windows, self._split, self._crops, meaning, as_path(folder), format)
+        if not self._options.tile:
+            raise UsageError(f"{method} needs windows that cover the volumes.", remedy="Give tile=True.")
+        return self._crops
+
+    def _kind_of_crops(self) -> Crops:
+        assert self._split
+        changes = [word for word, is_so in (("augmented", self._symmetries.turns), ("transformed", self._transform)) if is_so]
+        words = ", ".join([self._options.describe(), *changes])
+        return Crops(self._split.fingerprint, self._samples or self._crops.natural_size, words)
 
     @property
     def _symmetries(self) -> Symmetries:
@@ -248,6 +281,7 @@ class VolumeReader(Reader):
         return CpuBackend(self._maps, self._keys, self._fields, self._seed, self._checked_transform)
 
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
+        self._kind_of_crops().note_pass()
         if self._backend_for(output) == "dali":
             if isinstance(self._maps, PackedRecords):
                 packed = DaliPacked(self._cpu_backend(), self._symmetries.turns, self.workers, self._plan.batch_size)

@@ -30,12 +30,6 @@ class CheckedTransform:
     def __init__(self, transform: Transform) -> None:
         self._transform, self._has_warned = transform, False
 
-    def is_random(self, sample: Record) -> bool:
-        rng = np.random.default_rng(0)
-        before = rng.bit_generator.state
-        self._transform(sample, rng)
-        return rng.bit_generator.state != before
-
     def fill(self, sample: Record, rng: np.random.Generator, slots: Slots) -> None:
         given = set(sample)
         result = self._transform(sample, rng)
