@@ -11,9 +11,7 @@ class Foreground:
     def __init__(self, split: Split, names: list[str]) -> None:
         if (noted := foreground_of(split)) is None:
             raise _not_noted(split)
-        self._voxels = [
-            [each.voxels for _, each in sorted(noted.get(name, {}).items())] for name in names
-        ]
+        self._voxels = [[each.voxels for _, each in sorted(noted.get(name, {}).items())] for name in names]
         if not any(self._voxels):
             raise UsageError(f"No label of {split.name} has a class above 0.", remedy="Leave out foreground.")
 

@@ -1,8 +1,8 @@
 """VolumeReader."""
 
 import copy
-from contextlib import suppress
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -12,19 +12,16 @@ from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import is_packed, options_of, source_keys, volumes_in
+from dataprep.readers.epochs import Epochs
 from dataprep.readers.filling import filled_batches
 from dataprep.readers.frameworks.dali import import_dali
 from dataprep.readers.keywords import ReaderKeywords
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.outputs.base import Output
 from dataprep.readers.plan import EpochPlan, Step
-from dataprep.readers.epochs import Epochs
-from dataprep.readers.selection import Selection
-from dataprep.readers.volumes.predictions.other_readers import Crops
-from dataprep.readers.volumes.predictions.probing import require_in_place
-from dataprep.readers.volumes.predictions.ranks import own_volumes
 from dataprep.readers.ranges import require_room
 from dataprep.readers.reader import Batch, Batches, Reader, Shapes
+from dataprep.readers.selection import Selection
 from dataprep.readers.volumes.cpu_backend import CpuBackend
 from dataprep.readers.volumes.crop_keys import CropKeys
 from dataprep.readers.volumes.crops import CropPlan, Plan
@@ -36,6 +33,9 @@ from dataprep.readers.volumes.options import CropOptions, Draw, crop_size
 from dataprep.readers.volumes.packed import PackedPlan, PackedRecords, packed_shape, refuse_crop_keywords
 from dataprep.readers.volumes.predictions.files import FileFormat
 from dataprep.readers.volumes.predictions.meaning import Meaning
+from dataprep.readers.volumes.predictions.other_readers import Crops
+from dataprep.readers.volumes.predictions.probing import require_in_place
+from dataprep.readers.volumes.predictions.ranks import own_volumes
 from dataprep.readers.volumes.predictions.windows import checked_windows
 from dataprep.readers.volumes.predictions.writing import write_volumes
 from dataprep.readers.volumes.symmetries import Symmetries, Symmetry
@@ -200,7 +200,9 @@ class VolumeReader(Reader):
 
     def _kind_of_crops(self) -> Crops:
         assert self._split
-        changes = [word for word, is_so in (("augmented", self._symmetries.turns), ("transformed", self._transform)) if is_so]
+        changes = [
+            word for word, is_so in (("augmented", self._symmetries.turns), ("transformed", self._transform)) if is_so
+        ]
         words = ", ".join([self._options.describe(), *changes])
         return Crops(self._split.fingerprint, self._samples or self._crops.natural_size, words)
 

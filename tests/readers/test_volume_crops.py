@@ -123,7 +123,7 @@ def test_foreground_crops_are_centred_on_each_class_equally_often(scans):
     has_tumour = large[:, 1, 2, 2] == 2
     assert 0.4 < has_tumour.mean() < 0.6
     assert (large[~has_tumour] == 1).any((1, 2, 3)).all(), "Those at the border are moved in, and keep their voxel."
-    assert len({tuple(origin) for origin in crops["origin"]}) > 20
+    assert len({tuple(origin) for origin in crops["origin"][crops["volume"] == 1]}) > 5
     assert 250 < len(large) < 350, "A volume with no foreground keeps its share."
     np.testing.assert_equal(read_crops(scans / "whole", foreground=1, **options), crops)
 

@@ -19,8 +19,9 @@ from tests.support.cubes import random_volume, read_crops, save, save_hdf5
 
 SHAPES = {"a": (12, 16, 9), "b": (5, 8, 4)}
 CROP = (8, 8, 6)
+COIN = np.random.default_rng(0)
 # Oblique, with the axes in the order S, L, A.
-AFFINE = np.array([[0, -0.8, 0.1, 30], [0, 0.1, 1.5, -20], [2.5, 0, 0, 7], [0, 0, 0, 1]])
+AFFINE = np.array([[0, -0.8, 0.1875, 30], [0, 0.1, 1.5, -20], [2.5, 0, 0, 7], [0, 0, 0, 1]])
 
 
 def classes(name):
@@ -166,8 +167,8 @@ def test_volumes_beyond_the_budget_go_through_files_with_the_same_result(scans, 
 
 def test_a_field_comes_back_as_values_in_its_sources_axes(tmp_path, out):
     hydro = random_volume(1, (5, 9, 10, 11))
-    save_hdf5(tmp_path / "cube_val.h5", {"Nbody": random_volume(0, (4, 9, 10, 11)), "Hydro": hydro})
-    convert("volumes", tmp_path / "cube_val.h5", tmp_path / "shards", workers=1, block=9, overlap=7)
+    save_hdf5(tmp_path / "raw/cube_val.h5", {"Nbody": random_volume(0, (4, 9, 10, 11)), "Hydro": hydro})
+    convert("volumes", tmp_path / "raw", tmp_path / "shards", workers=1, block=9, overlap=7)
     reader = tiled(tmp_path / "shards")
     [file] = reader.write_predictions(predict(reader), out)
     np.testing.assert_allclose(np.load(file), hydro, 1e-6, strict=True)
@@ -177,23 +178,27 @@ def test_a_field_comes_back_as_values_in_its_sources_axes(tmp_path, out):
         reader.write_predictions([], out, format="nifti")
 
 
-def test_zarr_gives_zarr_and_never_replaces_its_source(tmp_path, out):
+@pytest.mark.parametrize("kind", ["zarr3", "npy", "nii", "nii.gz"])
+def test_a_file_has_its_sources_format_and_replaces_only_an_earlier_prediction(kind, tmp_path, out):
     data = random_volume(0, (9, 10, 11)) / 100
-    source = save(tmp_path / "raw/cube", "zarr3", data)
+    source = save(tmp_path / "raw/cube", kind, data)
     convert("volumes", source, tmp_path / "shards", workers=1)
     reader = tiled(tmp_path / "shards", "train", symmetries="none")
     pairs = predict(reader, lambda batch: batch["data"])
     [file] = reader.write_predictions(pairs, out)
-    np.testing.assert_array_equal(zarr.load(file), (data >= 0.5).astype(np.uint8), strict=True)
+    assert reader.write_predictions(pairs, out) == [file] == [out / source.name]
+    load = {"zarr3": zarr.load, "npy": np.load}.get(kind, values_of)
+    np.testing.assert_array_equal(load(file), (data >= 0.5).astype(np.uint8), strict=True)
     with pytest.raises(OutputError, match="no earlier prediction"):
         reader.write_predictions(pairs, source.parent)
+    np.testing.assert_array_equal(load(source), data)
 
 
 def test_one_channel_of_logits_needs_a_threshold(scans, out):
     reader = tiled(scans / "plain")
     pairs = predict(reader, lambda batch: batch["data"] - 30)
     with pytest.raises(DataError, match="threshold=0"):
-        reader.write_predictions(pairs, out)
+        reader.write_predictions(pairs, out, scores=False)
     file, _ = reader.write_predictions(pairs, out, threshold=0)
     np.testing.assert_array_equal(values_of(file), random_volume(0, SHAPES["a"]) >= 30)
 
@@ -204,6 +209,42 @@ def test_the_pairs_of_all_ranks_may_hold_their_filling_and_no_other_repeat(scans
     assert (len(pairs), len(dict(pairs)), len(readers[0].write_predictions(pairs, out))) == (24, 13, 2)
     with pytest.raises(DataError, match="Window 12 has more than one"):
         readers[0].write_predictions([*pairs, (12, dict(pairs)[12])], out)
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_each_rank_writes_its_own_volumes(scans, out, backend, ranks):
+    readers = [
+        tiled(scans / "plain", rank=rank, world_size=ranks, backend=backend, batch_size=5) for rank in range(ranks)
+    ]
+    state, shares = readers[0].state_dict(), [predict(reader.by_volume()) for reader in readers]
+    assert ([int(index) for share in shares for index, _ in share], readers[0].state_dict()) == (list(range(13)), state)
+    files = [
+        file for reader, share in zip(readers, shares, strict=True) for file in reader.write_predictions(share, out)
+    ]
+    np.testing.assert_equal(list(map(values_of, files)), list(map(classes, SHAPES)))
+
+
+def test_a_ranks_share_of_a_pass_points_to_by_volume(scans, out):
+    reader = tiled(scans / "plain", rank=0, world_size=2)
+    for pairs in (predict(reader), predict(reader.by_volume())[1:], []):
+        with pytest.raises(DataError, match=r"reader\.by_volume\(\)"):
+            reader.write_predictions(pairs, out)
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(255, "uint8"), (300, "uint16"), (-1, "int16"), (2**40, "uint64")])
+def test_ids_get_the_smallest_type_that_holds_them(scans, out, value, dtype):
+    reader = tiled(scans / "plain")
+    pairs = predict(reader, lambda batch: np.where(batch["label"] == 3, np.int64(value), batch["label"]))
+    expected = np.where(classes("a") == 3, np.int64(value), classes("a")).astype(dtype)
+    np.testing.assert_array_equal(values_of(reader.write_predictions(pairs, out)[0]), expected, strict=True)
+
+
+def test_fewer_channels_than_classes_may_be_regions_and_so_need_a_word(scans, out):
+    reader = tiled(scans / "plain")
+    pairs = predict(reader, lambda batch: one_hot(batch)[:, 1:])
+    with pytest.raises(DataError, match="3 channels of floats, and the labels 4 classes"):
+        reader.write_predictions(pairs, out)
+    assert values_of(reader.write_predictions(pairs, out, scores=True)[0]).shape == (*SHAPES["a"], 3)
 
 
 def test_a_volume_that_lacks_a_window_is_not_written(scans, out):
@@ -220,7 +261,7 @@ def test_a_volume_that_lacks_a_window_is_not_written(scans, out):
         ((-1, np.zeros((2, *CROP))), "window -1"),
         ((1, np.zeros((*CROP, 2))), r"window 1, in a, has the shape \(8, 8, 6, 2\)"),
         ((1, np.zeros((3, *CROP))), "3 channels of scores, and those before it 2"),
-        ((1, np.zeros(CROP, int)), "ids of int64"),
+        ((1, np.zeros(CROP, int)), "class ids, and those"),
         ((1, np.full((2, *CROP), np.nan)), "NaN"),
         ((np.arange(4), np.zeros((4, 2, *CROP))), "zip"),
         (np.zeros((2, *CROP)), "pair of an index"),
@@ -228,8 +269,39 @@ def test_a_volume_that_lacks_a_window_is_not_written(scans, out):
 )
 def test_wrong_pairs(scans, out, pair, words):
     with pytest.raises((DataError, UsageError), match=words):
-        tiled(scans / "plain").write_predictions([(0, np.zeros((2, *CROP))), pair], out)
+        tiled(scans / "plain").write_predictions([(0, np.zeros((2, *CROP))), pair], out, scores=False)
     assert list(out.iterdir()) == []
+
+
+def standardised(data):
+    return (data - data.mean()) / data.std()
+
+
+def mirrors_by_its_own_coin(sample, rng):
+    return sample | {"data": sample["data"][:, :: COIN.choice([1, -1])]}
+
+
+@pytest.mark.parametrize(
+    "change", [standardised, lambda data: data.clip(40, 60), lambda data: gaussian_filter(data, 2), np.zeros_like]
+)
+def test_a_transform_of_values_is_taken(scans, out, change):
+    reader = tiled(scans / "plain", transform=lambda sample, rng: sample | {"data": change(sample["data"])})
+    np.testing.assert_array_equal(values_of(reader.write_predictions(predict(reader), out)[0]), classes("a"))
+
+
+def test_the_windows_of_another_reader_are_refused_unless_they_lie_alike(scans, out):
+    options = {"crop": (7, 8, 6)}  # No other test reads these.
+    training, writer = (
+        tiled(scans / "plain", training=True, symmetries="flips", **options),
+        tiled(scans / "plain", **options),
+    )
+    with pytest.raises(UsageError, match=r"another reader's crops \(.*augmented\)"):
+        writer.write_predictions(predict(training), out)
+    assert len(writer.write_predictions(predict(tiled(scans / "plain", **options)), out)) == 2
+    with pytest.raises(UsageError, match="another reader's crops"):
+        writer.write_predictions(
+            (pair for batch in training for pair in zip(batch["index"], batch["label"], strict=True)), out
+        )
 
 
 @pytest.mark.parametrize(
@@ -239,6 +311,9 @@ def test_wrong_pairs(scans, out, pair, words):
         ({"training": True, "symmetries": "flips"}, "training=False"),
         ({"training": True, "transform": lambda sample, rng: sample}, "training=False"),
         ({"transform": lambda sample, rng: {k: np.flip(v, rng.integers(1, 4)) for k, v in sample.items()}}, "random"),
+        ({"transform": mirrors_by_its_own_coin}, "random"),
+        ({"transform": lambda sample, rng: sample | {"data": standardised(sample["data"][..., ::-1])}}, "moves voxels"),
+        ({"transform": lambda sample, rng: sample | {"data": sample["data"].swapaxes(1, 2)}}, "moves voxels"),
     ],
 )
 def test_windows_that_were_augmented_are_refused(scans, out, options, words):

@@ -31,7 +31,9 @@ class Canvas:
 
     def __init__(self, volume: Volume, size: Size, first: Window, scratch: Scratch) -> None:
         self._scratch = scratch
-        self.array = scratch.zeros((len(first.values), *volume.shape), "uint8" if first.has_ids else first.values.dtype.name)
+        self.array = scratch.zeros(
+            (len(first.values), *volume.shape), "uint8" if first.has_ids else first.values.dtype.name
+        )
         self._shares = [_shares(*axis) for axis in zip(volume.shape, size, volume.origins, strict=True)]
 
     def add(self, window: Window) -> None:

@@ -6,8 +6,8 @@ import math
 import os
 import shutil
 import zlib
-from contextlib import suppress
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Literal
 from urllib.parse import quote

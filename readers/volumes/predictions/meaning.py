@@ -42,7 +42,7 @@ class Meaning:
             return "scores"
         if self._scores is None and not has_threshold and max(2, channels) < self._classes:
             raise DataError(
-                f"The predictions have {counted(channels, 'channels')} of floats, and the labels {self._classes} classes.",
+                f"A prediction has {counted(channels, 'channels')} of floats, and the labels {self._classes} classes.",
                 remedy="Give a channel for each class, or class ids as whole numbers. To write the scores of regions "
                 "as they are, give scores=True, and to take the channels as the classes, scores=False.",
             )

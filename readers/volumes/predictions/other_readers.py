@@ -1,4 +1,4 @@
-"""Telling predictions that were made for another reader's crops. No pair says so, and so each pass leaves a note here."""
+"""Telling predictions that were made for another reader's crops. No pair says so, so each pass leaves a note."""
 
 import itertools
 from collections import defaultdict
