@@ -105,7 +105,7 @@ class VolumeDetails(TypedDict):
     target: NotRequired[TargetOrigin]
 
 
-def spacing_of(volume: VolumeDetails) -> tuple[float, ...] | None:
+def spacing_of(volume: VolumeDetails | PackedDetails) -> tuple[float, ...] | None:
     """Of the stored voxels along D, H and W, in the source's unit."""
     if "affine" in volume:
         return tuple(math.hypot(*(row[axis] for row in volume["affine"][:3])) for axis in range(3))

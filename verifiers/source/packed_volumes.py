@@ -16,10 +16,10 @@ from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.storage.paths import AnyPath
 from dataprep.indexers.split import Split
-from dataprep.kinds.volumes import Origin, PackedDetails, TargetOrigin, is_packed, volumes_in
+from dataprep.kinds.volumes import Origin, PackedDetails, TargetOrigin, is_packed, spacing_of, volumes_in
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
-from dataprep.verifiers.source.volume_files import as_stored, files_of, open_source
+from dataprep.verifiers.source.volume_files import as_stored, compare_affine, files_of, open_source
 
 PathOf = Callable[[str], AnyPath]
 
@@ -154,7 +154,10 @@ class _Task:
             if absent := [number for number in range(count) if f"{name}/{number}" not in case.listed]:
                 problem = f"{len(absent):,} of its samples are in no ledger, first of all number {absent[0]:,}"
                 yield lost(sources["data"]["file"], problem)
-        targets = self._targets(case.details, count)
+        if "affine" in case.details:
+            affine = np.array(case.details["affine"])
+            yield from compare_affine(self.paths[sources["data"]["file"]], affine, sources["data"])
+        targets, spacing = self._targets(case.details, count), spacing_of(case.details) or (0, 0, 0)
         run = max(1, _RUN_BYTES // self.record_bytes)
         for number, places in groupby(case.places, lambda place: (place.sample or 0) // run):
             first = number * run
@@ -169,6 +172,8 @@ class _Task:
                 ]
                 if not np.array_equal(record.get("target", ()), () if targets is None else targets[row]):
                     wrong.append(f"its target is not that of {''.join(_target_file(case.details))}")
+                if ("spacing" in record or any(spacing)) and not np.allclose(record.get("spacing", 0), spacing, 1e-5, 0):
+                    wrong.append(f"its spacing is not that of {sources['data']['file']}")
                 if record["volume"].decode() != place.id or (count and not place.id.endswith(f"/{row}")):
                     wrong.append(f"it is not the volume {place.id}")
                 yield from (lost(part.shards[0].name, problem, place.record) for problem in wrong)

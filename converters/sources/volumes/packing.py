@@ -23,6 +23,7 @@ from dataprep.converters.sources.volumes.targets import (
 from dataprep.core import limits
 from dataprep.core.errors import BadItemError, DataError, UsageError
 from dataprep.core.model.ledger import LedgerEntry, describe_skip
+from dataprep.core.model.manifest import CUT_FROM
 from dataprep.core.model.schema import Field, Schema
 from dataprep.core.model.statistics import MOST_CLASSES
 from dataprep.core.raw.tree import file_blob
@@ -50,7 +51,7 @@ def list_packed(cases: Cases, targets: TargetsBySplit, has_samples: bool, reques
         origin = name if name in cases.splits else train
         listing = _listing(name, own, fields.get(origin), rejected.get(name, []), request)
         listing.stages = list(_stages(own, stages, request))
-        listing.details |= cases.splits[origin].details
+        listing.details |= cases.splits[origin].details | ({} if origin == name else {CUT_FROM: origin})
         listings.append(listing)
     return Listing(cases.classes, listings)
 

@@ -116,6 +116,8 @@ class HeaderSorter:
         label = contents[pair.label] if pair.label else None
         if pair.label and isinstance(label, list) and self._are_targets(label):
             file, pair = (pair.label.name, label), pair._replace(label=None)
+            if any(len(each.shape) == 3 for each in label):  # It might be one mask that all samples share.
+                assume("target", "these arrays are the target", "--target-files", [storable(file[0])])
         target: StoredArray | Note | None = None
         if file:
             target = _in_own_file(*file, choice)
@@ -124,7 +126,8 @@ class HeaderSorter:
             if isinstance(arrays, list):
                 if target is None and self.target_files is None and (target := choice.beside_volume(arrays)):
                     arrays = [each for each in arrays if each is not target]
-                    if choice.key is None and choice.plain(target.key).lower() not in PLAIN_KEYS:
+                    is_plain = choice.plain(target.key).lower() in PLAIN_KEYS and len(target.shape) < 3
+                    if choice.key is None and not is_plain:
                         assume("target", "these arrays are the target", "--target-key", [target.title])
                 arrays = arrays if self.sample_axis is None else self._samples(arrays, entry, choice)
             split.contents[entry] = arrays
@@ -144,6 +147,7 @@ class HeaderSorter:
         assert self.sample_axis is not None
         if not any(map(self._is_large, arrays)):
             problem = f"{storable(entry.name)} holds no array of four or five dimensions, which --sample-axis needs"
+            problem += "; if it holds targets, give --target-files"
             return Note("not-a-volume", problem)
         try:
             return [

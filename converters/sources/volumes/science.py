@@ -90,9 +90,10 @@ def reject(split: SplitCases, name: str, error: BadItemError) -> None:
 def _refuse_key(key: str, choice: TargetChoice, headers: dict[str, SplitHeaders]) -> None:
     listed = (arrays for each in headers.values() for arrays in each.contents.values() if isinstance(arrays, list))
     known = abridged(sorted({array.key for arrays in listed for array in choice.small(arrays)} - {""}))
+    hint = "Attributes are not read. If the targets have files of their own, give --target-files."
     raise UsageError(
-        f"--target-key {key!r} is the key of no array.",
-        remedy=f"The small arrays are {known}." if known else "If the targets have files, give --target-files.",
+        f"--target-key {key!r} is the key of no array that is smaller than a volume.",
+        remedy=f"The small arrays are {known}." if known else hint,
     )
 
 
@@ -124,8 +125,13 @@ def _check_samples(fields: dict[str, Oriented]) -> None:
     if len({view.count for view, _ in views}) > 1:
         counts = ", and ".join(f"{view.count:,} in {view.title}" for view, _ in views)
         raise BadItemError("size-mismatch", f"the sample axis counts {counts}")
-    if views:
-        check_size(whole_of(view, axes) for view, axes in views)
+    wholes = [whole_of(view, axes) for view, axes in views]
+    if len({whole.axes.replace("C", "") for whole in wholes}) > 1:
+        shapes = ", and ".join(f"{whole.array.title} has the shape {whole.array.shape}" for whole in wholes)
+        problem = f"{shapes}, so the channels shift the sample axis in one of them"
+        raise BadItemError("size-mismatch", f"{problem}; count --sample-axis from the other end")
+    if wholes:
+        check_size(wholes)
 
 
 def _bring_to_one_form(cases: Cases, targets: TargetsBySplit) -> None:

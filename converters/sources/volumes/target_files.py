@@ -18,7 +18,7 @@ def files_matching(request: Request, glob: str) -> list[str]:
         found = f", only {abridged(map(storable, names), 3)}" if names else ""
         raise UsageError(
             f"--target-files {glob!r} chooses no file of arrays in the folder {request.raw}{found}.",
-            remedy="It must match whole paths under RAW, of npy, npz, HDF5 or zarr files. For a key, give --target-key.",
+            remedy="It must match whole paths of npy, npz, HDF5 or zarr files. For a key, give --target-key.",
         )
     return arrays
 

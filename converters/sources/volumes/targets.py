@@ -44,7 +44,7 @@ class TargetChoice:
 
     def beside_volume(self, arrays: list[StoredArray]) -> StoredArray | None:
         if self.key is not None:
-            return next((each for each in _arrays(arrays) if self.plain(each.key) == self.key.strip("/")), None)
+            return next((each for each in self.small(arrays) if self.plain(each.key) == self.key.strip("/")), None)
         named = [each for each in self.small(arrays) if self.guesses and is_target_name(self.plain(each.key))]
         if len(named) > 1:
             listed = abridged(each.key for each in named)
