@@ -18,6 +18,8 @@ from dataprep.core.extras import import_extra
 from dataprep.core.storage.paths import AnyPath, is_clutter, on_disk
 from dataprep.core.text import natural_key
 from dataprep.kinds.volumes import Origin
+from dataprep.verifiers.findings import Finding
+from dataprep.verifiers.source.audit import lost
 
 ITK = re.compile(r"(?i)\.(nrrd|nhdr|mh[ad])$")
 TIFF = re.compile(r"(?i)\.tiff?$")
@@ -69,6 +71,16 @@ def source_affine(path: AnyPath) -> Any:
     affine[:3, :3] = (np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing())[:3, :3]
     affine[:3, 3] = reader.GetOrigin()[:3]
     return np.diag([-1, -1, 1, 1]) @ affine  # ITK's space is LPS.
+
+
+def compare_affine(path: AnyPath, stored: Any, source: Origin) -> Iterator[Finding]:
+    """A step along each stored axis must lead where the same step in the file does."""
+    affine = source_affine(path)
+    for step in ("", *"DHW"):
+        here, there = ([*(axis == step for axis in axes), 1] for axes in ("DHW", source["axes"][:3]))
+        if not np.allclose(stored @ here, affine @ there, rtol=1e-9, atol=1e-12):
+            yield lost(source["file"], "the manifest's affine does not put the stored voxels where this file has them")
+            return
 
 
 def detached_data(header: AnyPath) -> str | None:

@@ -21,7 +21,7 @@ from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
 from dataprep.verifiers.source.packed_volumes import compare_packed, compare_targets, files_in_ledgers
 from dataprep.verifiers.source.preprocessed import PreprocessedTask, check_preprocessed
-from dataprep.verifiers.source.volume_files import as_stored, files_of, open_source, source_affine
+from dataprep.verifiers.source.volume_files import as_stored, compare_affine, files_of, open_source
 
 _CONTAINER = re.compile(r"(?i)\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$")
 _SLAB_BYTES = 64 << 20
@@ -146,7 +146,7 @@ class _VolumeTask:
                 with ExitStack() as stack:
                     findings += self._compare(field, open_source(self.paths, source, stack), source)
                     if field == "data" and "affine" in self.details:
-                        findings += _compare_affine(
+                        findings += compare_affine(
                             self.paths[source["file"]], np.array(self.details["affine"]), source
                         )
             except DataprepError:
@@ -162,7 +162,7 @@ class _VolumeTask:
         if self.whole and (gap := _first_gap(boxes, self.details["shape"])):
             yield lost(source["file"], f"its stored voxel {gap} is in no block")
         if affine := self.details["preprocessed"].get("affine"):
-            yield from _compare_affine(self.paths[source["file"]], np.array(affine), source)
+            yield from compare_affine(self.paths[source["file"]], np.array(affine), source)
 
     def _compare(self, field: str, array: Any, source: Origin) -> Iterator[Finding]:
         axes, boxes = source["axes"], []
@@ -187,16 +187,6 @@ class _VolumeTask:
         space = [array.shape[len(moment) + axes.index(axis)] for axis in "DHW"]
         if self.whole and (gap := _first_gap(boxes, space)):
             yield lost(source["file"], f"its voxel {gap} is in no block")
-
-
-def _compare_affine(path: AnyPath, stored: Any, source: Origin) -> Iterator[Finding]:
-    """A step along each stored axis must lead where the same step in the file does."""
-    affine = source_affine(path)
-    for step in ("", *"DHW"):
-        here, there = ([*(axis == step for axis in axes), 1] for axes in ("DHW", source["axes"][:3]))
-        if not np.allclose(stored @ here, affine @ there, rtol=1e-9, atol=1e-12):
-            yield lost(source["file"], "the manifest's affine does not put the stored voxels where this file has them")
-            return
 
 
 def _first_gap(boxes: list[list[tuple[int, int]]], shape: list[int]) -> tuple[int, ...] | None:

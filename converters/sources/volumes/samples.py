@@ -115,7 +115,8 @@ class SampleStage:
 def sample_view(array: StoredArray, sample_axis: int, key: str) -> SampleArray:
     """The first sample of an array of at least four axes, under the name `key`."""
     if array.lone_moment:
-        array = replace(array, shape=(1, *array.shape), grain=(1, *array.grain), lone_moment=False)
+        names = array.axis_names and f"T{array.axis_names}"
+        array = replace(array, shape=(1, *array.shape), grain=(1, *array.grain), axis_names=names, lone_moment=False)
     described = f"{array.title} has the shape {array.shape}"
     if not -len(array.shape) <= sample_axis < len(array.shape):
         raise BadItemError("not-a-volume", f"{described}, and so no axis {sample_axis}; --sample-axis counts from 0")
@@ -126,6 +127,7 @@ def sample_view(array: StoredArray, sample_axis: int, key: str) -> SampleArray:
         raise BadItemError("not-a-volume", f"{described}, and so no samples")
     shape = array.shape[:axis] + array.shape[axis + 1 :]
     kept = {name: value for name, value in vars(array).items() if name in StoredArray.__dataclass_fields__}
+    kept["axis_names"] = array.axis_names[:axis] + array.axis_names[axis + 1 :]
     return SampleArray(**kept | {"key": key, "shape": shape, "grain": (1,) * len(shape)}, whole=array, axis=axis)
 
 
