@@ -77,4 +77,6 @@ def main(bench: Bench) -> None:
     for slices in SPACINGS:
         race(bench, slices, scaled(1))
     spacing, target = SPACINGS["thin"]
-    note_memory(bench, "A CT of ten times the size", make_raw(bench.folder / "raw", scaled(10), spacing, 1, ".nii"), target)
+    note_memory(
+        bench, "A CT of ten times the size", make_raw(bench.folder / "raw", scaled(10), spacing, 1, ".nii"), target
+    )

@@ -10,6 +10,7 @@ from dataprep.core.model.statistics import MOST_CLASSES, Measured, Moments
 # Reducing rows of many pixels at once is far faster than reducing pixels of a few channels.
 _ROW_PIXELS = 512
 _BLOCK_VALUES = 1 << 17  # As float64, a block stays in the cache.
+_SMALL_VALUES, _LARGEST_TALLY, _SQUARES_FIT = 1 << 15, 256, 1e150
 
 
 def measure(array: NDArray[Any], count_classes: bool = False, nodata: float | None = None) -> Measured:
@@ -26,6 +27,25 @@ def measure(array: NDArray[Any], count_classes: bool = False, nodata: float | No
         if rows.size:
             total += Measured(_measure_rows(rows, channels))
     return Measured(total.channels, _count_classes(pixels) if count_classes else None)
+
+
+def measure_small(array: NDArray[Any], count_classes: bool = False) -> Measured:
+    """As `measure` up to rounding, with fewer calls of NumPy: for a few thousand values those are all the cost."""
+    if not 0 < array.size <= _SMALL_VALUES:
+        return measure(array, count_classes)
+    channels = array.reshape(-1, array.shape[-1]).T.astype(np.float64, "C")
+    lows, highs = (extreme.reduce(channels, 1).tolist() for extreme in (np.minimum, np.maximum))
+    if not all(abs(value) < _SQUARES_FIT for value in (*lows, *highs)):  # NaN fails it too.
+        return measure(array, count_classes)
+    count = channels.shape[1]
+    means = np.add.reduce(channels, 1) / count
+    channels -= means[:, None]
+    spreads = np.add.reduce(np.square(channels, out=channels), 1)
+    moments = [Moments(count, *each) for each in zip(means.tolist(), spreads.tolist(), lows, highs, strict=True)]
+    if count_classes and 0 <= min(lows) <= max(highs) < _LARGEST_TALLY:
+        counts = np.bincount(array.ravel().astype(np.intp)).tolist()
+        return Measured(moments, {value: count for value, count in enumerate(counts) if count})
+    return Measured(moments, _count_classes(array) if count_classes else None)
 
 
 def _may_hold(pixels: NDArray[Any], value: float) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from dataprep.core.errors import DataError
 from dataprep.core.text import abridged
@@ -23,6 +24,7 @@ def match_split(wanted: str, available: Iterable[str]) -> str | None:
     return next((name for name in names if canonical_split(name) == canonical_split(wanted)), None)
 
 
+@lru_cache(1024)  # It is asked of each file's folders.
 def split_in_name(name: str) -> str | None:
     """The standard split that a file or folder name speaks of, if it speaks of exactly one."""
     named = set(map(canonical_split, re.findall("[A-Za-z]+", name))) & set(STANDARD_SPLITS)

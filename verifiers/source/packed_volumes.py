@@ -172,7 +172,9 @@ class _Task:
                 ]
                 if not np.array_equal(record.get("target", ()), () if targets is None else targets[row]):
                     wrong.append(f"its target is not that of {''.join(_target_file(case.details))}")
-                if ("spacing" in record or any(spacing)) and not np.allclose(record.get("spacing", 0), spacing, 1e-5, 0):
+                if ("spacing" in record or any(spacing)) and not np.allclose(
+                    record.get("spacing", 0), spacing, 1e-5, 0
+                ):
                     wrong.append(f"its spacing is not that of {sources['data']['file']}")
                 if record["volume"].decode() != place.id or (count and not place.id.endswith(f"/{row}")):
                     wrong.append(f"it is not the volume {place.id}")

@@ -146,9 +146,7 @@ class _VolumeTask:
                 with ExitStack() as stack:
                     findings += self._compare(field, open_source(self.paths, source, stack), source)
                     if field == "data" and "affine" in self.details:
-                        findings += compare_affine(
-                            self.paths[source["file"]], np.array(self.details["affine"]), source
-                        )
+                        findings += compare_affine(self.paths[source["file"]], np.array(self.details["affine"]), source)
             except DataprepError:
                 raise
             except Exception as error:  # Each library has its own types.

@@ -149,7 +149,7 @@ def _cast(values: Array, source: Oriented) -> Array:
 
 def _volume_notes(source: Oriented) -> Iterator[Note]:
     array = source.array
-    if array.dtype.name != source.dtype:
+    if array.dtype != source.dtype and array.dtype.name != source.dtype:  # The name is slow to get.
         yield Note("cast", f"{array.title} from {array.dtype.name} to {source.dtype}")
     if array.absent_chunks:
         lack = "with no file" if array.is_stored_apart else "that were never written"

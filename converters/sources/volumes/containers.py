@@ -63,7 +63,7 @@ def _list_arrays(path: AnyPath, name: str, slices: tuple[str, ...]) -> list[Stor
         arrays = sorted(map(_without_lone_moment, lister(path, name)), key=lambda array: array.key)
         if suffix == "zarr" or slices:
             return arrays
-        return [replace(array, stored_bytes=array.path.stat().st_size) for array in arrays]
+        return [each if each.stored_bytes else replace(each, stored_bytes=each.path.stat().st_size) for each in arrays]
 
 
 def _tiff(path: AnyPath, name: str, slices: tuple[str, ...]) -> list[StoredArray]:
@@ -107,8 +107,10 @@ def _flat_npy(file: IO[bytes], size: int, path: AnyPath, name: str, key: str) ->
     shape, fortran, dtype = read_npy_header(file)
     if not dtype.hasobject and size < file.tell() + math.prod(shape) * dtype.itemsize:
         raise EOFError("it ends before its values do")
-    packing = "zip" if key else None
-    return FlatArray(path, name, key, shape, dtype, flat_grain(shape, fortran), dtype, file.tell(), fortran, packing)
+    layout = (dtype, file.tell(), fortran, "zip" if key else None)
+    return FlatArray(
+        path, name, key, shape, dtype, flat_grain(shape, fortran), *layout, stored_bytes=0 if key else size
+    )
 
 
 def _npy(path: AnyPath, name: str) -> list[StoredArray]:

@@ -1,6 +1,7 @@
 """The header of any .npy file. NumPy reads it with `ast`, which fails at random while another thread uses that."""
 
 import re
+from functools import lru_cache
 from typing import IO
 
 import numpy as np
@@ -15,7 +16,11 @@ def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[np
     """The shape, whether the order is Fortran's, and the type: an empty one for records with fields."""
     major, _ = np.lib.format.read_magic(file)
     length = int.from_bytes(file.read(2 if major == 1 else 4), "little")
-    text = file.read(min(length, _LONGEST_HEADER)).decode("latin-1")
+    return _parsed(file.read(min(length, _LONGEST_HEADER)).decode("latin-1"), length, major)
+
+
+@lru_cache(16)  # Many small files share one.
+def _parsed(text: str, length: int, major: int) -> tuple[tuple[int, ...], bool, np.dtype[np.generic]]:
     descr, order, shape = (pattern.search(text) for pattern in (_PLAIN_TYPE, _ORDER, _SHAPE))
     is_whole = len(text) == length and text.lstrip().startswith("{") and text.rstrip().endswith("}")
     if not (descr and order and shape and is_whole and major in (1, 2, 3)):

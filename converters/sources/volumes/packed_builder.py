@@ -11,11 +11,11 @@ from dataprep.converters.pipeline.source import Built
 from dataprep.converters.sources.volumes.blocks import Oriented
 from dataprep.converters.sources.volumes.builder import _cast, _channels_last, _volume_notes
 from dataprep.converters.sources.volumes.samples import at_sample
-from dataprep.converters.sources.volumes.target_values import read_all
+from dataprep.converters.sources.volumes.small_arrays import read_all
 from dataprep.core.hashing import Hasher
 from dataprep.core.model.arrays import Array, bytes_of
 from dataprep.core.model.ledger import Note
-from dataprep.core.model.measuring import measure
+from dataprep.core.model.measuring import measure_small
 from dataprep.core.model.schema import Field, Record
 from dataprep.core.model.statistics import Measurements
 from dataprep.core.storage.paths import AnyPath
@@ -69,7 +69,7 @@ class PackedBuilder:
         for name, source in fields.items():
             read.append(values := self._read(source))
             record[name] = stored = _cast(values, source)
-            measured = measurements[name] = measure(stored, name == "label" and stored.dtype.kind != "f")
+            measured = measurements[name] = measure_small(stored, name == "label" and stored.dtype.kind != "f")
             top = NO_MASK if name == "data" and stored.shape[3] > 1 else mask_top(stored, measured)
             observed |= observe_field(storable(source.array.name), name, {top})
             notes += _volume_notes(source)

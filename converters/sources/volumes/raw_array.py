@@ -20,6 +20,8 @@ def read_box(
     file: BinaryIO, offset: int, shape: Sequence[int], dtype: np.dtype[np.generic], box: Sequence[slice]
 ) -> NDArray[np.generic]:
     """`shape` and `box` are in the file's own order, slowest axis first."""
+    if all(part.stop - part.start == side for part, side in zip(box[1:], shape[1:], strict=True)):
+        return _read_planes(file, offset, shape, dtype, box[0])
     strides = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
     result = np.empty([part.stop - part.start for part in box], dtype)
     offset += sum(part.start * stride for part, stride in zip(box, strides, strict=True))
@@ -36,8 +38,22 @@ def read_box(
     buffer = np.empty(span(outer), np.uint8)
     view = np.ndarray(result.shape[outer:], dtype, buffer, 0, strides[outer:])
     for index in np.ndindex(result.shape[:outer]):
-        file.seek(offset + sum(position * stride for position, stride in zip(index, strides, strict=False)))
-        if file.readinto(buffer.data) != len(buffer):  # type: ignore[attr-defined]
-            raise EOFError("the file ends before its values do")
+        _fill(buffer, file, offset + sum(position * stride for position, stride in zip(index, strides, strict=False)))
         result[index] = view
     return result
+
+
+def _read_planes(
+    file: BinaryIO, offset: int, shape: Sequence[int], dtype: np.dtype[np.generic], planes: slice
+) -> NDArray[np.generic]:
+    """They are one stretch of the file, so they need no planning and no copy."""
+    plane_bytes = math.prod(shape[1:]) * dtype.itemsize
+    buffer = np.empty((planes.stop - planes.start) * plane_bytes, np.uint8)
+    _fill(buffer, file, offset + planes.start * plane_bytes)
+    return np.ndarray((planes.stop - planes.start, *shape[1:]), dtype, buffer)
+
+
+def _fill(buffer: NDArray[np.uint8], file: BinaryIO, position: int) -> None:
+    file.seek(position)
+    if file.readinto(buffer.data) != len(buffer):  # type: ignore[attr-defined]
+        raise EOFError("the file ends before its values do")

@@ -1,7 +1,6 @@
 """Reading targets: the few numbers that describe a whole volume."""
 
 import math
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,28 +12,15 @@ import numpy as np
 
 from dataprep.converters.pipeline.jobs import blamed_on
 from dataprep.converters.sources.volumes.arrays import FlatArray, StoredArray, open_hdf5, reading
+from dataprep.converters.sources.volumes.small_arrays import read_all
 from dataprep.core import limits
 from dataprep.core.errors import BadItemError
 from dataprep.core.execution.crashes import guarded
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import Note
-from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import format_size
 
 _MOST_TARGET_AXES = 2
-
-
-def read_all(array: StoredArray, scratch: AnyPath) -> Array:
-    """A small array's values. What is packed is unpacked on this machine, and only for as long as it takes."""
-    box = [slice(0, side) for side in array.shape]
-    if not (packed := [part for part in array.parts if part.is_packed]):
-        with reading(array.title, array.path), array.reader(scratch) as read:
-            return read(box)
-    with tempfile.TemporaryDirectory(prefix="dataprep-") as folder:
-        for part in packed:
-            part.unpack(Path(folder))
-        with reading(array.title, array.path), array.reader(Path(folder)) as read:
-            return read(box)
 
 
 def read_targets(array: StoredArray) -> Array | Note:
