@@ -29,12 +29,16 @@ class Point(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """`pixels` is uint8 H, W, 3. A `pixelated` picture is enlarged without smoothing."""
+    """`pixels` is uint8 H, W, 3. A `pixelated` picture is enlarged without smoothing.
+
+    `ratio` is its width over its height, where its pixels are not square.
+    """
 
     pixels: "Pixels"
     boxes: Sequence[Box] = ()
     points: Sequence[Point] = ()
     pixelated: bool = False
+    ratio: float | None = None
 
 
 class Card(NamedTuple):

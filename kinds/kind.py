@@ -72,6 +72,8 @@ class Kind:
     observe, judge: `observe` counts what a record shows, under words of its own, while it is converted. `judge` gets
         the sums, and calls `dataprep.core.warn` for labels that cannot be what was meant.
     draw, charts: a record's card and a split's charts on the preview page. Both also get the classes' names.
+    annotate: that card again, with what its split's details know about the record.
+    summary: a split's own lines of the summary, each as a title and a text, from those details.
     reader: the matching reader, as `module:Class`, and `batch_size` one that suits its samples.
     fits, default_format: whether a container with these conventions can hold the records, and the usual one.
     picture_hash: a hash by which duplicates and leaks are found, or None for a record that may repeat.
@@ -93,6 +95,8 @@ class Kind:
     judge: Callable[[Overview], None] | None = None
     draw: Callable[[Record, Names], Card] = listing_card
     charts: Callable[[Split, Names], Iterable[Chart]] | None = None
+    annotate: Callable[[Card, Record, Mapping[str, object]], Card] = lambda card, record, details: card
+    summary: Callable[[Mapping[str, object]], Iterable[tuple[str, str]]] = lambda details: ()
     reader: str = "dataprep.readers:RecordReader"
     batch_size: int = 64
     fits: Callable[[Conventions], bool] = lambda conventions: not conventions.arrays

@@ -15,6 +15,7 @@ from dataprep.kinds.cards import Bars, Card, Chart, Names, Picture, Sizes
 from dataprep.kinds.kind import Check, Context, Kind, Problems
 from dataprep.kinds.painting import colour_of, stretched, tinted
 from dataprep.kinds.volumes_judge import judge
+from dataprep.kinds.volumes_steps import own_steps, shared_steps, sides
 
 __all__ = ["KIND"]
 
@@ -46,7 +47,7 @@ class Origin(TypedDict):
 class Normalization(TypedDict):
     """One channel became `(value - mean) / std`, after a `clip` to two bounds if there is one.
 
-    If it is `masked`, voxels that are 0 in every channel were left out of the figures and stay 0.
+    If it is `masked`, voxels that are 0 in every channel, and that others do not enclose, were left out and stay 0.
     """
 
     scheme: Literal["ct", "zscore", "none"]
@@ -165,12 +166,33 @@ def _central_slice(array: Array, axis: int) -> Array:
     return np.asarray(array[tuple(steps)][..., 0])
 
 
+def _annotate(card: Card, record: Record, details: Mapping[str, object]) -> Card:
+    """Slices get their true proportions, so that thick ones do not squash the body."""
+    if (volume := volumes_in(details).get(card.title)) is None:
+        return card
+    lines, pictures, spacing = list(card.lines), list(card.pictures), spacing_of(volume)
+    if spacing and all(0 < size < math.inf for size in spacing):
+        lines.append(f"spacing {sides(spacing)}")
+        for number, picture in enumerate(pictures):
+            height, width = np.delete(np.multiply(record["data"].shape[:3], spacing), number % 3)
+            pictures[number] = picture._replace(ratio=width / height)
+    return Card(
+        card.title, [*lines, *(own_steps(volume["preprocessed"]) if "preprocessed" in volume else ())], pictures
+    )
+
+
+def _summary(details: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    first = next(iter(volumes_in(details).values()), None)
+    if first and "preprocessed" in first:
+        yield from shared_steps(first["preprocessed"])
+
+
 def _charts(split: Split, names: Names) -> Iterator[Chart]:
     for field, each in split.entry.statistics.items():
         yield Bars("Volumes by target" if field == "target" else "Voxels by class", each.classes or {}, names)
-    sides = [max(volume["shape"]) for volume in volumes_in(split.entry.details).values()]
-    if sides:
-        yield Sizes(f"Longest side of {counted(len(sides), 'volumes')}", sides, "voxels")
+    longest = [max(volume["shape"]) for volume in volumes_in(split.entry.details).values()]
+    if longest:
+        yield Sizes(f"Longest side of {counted(len(longest), 'volumes')}", longest, "voxels")
 
 
 KIND = Kind(
@@ -185,6 +207,8 @@ KIND = Kind(
     judge=judge,
     draw=_draw,
     charts=_charts,
+    annotate=_annotate,
+    summary=_summary,
     reader="dataprep.readers:VolumeReader",
     batch_size=8,
     class_keys=("target",),

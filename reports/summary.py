@@ -47,6 +47,7 @@ def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[s
             yield f"  {title:<13} " + ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
     if tally.repairs or tally.skips:
         yield f"  Each is named in {split.ledger}."
+    yield from (f"  {title:<13} {text}" for title, text in kind_of(manifest).summary(split.details))
     for field, statistics in split.statistics.items():
         yield f"  {field:<13} {_describe(statistics)}{_left_out(statistics)}"
     if official := split.details.get("official"):

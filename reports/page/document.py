@@ -58,7 +58,8 @@ def _section(root: AnyPath, split: Split, samples: int) -> Iterator[Markup]:
     cards = []
     for position in spread(len(split), samples):
         try:
-            cards.append(card_markup(kind.draw(kind.plain(split[position]), names)))
+            card = kind.draw(record := kind.plain(split[position]), names)
+            cards.append(card_markup(kind.annotate(card, record, split.entry.details) if manifest else card))
         except (BadItemError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise DataError(
                 f"{split.locate(position)} cannot be drawn: {error}.", remedy="Run dataprep verify --deep."

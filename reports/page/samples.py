@@ -25,7 +25,8 @@ def _picture(picture: Picture) -> Markup:
         tag("i", class_="point", title=name, style=f"left:{100 * x:.2f}%;top:{100 * y:.2f}%")
         for x, y, name in picture.points
     ]
-    inner = tag("div", image, _boxes(picture.boxes), points, class_="picture", style=f"--ratio:{width / height:.4f}")
+    style = f"--ratio:{picture.ratio or width / height:.4f}"
+    inner = tag("div", image, _boxes(picture.boxes), points, class_="picture", style=style)
     return tag("div", inner, class_="frame")
 
 

@@ -88,13 +88,14 @@ class PreprocessedTask:
         data, channels, across = fields["data"], done.get("normalization", []), resampled.slice_axis(done)
         low = np.full((1 if across is None else data.shape[across], data.channels), np.inf)
         high, planes = -low, [np.zeros(side, bool) for side in data.shape]
-        sums, counts = np.zeros((2, 6, len(channels))), [0, 0]  # Of the non-zero voxels, and of the labelled ones.
+        sums, counts = np.zeros((2, 6, len(channels))), [0, 0]  # Of the body's voxels, and of the labelled ones.
+        is_masked = any(how.get("masked") for how in channels)
         for tile in resampled.tiles([range(side) for side in data.shape], data.channels):
             values = data.take(indices := [np.array(part) for part in tile])
-            scaled, others = resampled.normalised(values, channels), tuple({0, 1, 2} - {across})
+            scaled, others = resampled.normalised(data, indices, channels), tuple({0, 1, 2} - {across})
             at = slice(None) if across is None else indices[across]
             low[at], high[at] = np.minimum(low[at], scaled.min(others)), np.maximum(high[at], scaled.max(others))
-            masks = [values.any(3)] if channels else []
+            masks = [data.in_body(indices) if is_masked else values.any(3)] if channels else []
             if "label" in fields and any("clip" in how for how in channels):
                 label = fields["label"].take(indices)
                 masks.append(((np.rint(label) if self._has_whole_labels else label) > 0).any(3))

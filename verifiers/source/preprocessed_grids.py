@@ -31,7 +31,14 @@ def grid_problems(volume: VolumeDetails, options: Mapping[str, Any]) -> Iterator
     elif done["order"] != [0, 1, 2] or any(done["flips"]):
         yield "its axes were swapped or flipped, and the options have no --orient"
     given, schemes = options.get("normalize", []), [how["scheme"] for how in done.get("normalization", ())]
-    if not (schemes == given or (len(given) == 1 and given[0] in schemes and set(schemes) <= {*given, "zscore"})):
+    if not (
+        schemes == given
+        or (
+            len(given) == 1
+            and given[0] in schemes
+            and set(schemes) <= ({"ct", "zscore", "none"} if given == ["ct"] else {*given})
+        )
+    ):
         yield f"it was normalised by {schemes}, and the options say {given}"
 
 

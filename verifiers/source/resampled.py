@@ -3,12 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dataprep.core.model.arrays import Array
 from dataprep.kinds.volumes import Normalization, Preprocessed
+from dataprep.verifiers.source.volume_files import as_stored
 
 TOLERANCE = 1e-5  # Of a channel's largest magnitude.
 _MARGIN = 16  # What lies farther from a voxel moves it by less than a billionth.
@@ -40,6 +42,26 @@ class Reoriented:
             values = values.take(each - each.min(), axis)
         return values if "C" in self._axes else values[..., None]
 
+    def in_body(self, indices: Sequence[Array]) -> Array:
+        """Whether no path of zeros leads from each voxel out of the volume."""
+        return ~self._outside[np.ix_(*(1 + each.clip(0, n - 1) for each, n in zip(indices, self.shape, strict=True)))]
+
+    @cached_property
+    def _outside(self) -> Array:
+        """With a voxel more on every side, from where the zeros are flooded in sweeps until nothing changes."""
+        is_zero = np.ones([side + 2 for side in self.shape], bool)
+        outside, flooded = is_zero.copy(), 0
+        outside[1:-1, 1:-1, 1:-1] = False
+        for tile in tiles([range(side) for side in self.shape], self.channels):
+            box = tuple(slice(part.start + 1, part.stop + 1) for part in tile)
+            is_zero[box] = ~self.take([np.array(part) for part in tile]).any(3)
+        while flooded < (flooded := np.count_nonzero(outside)):
+            for axis, step in itertools.product(range(3), (1, -1)):
+                wet, passable = (np.moveaxis(each, axis, 0)[::step] for each in (outside, is_zero))
+                for plane in range(1, len(wet)):
+                    wet[plane] |= wet[plane - 1] & passable[plane]
+        return outside
+
 
 def tiles(box: Box, channels: int, shrinking: Sequence[float] = (1, 1, 1)) -> Iterator[Box]:
     edges = [max(1, round((_TILE_VALUES / channels) ** (1 / 3) / max(1, factor))) for factor in shrinking]
@@ -59,11 +81,11 @@ def slice_axis(done: Preprocessed) -> int | None:
     return None
 
 
-def normalised(values: Array, channels: Sequence[Normalization]) -> Array:
-    result = values.astype(np.float64)
+def normalised(source: Reoriented, indices: Sequence[Array], channels: Sequence[Normalization]) -> Array:
+    result = source.take(indices).astype(np.float64)
     for number, how in enumerate(channels):
         own = (result[..., number].clip(*how.get("clip", (-math.inf, math.inf))) - how["mean"]) / how["std"]
-        result[..., number] = np.where(values.any(3), own, 0) if how.get("masked") else own
+        result[..., number] = np.where(source.in_body(indices), own, 0) if how.get("masked") else own
     return result
 
 
@@ -84,7 +106,7 @@ def expected_scan(source: Reoriented, done: Preprocessed, shape: Sequence[int], 
         else:
             indices.append(knots := np.arange(math.floor(own[0]) - _MARGIN, math.ceil(own[-1]) + _MARGIN + 1))
             matrices[axis] = np.linalg.solve(_b_spline(knots[:, None] - knots), _b_spline(knots[:, None] - own)).T
-    values = normalised(source.take(indices), done.get("normalization", ()))
+    values = normalised(source, indices, done.get("normalization", ()))
     for axis, matrix in matrices.items():
         values = np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)
     if across is not None:
@@ -103,9 +125,7 @@ def holds_best_labels(stored: Array, source: Reoriented, done: Preprocessed, sha
     sides = [[(np.floor(own), 1 - own % 1), (np.ceil(own), own % 1)][: 1 + bool((own % 1).any())] for own in places]
     firsts = [math.floor(own[0]) for own in places]
     values = source.take([np.arange(first, math.ceil(own[-1]) + 1) for first, own in zip(firsts, places, strict=True)])
-    with np.errstate(all="ignore"):
-        is_rounded = values.dtype.kind == "f" and stored.dtype.kind in "iu"
-        values = (np.rint(values) if is_rounded else values).real.astype(stored.dtype)
+    values = as_stored(values, "DHWC", "label", stored.dtype)
     corners = []
     for corner in itertools.product(*sides):
         labels = values

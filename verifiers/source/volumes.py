@@ -49,6 +49,8 @@ def check(audit: Audit) -> Iterator[Finding]:
                 audit.compared[name] += len(blocks[volume])
                 if "preprocessed" in details:
                     preprocessed[name, volume] = PreprocessedTask(paths, details, blocks[volume])
+                elif audit.manifest.options.keys() & {"orient", "spacing", "normalize"}:
+                    yield lost(details["sources"]["data"]["file"], "it was not preprocessed, which the options ask for")
                 tasks.append(
                     _VolumeTask(paths, details, blocks[volume], details["sources"]["data"]["file"] not in skipped)
                 )

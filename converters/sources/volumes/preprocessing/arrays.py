@@ -10,6 +10,7 @@ import numpy as np
 from dataprep.converters.sources.volumes.arrays import BoxReader, StoredArray
 from dataprep.converters.sources.volumes.blocks import Oriented
 from dataprep.converters.sources.volumes.preprocessing import splines
+from dataprep.converters.sources.volumes.preprocessing.holes import Runs
 from dataprep.converters.sources.volumes.preprocessing.intensities import normalized
 from dataprep.converters.sources.volumes.preprocessing.reading import turned_reader
 from dataprep.converters.sources.volumes.preprocessing.survey import non_zero
@@ -22,10 +23,18 @@ from dataprep.kinds.volumes import Normalization
 
 @dataclass(frozen=True)
 class NewValues:
-    """How a scan's values change. `bounds` is 2 x slices x C, by slice only where an axis is coarse."""
+    """How a scan's values change. `bounds` is 2 x slices x C, by slice only where an axis is coarse.
+
+    `holes` are given if some channel is masked.
+    """
 
     channels: Sequence[Normalization]
     bounds: Array
+    holes: Runs | None
+
+    def recipe(self) -> object:
+        holes = self.holes and hexdigest(self.holes.starts.tobytes() + self.holes.stops.tobytes())
+        return self.channels, self.bounds.tolist(), holes
 
     def tile(self, read: Read, axes: Sequence[Axis], tile: Box) -> Array:
         weights = {
@@ -35,13 +44,14 @@ class NewValues:
         }
         spans = [weights[at].span if at in weights else span_of(axes[at].nearest(tile[at])) for at in range(3)]
         values, bounds = read([*spans, tile[3]]), self.bounds[:, :, None, None]
+        outside = ~self.holes.painted(non_zero(values), spans) if self.holes else None
         coarse = next((number for number, axis in enumerate(axes) if axis.is_coarse), None)
         if coarse is not None:
             slices, repeats = np.unique(axes[coarse].nearest(tile[coarse]), return_inverse=True)
             if len(slices) < values.shape[coarse]:
-                values = values[(*[slice(None)] * coarse, slices - slices[0])]
+                wanted = (*[slice(None)] * coarse, slices - slices[0])
+                values, outside = values[wanted], None if outside is None else outside[wanted]
             bounds = np.moveaxis(bounds[:, slices], 1, 1 + coarse)
-        outside = ~non_zero(values) if any(how.get("masked") for how in self.channels) else None
         result = [self._channel(values, channel, outside, weights, bounds) for channel in range(values.shape[3])]
         stacked = result[0][..., None] if len(result) == 1 else np.stack(result, 3)
         return stacked if coarse is None or len(slices) == len(repeats) else stacked.take(repeats, coarse)
@@ -99,7 +109,7 @@ def preprocessed(
     grain = [TILE_EDGE] * 3 if _resizes(axes) else turn.of(source.along(array.grain))
     header = (array.path, array.name, array.key, shape, dtype, (*grain, shape[3]))
     result = PreprocessedArray(*header, source, turn, axes, values, details, absent_chunks=array.absent_chunks)
-    recipe = ascii((array.shape, source.axes, turn, axes, values and (values.channels, values.bounds.tolist())))
+    recipe = ascii((array.shape, source.axes, turn, axes, values and values.recipe()))
     return Oriented(result, "DHWC", source.dtype, source.rounding, hexdigest(recipe.encode()))
 
 

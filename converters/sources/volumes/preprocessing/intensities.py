@@ -8,17 +8,17 @@ import numpy as np
 
 from dataprep.converters.sources.volumes.blocks import Oriented
 from dataprep.converters.sources.volumes.preprocessing.options import Scheme
-from dataprep.converters.sources.volumes.preprocessing.survey import Survey
+from dataprep.converters.sources.volumes.preprocessing.survey import MASKED_BELOW, Survey
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.statistics import Moments
 from dataprep.core.raw.accounting import assume
-from dataprep.core.text import counted
+from dataprep.core.text import abridged, counted
 from dataprep.kinds.volumes import Normalization
 
 UNCHANGED = Normalization(scheme="none", mean=0.0, std=1.0)
+_NAMED_SCHEMES: dict[str, Scheme] = {"ct": "ct", "nonorm": "none"}
 _PERCENTILES = (0.5, 99.5)
-_MASKED_BELOW = 3 / 4  # Of a volume, that the box around its non-zero voxels takes in the median case.
 
 
 def schemes_for(given: Sequence[Scheme], scans: Sequence[Oriented]) -> list[Scheme]:
@@ -35,8 +35,8 @@ def schemes_for(given: Sequence[Scheme], scans: Sequence[Oriented]) -> list[Sche
         raise UsageError(problem, remedy="Give one for all channels, or one for each.")
     others = [name for name in names if name.casefold() != "ct"]
     if list(given) == ["ct"] and 0 < len(others) < count:
-        schemes: list[Scheme] = ["zscore" if name in others else "ct" for name in names]
-        statement = f"only the channel named CT is a CT, and the others ({', '.join(others)}) are z-scored"
+        schemes: list[Scheme] = [_NAMED_SCHEMES.get(name.casefold(), "zscore") for name in names]
+        statement = f"only the channel named CT is a CT, and the others ({abridged(others)}) are not"
         assume("normalize", statement, f"--normalize {','.join(schemes)}")
         return schemes
     return list(given) * (count // len(given))
@@ -55,9 +55,9 @@ class Figures(NamedTuple):
 
     @classmethod
     def of(cls, schemes: Sequence[Scheme], train: Sequence[Survey]) -> "Figures":
-        shares = [each.non_zero.box_size / math.prod(map(len, each.non_zero.planes)) for each in train if each.non_zero]
+        shares = [each.non_zero.box_share for each in train if each.non_zero]
         ct = {channel: _ct(channel, train) for channel, scheme in enumerate(schemes) if scheme == "ct"}
-        return cls(schemes, ct, bool(shares and np.median(shares) < _MASKED_BELOW))
+        return cls(schemes, ct, bool(shares and np.median(shares) < MASKED_BELOW))
 
     def for_case(self, survey: Survey) -> list[Normalization]:
         return [
@@ -68,8 +68,8 @@ class Figures(NamedTuple):
     def _zscore(self, channel: int, survey: Survey) -> Normalization:
         assert survey.non_zero
         moments = survey.non_zero.measured.channels[channel]
-        if not self.is_masked:
-            moments += Moments(survey.non_zero.box_size - moments.count)
+        body = survey.body if self.is_masked else None
+        moments += Moments(body.holes.voxels if body else survey.non_zero.box_size - moments.count)
         return Normalization(scheme="zscore", mean=moments.mean, std=_std(moments), masked=self.is_masked)
 
 
@@ -106,13 +106,11 @@ def bounds(survey: Survey, channels: Sequence[Normalization]) -> Array:
     """The lowest and the highest normalised value, as 2 x slices x C. Interpolation may not overshoot them."""
     result = np.empty((2, *survey.ranges.low.shape))
     for channel, how in enumerate(channels):
-        inner = survey.non_zero if how.get("masked") else None
-        ranges = inner.ranges if inner else survey.ranges
+        body = survey.body if how.get("masked") else None
+        ranges = body.ranges if body else survey.ranges
         low, high = (normalized(end[:, channel], how) for end in (ranges.low, ranges.high))
-        if inner:
-            low[inner.has_others], high[inner.has_others] = (
-                low[inner.has_others].clip(max=0),
-                high[inner.has_others].clip(min=0),
-            )
+        if body:
+            np.minimum(low, 0, out=low, where=body.has_outside)
+            np.maximum(high, 0, out=high, where=body.has_outside)
         result[:, :, channel] = low, high
     return result

@@ -1,6 +1,5 @@
 """From the cases as found to the cases as they will be stored, with the figures that the training split decides."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -20,8 +19,6 @@ from dataprep.core.model.splits import match_split
 from dataprep.core.raw.accounting import Accountant, accounting, warn
 from dataprep.kinds.volumes import Preprocessed
 
-_log = logging.getLogger("dataprep")
-
 
 @dataclass
 class _Case:
@@ -30,6 +27,7 @@ class _Case:
     fields: dict[str, Oriented]
     turned: geometry.Turned = field(init=False)
     axes: list[Axis] = field(init=False)
+    task: SurveyTask = field(init=False)
     survey: Survey | None = None
 
     @property
@@ -97,13 +95,13 @@ class Preprocessor:
             raise DataError("--spacing needs one unit, and the volumes have several:", problems, "Save them in one.")
         if target == "median":
             target = geometry.median_spacing([case.turned for case in self._cases if case.split == self._train])
-            _log.info("The spacing that train gives is %s.", ",".join(f"{size:.7g}" for size in target))
         if not self._steps.orient and len(set(target)) > 1:
             turns = ((geometry.turn_to("RAS", scan), scan.array.title) for scan in scans)
             if len(orders := {tuple(turn.order): title for turn, title in turns if turn}) > 1:
                 first, second, *_ = orders.values()
                 warn(
-                    f"{first} and {second} order their axes differently, so each number of the spacing goes to another axis of the body. Add --orient RAS."
+                    f"{first} and {second} order their axes differently, so each number of the spacing goes to "
+                    "another axis of the body. Add --orient RAS."
                 )
         return target
 
@@ -111,24 +109,27 @@ class Preprocessor:
         given, cases = self._steps.normalize, self._cases
         schemes: list[Scheme] = intensities.schemes_for(given, [case.data for case in cases]) if given else []
         quantiles = intensities.quantile_count(len(self._splits[self._train].volumes)) if "ct" in schemes else 0
-        tasks = [
-            SurveyTask(
-                case.fields,
-                case.turned.turn,
-                next((number for number, axis in enumerate(case.axes) if axis.is_coarse), None),
-                "zscore" in schemes,
-                quantiles if case.split == self._train else 0,
-            )
-            for case in cases
-        ]
+        for case in cases:
+            coarse = next((number for number, axis in enumerate(case.axes) if axis.is_coarse), None)
+            own_quantiles = quantiles if case.split == self._train else 0
+            case.task = SurveyTask(case.fields, case.turned.turn, coarse, "zscore" in schemes, own_quantiles)
+        self._measure(cases)
+        if not schemes:
+            return None
+        train = [case.survey for case in self._cases if case.survey and case.split == self._train]
+        figures = intensities.Figures.of(schemes, train)
+        if figures.is_masked and (rest := [case for case in self._cases if case.survey and not case.survey.body]):
+            self._measure(rest, needs_body=True)
+        return figures
+
+    def _measure(self, cases: list[_Case], needs_body: bool = False) -> None:
+        tasks = [replace(case.task, needs_body=needs_body) for case in cases]
         for case, survey in zip(cases, self._request.in_parallel(tasks, "Measuring"), strict=True):
             with self._rejecting(case):
                 if isinstance(survey, Note):
                     raise BadItemError(survey.reason, survey.detail)
                 case.survey = survey
         self._drop_rejected()
-        train = [case.survey for case in self._cases if case.survey and case.split == self._train]
-        return intensities.Figures.of(schemes, train) if schemes else None
 
     def _apply(self, case: _Case, target: Sequence[float] | None, figures: intensities.Figures | None) -> None:
         data, turn, values = case.data, case.turned.turn, None
@@ -145,7 +146,8 @@ class Preprocessor:
             done["target_spacing"] = list(target)
         if case.survey:
             channels = figures.for_case(case.survey) if figures else [intensities.UNCHANGED] * data.shape[3]
-            values = NewValues(channels, intensities.bounds(case.survey, channels))
+            body = case.survey.body if figures and figures.is_masked else None
+            values = NewValues(channels, intensities.bounds(case.survey, channels), body.holes if body else None)
             if figures:
                 done["normalization"] = channels
         self._splits[case.split].volumes[case.name] = {

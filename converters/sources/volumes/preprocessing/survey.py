@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,9 @@ import numpy as np
 from dataprep.converters.pipeline.jobs import blamed_on
 from dataprep.converters.sources.volumes.arrays import reading
 from dataprep.converters.sources.volumes.blocks import Oriented
+from dataprep.converters.sources.volumes.preprocessing.holes import Runs, holes_in
 from dataprep.converters.sources.volumes.preprocessing.reading import turned_reader
+from dataprep.core import limits
 from dataprep.core.errors import BadItemError
 from dataprep.core.execution.crashes import guarded
 from dataprep.core.imaging.regridding import Box, Read, Turn, tiles_of
@@ -22,6 +25,7 @@ from dataprep.core.model.measuring import measure
 from dataprep.core.model.statistics import Measured, Moments
 from dataprep.core.storage.files import writing_to
 
+MASKED_BELOW = 3 / 4  # Of a volume, that the box around its non-zero voxels takes in the median case.
 _TILE_EDGE = 192
 _MOST_KEPT_VALUES = 1 << 22
 _LARGEST_VALUE = 1e37  # With its overshoot it still fits float32.
@@ -30,14 +34,16 @@ _LARGEST_VALUE = 1e37  # With its overshoot it still fits float32.
 class Ranges:
     """The lowest and highest value of each channel, per slice across `axis`, or as one slice if there is none."""
 
-    def __init__(self, shape: list[int], axis: int | None, channels: int) -> None:
-        self.axis = axis
+    def __init__(self, shape: Sequence[int], axis: int | None, channels: int) -> None:
+        self._axis, self.within_slice = axis, tuple(other for other in range(3) if other != axis)
         self.low = np.full((1 if axis is None else shape[axis], channels), np.inf)
         self.high = -self.low
 
+    def slices_of(self, tile: Box) -> slice:
+        return slice(None) if self._axis is None else tile[self._axis]
+
     def add(self, values: Array, tile: Box, among: Array | None = None) -> None:
-        others = tuple(axis for axis in range(3) if axis != self.axis)
-        at = slice(None) if self.axis is None else tile[self.axis]
+        at, others = self.slices_of(tile), self.within_slice
         for channel in range(values.shape[3]):
             own = values[..., channel]
             lows, highs = (
@@ -50,25 +56,40 @@ class Ranges:
 class NonZero:
     """The voxels that are not 0 in every channel. `planes` has, per axis, the planes that hold one."""
 
-    def __init__(self, shape: list[int], axis: int | None, channels: int) -> None:
-        self.measured, self.ranges = Measured([Moments()] * channels), Ranges(shape, axis, channels)
-        self.planes = [np.zeros(side, bool) for side in shape]
-        self.has_others = np.zeros(len(self.ranges.low), bool)
+    def __init__(self, shape: list[int], channels: int) -> None:
+        self.measured, self.planes = Measured([Moments()] * channels), [np.zeros(side, bool) for side in shape]
 
     def add(self, values: Array, tile: Box) -> None:
-        among, axis = non_zero(values), self.ranges.axis
+        among = non_zero(values)
         self.measured += measure(_chosen(values, among))
-        self.ranges.add(values, tile, None if among.all() else among)
         for number, planes in enumerate(self.planes):
             planes[tile[number]] |= among.any(tuple({0, 1, 2} - {number}))
-        self.has_others[slice(None) if axis is None else tile[axis]] |= ~among.all(
-            tuple({0, 1, 2} - {axis or 0}) if axis is not None else None
-        )
+
+    @property
+    def box(self) -> Box:
+        """Around them, as nnU-Net crops. That is all of a blank volume."""
+        return [slice(int(planes.argmax()), len(planes) - int(planes[::-1].argmax())) for planes in self.planes]
 
     @property
     def box_size(self) -> int:
-        """Voxels in the box around them, to which nnU-Net crops. That is all of a blank volume."""
-        return math.prod(len(planes) - int(planes.argmax() + planes[::-1].argmax()) for planes in self.planes)
+        return math.prod(part.stop - part.start for part in self.box)
+
+    @property
+    def box_share(self) -> float:
+        return self.box_size / math.prod(map(len, self.planes))
+
+
+class Body:
+    """The non-zero voxels with the `holes` that they enclose. `has_outside` is by slice, as `ranges` is."""
+
+    def __init__(self, holes: Runs, axis: int | None, channels: int) -> None:
+        self.holes, self.ranges = holes, Ranges(holes.shape, axis, channels)
+        self.has_outside = np.zeros(len(self.ranges.low), bool)
+
+    def add(self, values: Array, tile: Box) -> None:
+        inside = self.holes.painted(non_zero(values), tile)
+        self.ranges.add(values, tile, inside)
+        self.has_outside[self.ranges.slices_of(tile)] |= ~inside.all(self.ranges.within_slice)
 
 
 class Labelled:
@@ -97,17 +118,22 @@ class Survey:
     ranges: Ranges
     non_zero: NonZero | None
     labelled: Labelled | None
+    body: Body | None = None
 
 
 @dataclass(frozen=True)
 class SurveyTask:
-    """`quantiles` of the labelled values are wanted, if any. `coarse` is the axis across thick slices."""
+    """`quantiles` of the labelled values are wanted, if any. `coarse` is the axis across thick slices.
+
+    Unless it `needs_body`, that is looked for only where this volume's own borders suggest that it will be needed.
+    """
 
     fields: dict[str, Oriented]
     turn: Turn
     coarse: int | None
     wants_non_zero: bool
     quantiles: int
+    needs_body: bool = False
 
     def __str__(self) -> str:
         return self.fields["data"].array.title
@@ -130,23 +156,39 @@ class SurveyTask:
             )
         survey = Survey(
             Ranges(shape, self.coarse, channels),
-            NonZero(shape, self.coarse, channels) if self.wants_non_zero else None,
+            NonZero(shape, channels) if self.wants_non_zero else None,
             Labelled(channels) if label else None,
         )
         edge = int(_TILE_EDGE / max(each.shape[3] for each in self.fields.values()) ** (1 / 3))
+        tiles = list(tiles_of([slice(0, side) for side in shape], [edge] * 3))
         with ExitStack() as stack:
             read_data = self._open(data, scratch, stack)
             read_label = label and self._open(label, scratch, stack)
-            for tile in tiles_of([slice(0, side) for side in shape], [edge] * 3):
+            for tile in tiles:
                 survey.ranges.add(values := read_data(tile), tile)
                 self._require_finite(survey.ranges)
                 if survey.non_zero:
                     survey.non_zero.add(values, tile)
                 if survey.labelled and label and read_label:
                     survey.labelled.add(values, non_zero(read_label(tile) > (label.rounding or 0)))
+            if survey.non_zero and (self.needs_body or survey.non_zero.box_share < MASKED_BELOW):
+                within = tiles_of(survey.non_zero.box, [edge] * 3)
+                holes = holes_in(lambda tile: non_zero(read_data(tile)), shape, within)
+                survey.body = self._measure_body(holes, read_data, tiles)
         if survey.labelled:
             survey.labelled.reduce_to(self.quantiles)
         return survey
+
+    def _measure_body(self, holes: Runs | None, read: Read, tiles: list[tuple[slice, ...]]) -> Body | None:
+        if holes is None and self.needs_body:
+            problem = f"the non-zero voxels of {self} lie in over {limits.MAX_MASK_RUNS:,} runs, too many for a mask"
+            raise BadItemError("too-large", f"{problem}; crop it, or leave out --normalize zscore")
+        if holes is None:
+            return None
+        body = Body(holes, self.coarse, self.fields["data"].shape[3])
+        for tile in tiles:
+            body.add(read(tile), tile)
+        return body
 
     def _open(self, field: Oriented, scratch: Path, stack: ExitStack) -> Read:
         for part in field.array.parts:
