@@ -53,7 +53,8 @@ def test_labels_that_are_no_classes_have_none(label, tmp_path, out):
 
 def test_a_subset_keeps_the_voxels_of_its_volumes(tmp_path, out):
     converted(save_pair(save_pair(tmp_path / "raw", LABEL), LABEL[::-1], "b"), out)
-    [name] = reshard(out, tmp_path / "part", subset=1, workers=1).splits["train"].details["volumes"]
+    [shard] = reshard(out, tmp_path / "part", subset=1, workers=1).splits["train"].shards
+    name = shard.details["volume"]
     assert noted(tmp_path / "part") == {name: noted(out)[name]}
     assert verify(tmp_path / "part", deep=True, workers=1).ok
 

@@ -1,4 +1,4 @@
-"""The audit finds what a faulty converter would write. The fault stays in place, so converting again does not show it."""
+"""The audit finds what a faulty converter would write. The fault stays, so converting again does not show it."""
 
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ FAULTS = {
     "one value": (arrays.NewValues, "tile", lambda tile: one_voxel_changed(tile, lambda own: own + 0.001), "its data"),
     "one label": (arrays, "voted", lambda tile: one_voxel_changed(tile, lambda _: 3), "its label"),
     "labels shifted": (arrays, "voted", lambda tile: np.roll(tile, 1, 1), "its label"),
-    "spline": (splines, "_cardinal_spline", lambda weights: weights.clip(min=0), "its data"),
+    "spline": (splines, "interpolate", lambda values: np.rint(values * 0.9999), "its data"),
     "slices blended": (geometry, "coarse_axis", lambda axis: None, "its data"),
     "holes": (holes, "_joined", np.zeros_like, "its data"),
     "no flip": (geometry, "turn_to", lambda turn: Turn(), "do not point towards RAS"),

@@ -1,4 +1,4 @@
-"""What a preprocessed volume must hold, worked out anew: splines by solving their equations, labels corner by corner."""
+"""What a preprocessed volume must hold, worked out anew: splines from their equations, labels corner by corner."""
 
 import itertools
 import math

@@ -1,8 +1,8 @@
 """Cubic spline interpolation, with edges repeated, as a banded matrix product along each axis.
 
-Values are whole numbers of at most 26 bits and weights are multiples of 2 ** -24, so every product and every partial sum
-is exact in float64. The result is thus the same whatever order BLAS adds in: on any CPU, with any number of threads,
-and in any tile.
+Values are whole numbers of at most 26 bits and weights are multiples of 2 ** -24, so every product and every partial
+sum is exact in float64. The result is thus the same whatever order BLAS adds in: on any CPU, with any number of
+threads, and in any tile.
 """
 
 import math
