@@ -58,6 +58,10 @@ class ConvertKeywords(WriteKeywords, total=False):
     sample_axis: int | None
     target_key: str | None
     target_files: str | None
+    orient: str | None
+    spacing: str | float | Sequence[float] | None
+    normalize: str | Sequence[str] | None
+    channels: str | Sequence[str] | None
     task: Literal["auto", "segment", "obb"]
     kpt_shape: str | Sequence[int] | None
     corners: Literal["auto", "pixels-from-1", "edges-from-0", "edges-from-1"]

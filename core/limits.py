@@ -27,6 +27,7 @@ MAX_CHUNK_BYTES = 4 << 30  # HDF5's own limit
 MAX_VOLUME_EXPANSION = 2_000  # Deflate reaches 1,032.
 FREE_VOLUME_BYTES = 16 << 30
 LEAST_CHUNK_COST = 32 << 10  # A smaller chunk takes as long to read, even if it is absent.
+MAX_DESCRIPTION_BYTES = 64 << 20  # Of a dataset.json
 MAX_VOLUME_HEADER_BYTES = 1 << 20  # Of NRRD and MetaImage
 MAX_RESAMPLING_GROWTH = 1_000  # Slices of 10 mm and pixels of 2 mm grow 320 times at 0.5 mm.
 MAX_BLOCKS = 1_000_000

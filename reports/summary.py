@@ -47,6 +47,8 @@ def _split_lines(manifest: Manifest, name: str, split: SplitEntry) -> Iterator[s
             yield f"  {title:<13} " + ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
     if tally.repairs or tally.skips:
         yield f"  Each is named in {split.ledger}."
+    if channels := split.details.get("channels"):
+        yield f"  {'channels':<13} {abridged(channels, 12)}"
     for field, statistics in split.statistics.items():
         yield f"  {field:<13} {_describe(statistics)}{_left_out(statistics)}"
     if official := split.details.get("official"):

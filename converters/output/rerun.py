@@ -49,11 +49,17 @@ def differences(plan: Plan, old: Manifest) -> Iterator[str]:
     if changed := [name for name in before | now if before.get(name) != now.get(name)]:
         yield from (f"{name} was {before.get(name)}, and is now {now.get(name)}" for name in changed)
         return
-    if plan.classes != old.classes:
+    if plan.classes and not old.classes and _has_earlier_inputs(plan, old):  # As volumes of an earlier release have.
+        _log.warning("The output was written without names for its classes and channels. --overwrite adds them.")
+    elif plan.classes != old.classes:
         yield "the classes have changed"
     for name, split in plan.splits.items():
         if not split.has_inputs(old.splits[name].inputs):
             yield f"the files or labels of {name} have changed"
+
+
+def _has_earlier_inputs(plan: Plan, old: Manifest) -> bool:
+    return any(split.inputs != old.splits[name].inputs for name, split in plan.splits.items())
 
 
 @dataclass

@@ -128,8 +128,8 @@ def test_one_organ_none_or_every_file(raw, out):
 def test_a_skip_excuses_no_other_file(raw, out, monkeypatch):
     scans(raw, ["a", "b", "tibia"])
     put(raw / "a.npy", "x")
-    listed = layout._volume_files
-    monkeypatch.setattr(layout, "_volume_files", lambda request: listed(request)[:2])
+    listed = layout.take_inventory
+    monkeypatch.setattr(layout, "take_inventory", lambda request: listed(request)._replace(names=["a.npy", "b.npy"]))
     run(raw, out, on_error="skip")
     assert [finding.file for finding in verify(out, against=raw, workers=1).faults] == ["tibia.npy"]
 

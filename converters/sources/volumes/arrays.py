@@ -207,7 +207,8 @@ class FlatArray(StoredArray):
         with self.path.open("rb") as file:
             file.seek(self.packed_from)
             if self.packing == "zip":
-                yield zipfile.ZipFile(file).open(f"{self.key}.npy")
+                with zipfile.ZipFile(file) as archive:
+                    yield archive.open(f"{self.key}.npy")
             else:
                 yield _UNPACKERS[self.packing](file)
 

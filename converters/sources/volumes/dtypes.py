@@ -8,6 +8,7 @@ import numpy as np
 from dataprep.converters.sources.volumes.arrays import StoredArray
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.model.arrays import DType
+from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.raw.accounting import warn
 from dataprep.core.text import abridged
 
@@ -40,7 +41,9 @@ def parse_dtypes(option: DtypeOption) -> dict[str, str]:
     return dict(sorted(dtypes.items()))
 
 
-def dtypes_for(fields: Mapping[str, Sequence[StoredArray]], given: dict[str, str]) -> dict[str, str]:
+def dtypes_for(
+    fields: Mapping[str, Sequence[StoredArray]], given: dict[str, str], classes: Sequence[ClassEntry]
+) -> dict[str, str]:
     """A type given for no field in particular leaves whole-number labels as they are, if they agree."""
     _warn_of_slopes(fields.get("label", ()), given)
     chosen, unusable = {}, {}
@@ -49,12 +52,16 @@ def dtypes_for(fields: Mapping[str, Sequence[StoredArray]], given: dict[str, str
         for array in arrays:
             by_type.setdefault("uint8" if array.dtype == np.bool_ else array.dtype.name, []).append(array.title)
         own = min(by_type) if len(by_type) == 1 and min(by_type) in _DALI_DTYPES else ""
+        if len(by_type) > 1 and "*" not in given and (classes or any(array.channel_names for array in arrays)):
+            own = _common_type(field, by_type, classes)
         if dtype := given.get(field) or (own if field == "label" and "int" in own else given.get("*", own)):
             chosen[field] = dtype
         else:
             unusable[field] = by_type
         if field == "label" and "label" not in given and "float" in dtype and (whole := _whole_type(by_type)):
             warn(f"The labels are of several types, and become {dtype}. For classes, add --dtype label={whole}.")
+        elif field == "label" and "label" not in given and "float" in dtype and classes:
+            warn(f"The labels hold classes, and are stored as {dtype}. Add --dtype label={_class_type(classes)}.")
     if unusable:
         types = {field: (field == "label" and _whole_type(own)) or "float32" for field, own in unusable.items()}
         raise DataError(
@@ -67,6 +74,17 @@ def dtypes_for(fields: Mapping[str, Sequence[StoredArray]], given: dict[str, str
             f"Cast with {' '.join(f'--dtype {field}={dtype}' for field, dtype in types.items())}, for example.",
         )
     return chosen
+
+
+def _common_type(field: str, names: Iterable[str], classes: Sequence[ClassEntry]) -> str:
+    """The standard datasets mix types, and say enough of their values to choose one. No cast may change a value."""
+    if field == "label":
+        return _class_type(classes) if classes else ""
+    return common if (common := np.result_type(*names).name) in _DALI_DTYPES else ""
+
+
+def _class_type(classes: Sequence[ClassEntry]) -> str:
+    return np.min_scalar_type(max(entry.label for entry in classes)).name
 
 
 def _whole_type(names: Iterable[str]) -> str | None:

@@ -17,7 +17,6 @@ _MICROMETRES = {
     "\u00c5": 1e-4, "nm": 1e-3, "micron": 1.0, "microns": 1.0, "um": 1.0, "\u00b5m": 1.0, "\u03bcm": 1.0,
     "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6,
 }  # fmt: skip
-_REMEDY = "resample one to the other, or give --label-grid ignore if only the header is wrong"
 _SPACING_KEYS = ("element_size_um", "voxel_size", "resolution", "spacing")
 _ORIGIN_KEYS = ("offset", "origin")
 
@@ -55,6 +54,7 @@ def spaced_grid(convention: str, spacing: Vector, units: Sequence[str]) -> Grid:
 
 
 def unit_name(grid: Grid | None) -> str | None:
+    """As OME spells it."""
     return next((name for name, size in _MICROMETRES.items() if grid and size == grid.unit), None)
 
 
@@ -113,8 +113,8 @@ def _ome_grid(key: str, attributes: Mapping[str, Any]) -> Grid | None:
     return None
 
 
-def difference(scan: Grid, label: Grid) -> Note | None:
-    """How a label's or a channel's grid differs by more than rounding. The detail ends a sentence about it."""
+def difference(scan: Grid, label: Grid, scan_name: str) -> Note | None:
+    """How a label's or a channel's grid differs by more than rounding. The detail goes on after its name."""
     is_alike = scan.convention == label.convention
     if scan.unit and label.unit:
         factor = label.unit / scan.unit
@@ -130,11 +130,11 @@ def difference(scan: Grid, label: Grid) -> Note | None:
         return not np.allclose(np.asarray(first), np.asarray(second), rtol=1e-6, atol=allowed)
 
     if scan.directions and label.directions and differ(scan.directions, label.directions, 2 * slack / (voxel or 1)):
-        return Note("orientation-mismatch", f"has its axes in another orientation; {_REMEDY}")
+        return Note("orientation-mismatch", "has its axes in another orientation")
     if differ(scan.spacing, spacing, slack * 3**0.5):  # A step's three components may each be rounded.
-        return _mismatch("spacing", spacing, scan.spacing)
+        return _mismatch("spacing", scan_name, spacing, scan.spacing)
     if is_alike and scan.origin and label.origin and differ(scan.origin, origin := np.multiply(label.origin, factor)):
-        return _mismatch("origin", origin, scan.origin)
+        return _mismatch("origin", scan_name, origin, scan.origin)
     return None
 
 
@@ -145,6 +145,6 @@ def permuted_affine(affine: list[list[float]], axes: str) -> list[list[float]] |
     return [[*(row[axes.index(axis)] for axis in "DHW"), row[3]] for row in affine]
 
 
-def _mismatch(aspect: str, *vectors: Iterable[float]) -> Note:
+def _mismatch(aspect: str, scan_name: str, *vectors: Iterable[float]) -> Note:
     label, scan = (", ".join(f"{number:.7g}" for number in vector) for vector in vectors)
-    return Note("grid-mismatch", f"has the {aspect} ({label}), and the scan ({scan}); {_REMEDY}")
+    return Note("grid-mismatch", f"has the {aspect} ({label}), and {scan_name} ({scan})")

@@ -1,90 +1,167 @@
-"""Which files are volumes, which are their labels, and which split they belong to."""
+"""The cases of RAW, whatever its layout: each with its files, its split and the meaning of its labels."""
 
-import re
-from collections.abc import Collection, Iterator
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from dataprep.converters.choices.options import ClassList
 from dataprep.converters.pipeline.source import Request
+from dataprep.converters.sources.volumes.bids import find_bids
+from dataprep.converters.sources.volumes.case_files import CaseFiles, Globs, Legend
 from dataprep.converters.sources.volumes.containers import SUFFIX, is_zarr
-from dataprep.converters.sources.volumes.descriptions import check_descriptions
-from dataprep.converters.sources.volumes.modalities import ask_about_channels, without_channel
-from dataprep.converters.sources.volumes.names import Place, bare, case_words, label_letters, other_labels, place_of
-from dataprep.core.errors import DataError, UnknownLayoutError, UsageError
-from dataprep.core.model.splits import refuse_unnamed_beside_train, split_in_name
-from dataprep.core.raw.accounting import NOT_CHOSEN, accountant, assume, leave, use
-from dataprep.core.raw.tree import list_files
+from dataprep.converters.sources.volumes.described_cases import DescribedCases, state_unlisted
+from dataprep.converters.sources.volumes.descriptions import Description, read_descriptions
+from dataprep.converters.sources.volumes.inventory import Inventory, take_inventory
+from dataprep.converters.sources.volumes.legends import shared_legend, with_chosen_classes
+from dataprep.converters.sources.volumes.named_cases import SPLIT_FOLDERS, NamedCases
+from dataprep.converters.sources.volumes.names import bare
+from dataprep.converters.sources.volumes.organ_files import organ_legend
+from dataprep.converters.sources.volumes.slices import state_slices
+from dataprep.core.errors import DataError, UsageError
+from dataprep.core.model.ledger import Note
+from dataprep.core.model.splits import split_in_name
+from dataprep.core.raw.accounting import NOT_CHOSEN, Accountant, accounting, assume, leave, use
 from dataprep.core.storage.paths import AnyPath
-from dataprep.core.text import abridged, storable
-
-KNOWN_LAYOUTS = (
-    "Known layouts: train/data.npy with train/label.npy; NAME_data.npy with NAME_label.npy; "
-    "train/images/NAME with train/labels/NAME; files that each hold a volume; one file or store. "
-    "Files may be npy, npz, zarr, HDF5 or NIfTI. For other names, give --data-files and --label-files."
-)
-_SPLIT_FOLDERS = "folders train/, val/ and test/"
-_UNREAD = {
-    r"\.(zip|tar|tgz|tar\.gz)": "Archives of volumes are not opened. Unpack them.",
-    r"\.(nrrd|nhdr|mh[ad]|dcm|mg[hz]|mrc|hdr|img|mat|tiff?)": "Volumes must be npy, npz, zarr, HDF5 or NIfTI.",
-}
+from dataprep.core.text import storable
 
 
 class Entry(NamedTuple):
-    """A file or a zarr store. `name` is relative to RAW."""
+    """A file, a zarr store, or the folder of some `slices`. `name` is relative to RAW."""
 
     path: AnyPath
     name: str
+    slices: tuple[str, ...] = ()
 
 
 class Pair(NamedTuple):
-    """`label` is None if the labels are in the data's own file, or nowhere."""
+    """`label` is None if the labels are in the data's own file, in `masks` each with its label, or nowhere.
+
+    `more` has the files of the channels after the first. `channels` are their names, or those within the one file.
+    """
 
     name: str
     data: Entry | None
     label: Entry | None
+    more: tuple[Entry, ...] = ()
+    masks: tuple[tuple[Entry, int], ...] = ()
+    channels: tuple[str, ...] = ()
+    legend: Legend = Legend()
+    fault: Note | None = None
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for entry in (self.data, *self.more, self.label, *(mask for mask, _ in self.masks)) if entry]
 
 
-class Globs(NamedTuple):
-    """The files that the user calls data, and labels."""
+@dataclass(frozen=True)
+class Layout:
+    """What the user says of RAW."""
 
-    data: str | None
-    label: str | None
+    globs: Globs
+    channels: tuple[str, ...] = ()
+    classes: ClassList = None
+    encoding: str | None = None
+
+    def find_pairs(self, request: Request, aside: str | None = None) -> dict[str, list[Pair]]:
+        """Those of the splits that were asked for. The files that match the glob `aside` are the caller's."""
+        raw = request.raw.absolute()
+        if is_zarr(raw) or (raw.is_file() and SUFFIX.search(raw.name)):
+            pair = _only_pair(raw, self.globs)._replace(legend=self._chosen(Legend(), raw))
+            return {split: [pair] for split in request.choose(["train"])}
+        inventory = take_inventory(request)
+        files = [name for name in inventory.names if not (aside and fnmatchcase(name, aside))]
+        _check_globs(self.globs, files)
+        splits, cases, found = self._find_cases(request, inventory, files)
+        maker = _PairMaker(raw, inventory, found, self._chosen(found, request.raw))
+        pairs: dict[str, list[Pair]] = {split: [] for split in splits}
+        for case in sorted(cases, key=lambda case: case.name):
+            pairs[case.split].append(maker.pair_of(case))
+        _refuse_namesakes(pairs)
+        if self.globs.data is None and inventory.slices:
+            state_slices(file for case in cases for file in case.files if file in inventory.slices)
+        if self.classes is None and any(case.masks for case in cases):
+            order = "each mask is the class of its name, numbered by the alphabet, and a higher class covers a lower"
+            assume("classes", order, "--classes")
+        return pairs
+
+    def _chosen(self, legend: Legend, raw: AnyPath) -> Legend:
+        return legend if self.classes is None else with_chosen_classes(legend, self.classes, raw, self.encoding)
+
+    def _find_cases(
+        self, request: Request, inventory: Inventory, files: list[str]
+    ) -> tuple[list[str], list[CaseFiles], Legend]:
+        """The chosen splits and their cases, with the classes of the whole dataset."""
+        descriptions = list(read_descriptions(inventory.tree, self.encoding))
+        standard, rest = self._standard_cases(descriptions, inventory, files)
+        named = NamedCases(rest, self.globs, self.channels)
+        if not (standard or named.splits):
+            raise UsageError("--label-files leaves no file.", remedy="Choose the scans with --data-files.")
+        splits = request.choose({case.split for case in standard} | named.splits.keys())
+        by_name = [case for split in splits for case in named.cases(split)]
+        if standard:
+            state_unlisted(descriptions, by_name)
+        every = standard + [_described(case, descriptions) for case in by_name]
+        others = [file for split in named.splits.keys() - splits for file in named.files_of(split)]
+        others += [file for case in standard if case.split not in splits for file in case.files]
+        leave((part for name in others for part in inventory.slices.get(name, [name])), NOT_CHOSEN, asked=True)
+        cases = [case for case in every if case.split in splits]
+        if any(case.masks for case in cases):
+            _refuse_maps_among_masks(cases)
+            return splits, cases, organ_legend([*every, *_quietly(named, splits)])
+        return splits, cases, shared_legend(every)
+
+    def _standard_cases(
+        self, descriptions: list[Description], inventory: Inventory, files: list[str]
+    ) -> tuple[list[CaseFiles], list[str]]:
+        """Those that a description or BIDS defines, and the files that remain. The user's globs go first."""
+        if self.globs.data is not None:
+            return [], files
+        cases, rest = [], dict.fromkeys(files)
+        for description in reversed(descriptions) if self.globs.label in (None, "none") else ():
+            finder = DescribedCases(description, rest, self.channels)
+            cases += finder.find()
+            rest = {name: None for name in rest if name not in finder.taken}
+        if self.globs.label == "none":
+            leave((case.label for case in cases if case.label), "--label-files leaves them out.", asked=True)
+            cases = [case._replace(label=None) for case in cases if case.scans]
+        own, taken = find_bids(rest, inventory.tree, self.globs.label, self.channels, self.encoding)
+        return cases + own, [name for name in rest if name not in taken]
 
 
-def find_pairs(request: Request, globs: Globs, aside: str | None = None) -> dict[str, list[Pair]]:
-    """Those of the splits that were asked for. The files that match the glob `aside` are the caller's."""
-    raw = request.raw.absolute()
-    if is_zarr(raw) or (raw.is_file() and SUFFIX.search(raw.name)):
-        return {split: [_only_pair(raw, globs)] for split in request.choose(["train"])}
-    places = {name: place_of(name) for name in _volume_files(request) if not (aside and fnmatchcase(name, aside))}
-    unusual, letters = _unusual_labels(places, globs)
-    roles = _roles({name: place.is_label or name in unusual for name, place in places.items()}, globs)
-    _check_splits({name: places[name].split for name in roles})
+class _PairMaker:
+    """`found` has the dataset's classes, and `legend` those to store."""
 
-    pairs: dict[str, list[Pair]] = {}
-    for split in request.choose({places[name].split or "train" for name in roles}):
-        own = {name: places[name] for name in roles if (places[name].split or "train") == split}
-        labels = [name for name in own if roles[name] == "label"]
-        volumes = _name_volumes({name: place for name, place in own.items() if roles[name] == "data"})
-        partners = _partners({name: own[name].volume for name in labels}, volumes, globs)
-        label_of = _label_of(partners)
-        if globs.data is None:
-            ask_about_channels({file: label_of.get(file) for file in volumes.values()})
-        if globs.label is None:
-            _ask_about_labels(unusual.intersection(labels), partners)
-            if guessed := sorted(letters & partners.keys()):
-                assume("labels", "a name ending in y is the label of the one ending in x", "--label-files", guessed)
-        files: dict[str, tuple[str | None, str | None]] = {
-            name: (file, label_of.get(file)) for name, file in volumes.items()
-        }
-        for orphan in (name for name in labels if name not in partners):
-            files[storable(orphan) if own[orphan].volume in files else own[orphan].volume] = (None, orphan)
-        pairs[split] = [
-            Pair(name, *(Entry(raw / file, file) if file else None for file in files[name])) for name in sorted(files)
-        ]
-        use(own)
-    leave((name for name in roles if (places[name].split or "train") not in pairs), NOT_CHOSEN, asked=True)
-    return pairs
+    def __init__(self, raw: AnyPath, inventory: Inventory, found: Legend, legend: Legend) -> None:
+        self._raw, self._slices, self._legend = raw, inventory.slices, legend
+        new = dict(legend.new_labels)
+        self._labels = {entry.name.casefold(): new.get(entry.label, entry.label) for entry in found.classes}
+        self._wanted = {name for name, label in self._labels.items() if label}
+
+    def pair_of(self, case: CaseFiles) -> Pair:
+        data, *more = [self._entry(file) for file in case.scans] or [None]  # type: ignore[list-item]
+        label = self._entry(case.label) if case.label else None
+        masks = self._masks(case) if case.masks else ()
+        return Pair(case.name, data, label, tuple(more), masks, case.channels, self._legend, case.fault)
+
+    def _masks(self, case: CaseFiles) -> tuple[tuple[Entry, int], ...]:
+        organs = {organ.casefold(): file for organ, file in case.masks}
+        # With none of the chosen masks, one of the others gives the empty label its grid.
+        kept = {organ: file for organ, file in organs.items() if organ in self._wanted} or dict([min(organs.items())])
+        others = (
+            part for organ, file in organs.items() if organ not in kept for part in self._slices.get(file, [file])
+        )
+        leave(others, "They are no chosen class.", asked=True)
+        if not self._wanted <= organs.keys():
+            assume("masks", "an organ with no mask is absent from its scan", "--classes", case.scans[:1])
+        return tuple((self._entry(file), self._labels[organ]) for organ, file in kept.items())
+
+    def _entry(self, name: str) -> Entry:
+        slices = self._slices.get(name, ())
+        use(slices or [name])
+        return Entry(self._raw / (name.rpartition("/")[0] if slices else name), name, slices)
 
 
 def _only_pair(raw: AnyPath, globs: Globs) -> Pair:
@@ -95,148 +172,50 @@ def _only_pair(raw: AnyPath, globs: Globs) -> Pair:
         )
     name = raw.resolve().name if raw.name in ("", "..") else raw.name
     if split_in_name(bare(name)) not in (None, "train"):
-        assume("split", "a file that is given by itself is train, whatever its name", _SPLIT_FOLDERS, [name])
+        assume("split", "a file that is given by itself is train, whatever its name", SPLIT_FOLDERS, [name])
     return Pair(storable(bare(name)), Entry(raw, name), None)
 
 
-def _unusual_labels(places: dict[str, Place], globs: Globs) -> tuple[set[str], set[str]]:
-    """The labels that `place_of` takes for data, and those of them that only their last letter calls so."""
-    labelled = {(place.split, place.volume) for place in places.values() if place.is_label}
-    data = [name for name, place in places.items() if not place.is_label]
-    alone = [name for name in data if (places[name].split, places[name].volume) not in labelled]
-    worded, letters = other_labels(data).intersection(alone), label_letters(alone)
-    if worded and len(worded) == len(places):
-        if globs.data is None:
-            assume("data", "with no other files there, these are scans and not labels", "--data-files", data)
-        worded = set()
-    return worded | letters, letters
-
-
-def _check_splits(named: dict[str, str | None]) -> None:
-    refuse_unnamed_beside_train(named)
-    if any(named.values()) and (unnamed := [name for name, split in named.items() if split is None]):
-        assume("split", "beside files that name a split, those that name none are train", _SPLIT_FOLDERS, unnamed)
-
-
-def _volume_files(request: Request) -> list[str]:
-    stores = set[str]()
-
-    def is_one_file(folder: str) -> bool:
-        if folder.lower().endswith(".zarr") or is_zarr(request.raw / folder):
-            stores.add(folder)
-        return folder in stores
-
-    tree = list_files(request.raw, request.progress, accountant(), is_one_file)
-    names = sorted((name for name in tree if name in stores or SUFFIX.search(name)), key=lambda name: name.split("/"))
-    if not names:
-        others = f" It has {abridged(sorted(map(storable, tree)), 3)}." if tree and request.raw.is_dir() else ""
-        raise UnknownLayoutError(f"Found no volumes in {request.raw}.{others}", remedy=KNOWN_LAYOUTS)
-    for ending, reason in _UNREAD.items():
-        leave(filter(re.compile(f"(?i){ending}$").search, tree), reason)
-    check_descriptions(tree)
-    return names
-
-
-def _roles(named_as_label: dict[str, bool], globs: Globs) -> dict[str, str]:
-    """Each file that is wanted, as `data` or `label`. A glob chooses all the files of its role."""
-    roles, given = {}, {"label": globs.label, "data": globs.data}
-    for name, is_label in named_as_label.items():
-        usual = "label" if is_label else "data"
-        chosen = next((role for role, glob in given.items() if glob is not None and fnmatchcase(name, glob)), None)
-        if chosen or given[usual] is None:
-            roles[name] = chosen or usual
-        else:
-            leave([name], f"--{usual}-files leaves them out.", asked=True)
-    for role, glob in given.items():
-        if glob is not None and role not in roles.values() and (role, glob) != ("label", "none"):
+def _check_globs(globs: Globs, files: list[str]) -> None:
+    """A file that both choose is a label."""
+    scans = [name for name in files if not fnmatchcase(name, globs.label)] if globs.label else files
+    for role, glob, names in (("label", globs.label, files), ("data", globs.data, scans)):
+        if glob is not None and (role, glob) != ("label", "none") and not any(fnmatchcase(n, glob) for n in names):
+            example = f", such as {storable(files[0])}" if files else ""
             raise UsageError(
-                f"--{role}-files {glob!r} chooses no file.",
-                remedy=f"It must match a whole path under RAW, such as {storable(next(iter(named_as_label)))}.",
+                f"--{role}-files {glob!r} chooses no file.", remedy=f"It must match a whole path under RAW{example}."
             )
-    if not roles:
-        raise UsageError("--label-files leaves no file.", remedy="Choose the scans with --data-files.")
-    return roles
 
 
-def _name_volumes(data: dict[str, Place]) -> dict[str, str]:
-    """Each volume's file."""
-    volumes, clashes = dict[str, str](), []
-    for file, place in data.items():
-        if (known := volumes.setdefault(storable(bare(file)) if place.is_label else place.volume, file)) != file:
-            clashes.append(f"{known} and {file}")
-    if clashes:
+def _described(case: CaseFiles, descriptions: list[Description]) -> CaseFiles:
+    """A label in a description's own folders has its classes, however it was paired."""
+    for each in descriptions:
+        if case.label and case.label.lower().startswith(f"{each.folder}labels".lower()):
+            return case._replace(legend=each.legend)
+    return case
+
+
+def _quietly(named: NamedCases, chosen: list[str]) -> Iterator[CaseFiles]:
+    """The cases of the other splits, so that each split numbers its organs as the whole dataset does."""
+    for split in named.splits.keys() - chosen:
+        cases = []
+        with accounting(Accountant()), suppress(DataError):
+            cases = named.cases(split)
+        yield from cases
+
+
+def _refuse_maps_among_masks(cases: list[CaseFiles]) -> None:
+    if maps := [case.label for case in cases if case.label and case.scans]:
+        mask = next(case.masks[0][1] for case in cases if case.masks)
+        problem = (
+            f"Some scans have a mask for each organ, such as {mask}, and others one label, whose classes may differ:"
+        )
+        raise DataError(problem, maps, "Choose one kind with --label-files.")
+
+
+def _refuse_namesakes(pairs: dict[str, list[Pair]]) -> None:
+    """Each split is sorted by name."""
+    neighbours = (pair for own in pairs.values() for pair in itertools.pairwise(own))
+    if clashes := [f"{a.entries[0].name} and {b.entries[0].name}" for a, b in neighbours if a.name == b.name]:
         remedy = "Rename or remove one of each, or choose with --data-files."
         raise DataError("These files would be the same volume:", clashes, remedy)
-    return volumes
-
-
-def _partners(labels: dict[str, str], volumes: dict[str, str], globs: Globs) -> dict[str, str]:
-    """Each label's data file, where just one fits. `labels` has the volume that each one's path names."""
-    partners = {label: volumes[name] for label, name in labels.items() if name in volumes}
-    if len(partners) == len(labels):
-        return partners
-    by_key: dict[object, list[str]] = {}
-    for file in volumes.values():
-        stem = bare(file)
-        case = without_channel(stem) if globs.data else stem.removesuffix("_0000")
-        folder = ("folder", _folder_words(stem) or stem.rpartition("/")[0])
-        for key in {*_name_keys(stem), *_name_keys(case), folder, *_case_keys(case)}:
-            by_key.setdefault(key, []).append(file)
-    for label in labels.keys() - partners.keys():
-        keys = [*_name_keys(bare(label)), *_case_keys(bare(label)), *_folder_keys(label)]
-        # Only a user's word makes partners of files whose names differ.
-        fitting = next(filter(None, map(by_key.get, keys if any(globs) else keys[:1])), [])
-        if len(fitting) == 1:
-            partners[label] = fitting[0]
-    return partners
-
-
-def _name_keys(stem: str) -> Iterator[object]:
-    yield "path", case_words(stem)
-    if own := case_words(stem.rpartition("/")[2]):
-        yield "name", own, tuple(filter(str.isdigit, _folder_words(stem)))
-
-
-def _case_keys(stem: str) -> Iterator[object]:
-    """`p1_ct` and `p1_tumor` differ in their last word alone, and `ct_1` and `tumor_1` in their first."""
-    folder, _, name = stem.rpartition("/")
-    parts = re.split("[-_.]", name)
-    if len(parts) > 1:
-        for case, role in ((parts[:-1], parts[-1]), (parts[1:], parts[0])):
-            if not role.isdigit() and any(map(str.isdigit, "".join(case))):
-                yield "case", folder, tuple(case)
-
-
-def _folder_keys(label: str) -> Iterator[object]:
-    """A label may lie beside the one scan of a case's folder, or further down."""
-    folder = label.rpartition("/")[0]
-    if not _folder_words(label):
-        yield "folder", folder
-    while words := case_words(folder):
-        yield "folder", words
-        folder = folder.rpartition("/")[0]
-
-
-def _folder_words(path: str) -> tuple[str, ...]:
-    return case_words(path.rpartition("/")[0])
-
-
-def _label_of(partners: dict[str, str]) -> dict[str, str]:
-    labels: dict[str, list[str]] = {}
-    for label, data in sorted(partners.items()):
-        labels.setdefault(data, []).append(label)
-    if clashes := [f"{data} has {abridged(own)}" for data, own in labels.items() if len(own) > 1]:
-        remedy = "Merge each one's labels into one file, or choose with --label-files, which may be none."
-        raise DataError("A volume can have only one label:", clashes, remedy)
-    return {data: own[0] for data, own in labels.items()}
-
-
-def _ask_about_labels(unusual: Collection[str], partners: dict[str, str]) -> None:
-    """Where some have a partner, the layout is clear, and the others are bad items."""
-    if unusual and partners.keys().isdisjoint(unusual):
-        raise DataError(
-            "The names of these files call them labels, but not of which scan:",
-            sorted(unusual),
-            "Choose one label for each scan with --label-files, as in '*/liver.nii.gz', or give --label-files none. "
-            "If they are scans, give --data-files '*'.",
-        )

@@ -54,7 +54,10 @@ def place_of(path: str) -> Place:
 
 
 def bare(path: str) -> str:
-    return SUFFIX.sub("", path)
+    """Also without the final slash of a folder of slices, or the star that stands for their numbers."""
+    if "*" in path and path.lower().endswith((".tif", ".tiff")):
+        path = re.sub(r"(?i)[-_]?((?<![a-z])(z|slice|plane)[-_]?)?\*", "", path)
+    return SUFFIX.sub("", path.removesuffix("/"))
 
 
 def case_words(path: str) -> tuple[str, ...]:

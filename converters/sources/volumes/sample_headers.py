@@ -121,7 +121,7 @@ class HeaderSorter:
         target: StoredArray | Note | None = None
         if file:
             target = _in_own_file(*file, choice)
-        for entry in entries_of(pair):
+        for entry in pair.entries:
             arrays = contents[entry]
             if isinstance(arrays, list):
                 if target is None and self.target_files is None and (target := choice.beside_volume(arrays)):
@@ -160,10 +160,6 @@ class HeaderSorter:
             return Note(error.reason, error.detail)
 
 
-def entries_of(pair: Pair) -> list[Entry]:
-    return [entry for entry in (pair.data, pair.label) if entry]
-
-
 def _in_own_file(file: str, arrays: list[StoredArray] | Note, choice: TargetChoice) -> StoredArray | Note:
     if isinstance(arrays, Note):
         return arrays
@@ -181,5 +177,5 @@ def _leave_out(case: _Case) -> None:
         arrays = (each for own in case.contents.values() if isinstance(own, list) for each in own)
         leave((each.title for each in arrays if split_in_name(each.key)), NOT_CHOSEN, "arrays", asked=True)
     else:
-        accountant().used.difference_update(names := [entry.name for entry in entries_of(case.pair)])
+        accountant().used.difference_update(names := [entry.name for entry in case.pair.entries])
         leave(names, NOT_CHOSEN, asked=True)

@@ -30,7 +30,7 @@ def find_slices(request: Request, files: Sequence[str]) -> dict[str, tuple[str, 
     series = [own for own in alike.values() if len(own) > 1]
     if not series:
         return {}
-    peeks = [partial(_are_pictures, [request.raw / own[0], request.raw / own[-1]]) for own in series]
+    peeks = [partial(are_pictures, [request.raw / own[0], request.raw / own[-1]]) for own in series]
     volumes = {}
     for own in itertools.compress(series, request.in_parallel(peeks, "Reading headers")):
         folder = own[0].rpartition("/")[0]
@@ -54,7 +54,7 @@ def missing_slice(slices: Sequence[str]) -> tuple[str, str] | None:
     return next(((slices[at], slices[at + 1]) for at, step in enumerate(steps) if step != usual), None)
 
 
-def _are_pictures(paths: list[AnyPath]) -> bool:
+def are_pictures(paths: list[AnyPath]) -> bool:
     from dataprep.converters.sources.volumes.tiff_pages import is_one_picture  # tifffile is slow to import.
 
     return any(map(is_one_picture, paths))

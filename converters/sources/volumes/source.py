@@ -1,18 +1,23 @@
 """Volumes as a Source."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
 
-from dataprep.converters.pipeline.source import Flag, Listing, Request, Source, SplitListing
+from dataprep.converters.choices.options import ClassList
+from dataprep.converters.pipeline.source import Encoding, Flag, Listing, Request, Source, SplitListing, encoding_option
 from dataprep.converters.sources.volumes.axes import parse_axes
 from dataprep.converters.sources.volumes.blocks import Oriented, cut_blocks
 from dataprep.converters.sources.volumes.builder import UnpackStage, VolumeBuilder
+from dataprep.converters.sources.volumes.case_files import Globs, parse_channels
 from dataprep.converters.sources.volumes.cases import CaseFinder, Cases, SplitCases
 from dataprep.converters.sources.volumes.dtypes import DtypeOption, parse_dtypes
-from dataprep.converters.sources.volumes.layout import Globs
+from dataprep.converters.sources.volumes.grids import unit_name
+from dataprep.converters.sources.volumes.layout import Layout
+from dataprep.converters.sources.volumes.legends import as_option
 from dataprep.converters.sources.volumes.packing import list_packed, suggest_packing
 from dataprep.converters.sources.volumes.placement import affine_of, origin_of, spacing_of
 from dataprep.converters.sources.volumes.preprocessing.arrays import PreprocessedArray
@@ -29,7 +34,7 @@ from dataprep.core.text import abridged
 
 @dataclass(frozen=True)
 class VolumeSource(Source):
-    """3-D arrays from npy, npz, zarr, HDF5 or NIfTI, with or without labels, as D,H,W,C npy files."""
+    """3-D arrays from npy, npz, zarr, HDF5, NIfTI, NRRD, MHA or TIFF, with any labels, as D,H,W,C npy files."""
 
     has_classes = False
 
@@ -54,6 +59,14 @@ class VolumeSource(Source):
     )
     spacing: Annotated[SpacingOption, Flag("Resample to this voxel size along D, H and W.", "A,B,C|median")] = None
     normalize: Annotated[NormalizeOption, Flag("As nnU-Net does; or one per channel.", "ct|zscore")] = None
+    channels: Annotated[
+        str | Sequence[str] | None, Flag("Stack these files or keys of each case, in this order, as in t1,t2.", "LIST")
+    ] = None
+    classes: Annotated[
+        ClassList,
+        Flag("Keep these classes, from 1 on, as in liver,kidney=left+right. Or a file.", "LIST|FILE", stored=False),
+    ] = None
+    encoding: Encoding = None
 
     def __post_init__(self) -> None:
         if self.block is not None:
@@ -70,8 +83,13 @@ class VolumeSource(Source):
         self._steps.dtypes(parse_dtypes(self.dtype))
         # Left out unless given, as they are in outputs from before they existed.
         later = {"data_files": None, "label_files": None, "label_grid": "check"} | dict.fromkeys(Steps._fields)
-        later |= ScienceOptions()._asdict()
+        later |= ScienceOptions()._asdict() | dict.fromkeys(("channels", "classes", "encoding"))
+        options |= {"channels": list(parse_channels(self.channels)) or None, "classes": None}
+        options |= encoding_option(self.encoding)
         return {name: value for name, value in options.items() if name not in later or value != later[name]}
+
+    def settled_options(self, listing: Listing) -> dict[str, object]:
+        return {} if self.classes is None else {"classes": as_option(listing.classes)}
 
     def list_items(self, request: Request) -> Listing:
         cases, targets = self._find(request)
@@ -100,7 +118,8 @@ class VolumeSource(Source):
     def _finder(self) -> CaseFinder:
         dtypes = self._steps.dtypes(parse_dtypes(self.dtype))
         globs = Globs(self.data_files, self.label_files)
-        return CaseFinder(self.data_key, self.label_key, self.axes, dtypes, globs, self.label_grid == "check")
+        layout = Layout(globs, parse_channels(self.channels), self.classes, self.encoding)
+        return CaseFinder(self.data_key, self.label_key, self.axes, dtypes, layout, self.label_grid == "check")
 
     def _list_split(self, split: str, cases: SplitCases, request: Request) -> SplitListing:
         items, stages, details = [], [], {}
@@ -138,12 +157,14 @@ def _details(fields: dict[str, Oriented]) -> dict[str, object]:
         details["affine"] = affine
     elif spacing := spacing_of(data):
         details["spacing"] = list(spacing)
+    if unit := unit_name(data.array.grid):
+        details["unit"] = unit
     details["sources"] = {field: origin_of(each) for field, each in fields.items()}
     return details
 
 
 def _as_released(details: dict[str, object]) -> dict[str, object]:
-    return {key: value for key, value in details.items() if key != "spacing"}
+    return {key: value for key, value in details.items() if key not in ("spacing", "unit")}
 
 
 def _schema(split: str, volumes: list[dict[str, Oriented]]) -> Schema:
