@@ -1,6 +1,6 @@
 """Batches whose samples are written straight into their slots, on threads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Executor
 from contextlib import closing
 from typing import Any
@@ -26,18 +26,25 @@ def threaded_batches(steps: Iterator[Step], make: Callable[[Executor, Step], Bat
         yield from batches
 
 
-def empty_batch(step: Step, shapes: Shapes) -> Batch:
+def empty_batch(step: Step, shapes: Shapes, uncleared: Container[str] = ()) -> Batch:
     """Zeros. Pages that nothing is written to cost nothing."""
-    return {key: aligned_zeros((len(step.index), *shape), dtype) for key, (shape, dtype) in shapes.items()}
+    return {
+        key: aligned_zeros((len(step.index), *shape), dtype, key not in uncleared)
+        for key, (shape, dtype) in shapes.items()
+    }
 
 
 def slots_of(batch: Batch, number: int) -> Slots:
     return {key: array[number, ...] for key, array in batch.items()}
 
 
-def filled_batches(steps: Iterator[Step], shapes: Shapes, fill: Callable[[Pick, Slots], None], workers: int) -> Batches:
+def filled_batches(
+    steps: Iterator[Step], shapes: Shapes, fill: Callable[[Pick, Slots], None], workers: int, whole: Container[str] = ()
+) -> Batches:
+    """`fill` writes every value of the keys in `whole`, so those are not cleared first."""
+
     def make(pool: Executor, step: Step) -> Batch:
-        batch, picks = empty_batch(step, shapes), step.picks()
+        batch, picks = empty_batch(step, shapes, whole), step.picks()
         in_chunks(pool, lambda number: fill(picks[number], slots_of(batch, number)), len(picks), 1)
         return batch
 

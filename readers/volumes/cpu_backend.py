@@ -58,7 +58,11 @@ class CpuBackend:
     seed: int
     transform: CheckedTransform | None
 
-    def fill(self, pick: Pick, slots: Slots) -> None:
+    def batches(self, steps: Iterator[Step], shapes: Shapes, workers: int) -> Batches:
+        whole = () if self.transform else [field.name for field in self.fields]
+        return filled_batches(steps, shapes, self._fill, workers, whole)
+
+    def _fill(self, pick: Pick, slots: Slots) -> None:
         epoch, _, index = pick
         crop = self.keys.plan.crop(epoch, index)
         self.keys.fill(crop, slots)
@@ -89,7 +93,7 @@ class CpuBackend:
         for field in self.fields:
             narrower = min(field.dtype, field.padded_type, key=lambda dtype: np.dtype(dtype).itemsize)
             shapes[field.name] = ((*self.keys.plan.size, field.channels), narrower)
-        return filled_batches(steps, shapes, fill, workers)
+        return filled_batches(steps, shapes, fill, workers, [field.name for field in self.fields])
 
     def first_sample(self) -> VolumeSample:
         """As a transform would get it."""
@@ -125,6 +129,9 @@ class CpuBackend:
 
 def _turn_into(result: Array, window: Array, crop: Crop, field: VolumeField) -> None:
     """From D, H, W, C as stored to C, D, H, W as the crop's symmetry has it."""
+    if field.channels == 1 and PERMUTATIONS[crop.turn][2] == 2:
+        _copy_rows(unturned(result, crop)[0], window[..., 0])
+        return
     # A few planes at a time stay in the cache. They are cut across an axis that is not the result's fastest.
     across = (slice(None),) if PERMUTATIONS[crop.turn][2] == 0 else ()
     targets = unturned(result, crop)
@@ -135,3 +142,10 @@ def _turn_into(result: Array, window: Array, crop: Crop, field: VolumeField) -> 
             target[part] = planes[..., source]
     for channel in field.negated(crop.flips):
         np.negative(result[channel], out=result[channel])
+
+
+def _copy_rows(target: Array, rows: Array) -> None:
+    """NumPy reverses one value at a time. So bytes go as words of eight, whose own order it swaps as it copies."""
+    if target.strides[2] == -1 and rows.strides[2] == 1 and rows.dtype == target.dtype and not rows.shape[2] % 8:
+        target, rows = target[..., ::-1].view("<u8"), rows.view(">u8")[..., ::-1]
+    target[...] = rows

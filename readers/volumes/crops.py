@@ -63,8 +63,9 @@ class Volume(NamedTuple):
         return [len(places) for places in self.origins]
 
     def origin(self, number: int) -> tuple[int, ...]:
-        steps = np.unravel_index(number, self.counts)
-        return tuple(places[int(step)] for places, step in zip(self.origins, steps, strict=True))
+        depths, heights, widths = self.origins
+        row, column = divmod(number, len(widths))
+        return depths[row // len(heights)], heights[row % len(heights)], widths[column]
 
 
 class CropPlan:

@@ -13,7 +13,6 @@ from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import is_packed, options_of, source_keys, volumes_in
 from dataprep.readers.epochs import Epochs
-from dataprep.readers.filling import filled_batches
 from dataprep.readers.frameworks.dali import import_dali
 from dataprep.readers.keywords import ReaderKeywords
 from dataprep.readers.mapped import MappedShards
@@ -293,4 +292,4 @@ class VolumeReader(Reader):
         cpu = self._cpu_backend()
         if output.is_staged and not self._transform:
             return cpu.packed(steps, self.workers)
-        return filled_batches(steps, self._shapes(), cpu.fill, self.workers)
+        return cpu.batches(steps, self._shapes(), self.workers)

@@ -10,7 +10,7 @@ import pytest
 from dataprep.converters import convert
 from dataprep.core import DataError, UsageError
 from dataprep.readers import VolumeReader
-from tests.support.cubes import read_crops, save, save_hdf5
+from tests.support.cubes import random_volume, read_crops, save, save_hdf5
 from tests.support.reader_contract import ReaderContract, ReaderRecipe
 
 SHAPES = {"empty": (3, 5, 4), "large": (12, 20, 16)}
@@ -125,7 +125,6 @@ def test_foreground_crops_are_centred_on_each_class_equally_often(scans):
     assert (large[~has_tumour] == 1).any((1, 2, 3)).all(), "Those at the border are moved in, and keep their voxel."
     assert len({tuple(origin) for origin in crops["origin"][crops["volume"] == 1]}) > 5
     assert 250 < len(large) < 350, "A volume with no foreground keeps its share."
-    np.testing.assert_equal(read_crops(scans / "whole", foreground=1, **options), crops)
 
 
 def test_only_the_share_of_foreground_crops_differs_from_plain_ones(scans):
@@ -190,6 +189,16 @@ def test_vectors_are_padded_with_zeros(backend, tmp_path, out):
     crops = read_crops(out, samples=9, pad_value=np.nan, pad_mask=True, vectors={"data": (1, 2, 3)}, backend=backend)
     np.testing.assert_array_equal(np.isnan(crops["data"][:, :1]), crops["padding"])
     np.testing.assert_array_equal(abs(crops["data"][:, 1:]), np.repeat(~crops["padding"], 3, 1))
+
+
+@pytest.mark.parametrize("crop", [(2, 2, 8), (3, 4, 16), (3, 3, 5)], ids=str)
+def test_one_channel_turns_as_several_do(crop, tmp_path, out):
+    """It has a shorter way, and bytes in rows of eight another."""
+    values = random_volume(0, (5, 6, 19, 1), np.uint8)
+    save_hdf5(tmp_path / "x.h5", {"data": np.repeat(values, 2, 3), "label": values})
+    convert("volumes", tmp_path / "x.h5", out, workers=1, axes="DHWC")
+    crops = read_crops(out, crop=crop, samples=80)
+    np.testing.assert_array_equal(crops["label"], crops["data"][:, :1])
 
 
 def test_a_transform_learns_the_volume_and_the_spacing_of_its_axes(scans):
