@@ -48,7 +48,7 @@ def main(raw: str, out: str, folder: str, steps: str = "300") -> None:
 
     test = VolumeReader(out, "test", batch_size=4, crop=CROP, tile=True, overlap=0.5, pad=True)
     with torch.no_grad():
-        pairs = (pair for batch in test for pair in zip(batch["index"], model(batch["data"]), strict=True))
+        pairs = (pair for batch in test.by_volume() for pair in zip(batch["index"], model(batch["data"]), strict=True))
         for file in test.write_predictions(pairs, folder):
             print(file)
 

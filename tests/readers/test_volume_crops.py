@@ -201,6 +201,18 @@ def test_one_channel_turns_as_several_do(crop, tmp_path, out):
     np.testing.assert_array_equal(crops["label"], crops["data"][:, :1])
 
 
+def test_the_crops_and_states_of_the_first_release_stay(backend, tmp_path, out):
+    convert("volumes", save(tmp_path / "x", "npy", np.arange(120, dtype="f4").reshape(4, 5, 6)), out, workers=1)
+    reader = VolumeReader(out, batch_size=3, crop=2, samples=5, output="numpy", seed=3, backend=backend)
+    reader.set_epoch(1)
+    assert next(iter(reader))["data"].reshape(3, 8).tolist() == [
+        [103, 109, 102, 108, 73, 79, 72, 78],
+        [16, 15, 22, 21, 46, 45, 52, 51],
+        [27, 57, 28, 58, 21, 51, 22, 52],
+    ]
+    assert reader.state_dict()["dataset"] == "19b881106eba893eca24e89024f2c741 crop 2"
+
+
 def test_a_transform_learns_the_volume_and_the_spacing_of_its_axes(scans):
     seen = []
 

@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter
 
 from dataprep.converters import convert
 from dataprep.core import DataError, OutputError, UsageError
+from dataprep.core.storage.paths import on_disk
 from dataprep.readers import VolumeReader
 from dataprep.readers.volumes.crops import tile_starts
 from dataprep.readers.volumes.predictions import scratch, writing
@@ -35,7 +36,8 @@ def scans(tmp_path_factory):
     for seed, (name, ending) in enumerate(zip(SHAPES, ("nii.gz", "nii"), strict=True)):
         for kind, array in (("images", random_volume(seed, SHAPES[name])), ("labels", classes(name))):
             (folder / "raw/val" / kind).mkdir(parents=True, exist_ok=True)
-            nibabel.save(nibabel.Nifti1Image(array, AFFINE), folder / "raw/val" / kind / f"{name}.{ending}")
+            (image := nibabel.Nifti1Image(array, AFFINE)).header.set_xyzt_units("micron")
+            nibabel.save(image, folder / "raw/val" / kind / f"{name}.{ending}")
     convert("volumes", folder / "raw", folder / "plain", workers=1)
     return folder
 
@@ -150,19 +152,19 @@ def test_what_conversion_did_to_the_grid_is_undone(scans, tmp_path, out, options
 @pytest.mark.parametrize("format", ["nifti", "npy", "zarr"])
 def test_volumes_beyond_the_budget_go_through_files_with_the_same_result(scans, out, format, monkeypatch):
     reader, load = tiled(scans / "plain", shuffle=True), {"nifti": values_of, "npy": np.load, "zarr": zarr.load}[format]
-    pairs, on_disk = predict(reader, lambda batch: disagreeing(batch["data"])), set()
+    pairs, spilled = predict(reader, lambda batch: disagreeing(batch["data"])), set()
 
     def watched():
         for pair in pairs:
             yield pair
-            on_disk.update(out.rglob("*.raw"))
+            spilled.update(out.rglob("*.raw"))
 
     expected = list(map(load, reader.write_predictions(watched(), out, format=format, scores=True)))
-    assert (on_disk, expected[0].shape) == (set(), (12, 16, 9, 2) if format == "nifti" else (2, 12, 16, 9))
+    assert (spilled, expected[0].shape) == (set(), (12, 16, 9, 2) if format == "nifti" else (2, 12, 16, 9))
     monkeypatch.setattr(scratch, "MOST_BYTES_IN_MEMORY", 100)
     files = reader.write_predictions(watched(), out, format=format, scores=True)
     np.testing.assert_equal(list(map(load, files)), expected)
-    assert (bool(on_disk), sorted(out.iterdir())) == (True, files)
+    assert (bool(spilled), sorted(out.iterdir())) == (True, files)
 
 
 def test_a_field_comes_back_as_values_in_its_sources_axes(tmp_path, out):
@@ -192,6 +194,30 @@ def test_a_file_has_its_sources_format_and_replaces_only_an_earlier_prediction(k
     with pytest.raises(OutputError, match="no earlier prediction"):
         reader.write_predictions(pairs, source.parent)
     np.testing.assert_array_equal(load(source), data)
+
+
+@pytest.mark.parametrize("ending", ["nrrd", "mha"])
+def test_other_scans_give_npy_and_on_request_a_nifti_that_lies_on_them(scans, ending, tmp_path, out):
+    import SimpleITK
+
+    for kind in ("images", "labels"):
+        (file := tmp_path / "raw/val" / kind / f"a.{ending}").parent.mkdir(parents=True)
+        SimpleITK.WriteImage(label := SimpleITK.ReadImage(scans / "raw/val" / kind / "a.nii.gz"), file)
+    convert("volumes", tmp_path / "raw", tmp_path / "shards", workers=1, orient="LPI")
+    pairs = predict(reader := tiled(tmp_path / "shards"))
+    npy, nifti, store = (reader.write_predictions(pairs, out, format=each)[0] for each in (None, "nifti", "zarr"))
+    np.testing.assert_array_equal(np.load(npy).T, SimpleITK.GetArrayFromImage(label))
+    assert SimpleITK.ReadImage(nifti).IsSameImageGeometryAs(label, 1e-4, 1e-4)
+    assert SimpleITK.Hash(SimpleITK.ReadImage(nifti)) == SimpleITK.Hash(label)
+    np.testing.assert_allclose(zarr.open(store).attrs["spacing"], label.GetSpacing())
+
+
+@pytest.mark.parametrize("format", ["nifti", "zarr"])
+def test_the_folder_may_be_a_url(scans, tmp_path, format):
+    pairs = predict(reader := tiled(scans / "plain"))
+    reader.write_predictions(pairs, url := f"memory://{tmp_path.name}/predictions", format=format)
+    with on_disk(reader.write_predictions(pairs, url, format=format)[0]) as file:
+        np.testing.assert_array_equal((values_of if format == "nifti" else zarr.load)(file), classes("a"))
 
 
 def test_one_channel_of_logits_needs_a_threshold(scans, out):

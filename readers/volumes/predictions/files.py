@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal, cast
 from urllib.parse import quote
 
 import numpy as np
@@ -20,7 +20,7 @@ from dataprep.core.model.arrays import Array, bytes_of
 from dataprep.core.model.manifest import is_safe_path
 from dataprep.core.storage.files import NewFile
 from dataprep.core.storage.paths import AnyPath, read_range
-from dataprep.kinds.volumes import VolumeDetails
+from dataprep.kinds.volumes import VolumeDetails, spacing_of
 from dataprep.readers.volumes.predictions.scratch import ScratchArray
 
 FileFormat = Literal["nifti", "npy", "zarr"]
@@ -28,6 +28,7 @@ FileFormat = Literal["nifti", "npy", "zarr"]
 _VALUES_AT_ONCE = 4 << 20
 _ZARR_CHUNK = 128
 _LONGEST_NIFTI1_SIDE = 32767
+_NIFTI_UNITS = {"meter": "meter", "millimeter": "mm", "mm": "mm", "micrometer": "micron"}
 _MARK = "dataprep prediction"
 _NPY_HEADER_BYTES = 256  # NumPy pads such a header to 128, so the length marks the file as ours.
 
@@ -70,9 +71,9 @@ class PredictionFile:
 
     def write(self, values: ScratchArray, affine: Array | None, work: Path) -> None:
         """It is made in `work` and then moved, so that no half-written file has its name."""
-        made = work / self.path.name
+        made, unit = work / self.path.name, self.volume.get("unit", "")
         if self._format == "zarr":
-            _write_zarr(made, values)
+            _write_zarr(made, values, self._zarr_attributes())
         else:
             with NewFile(made) as new:
                 if self._format == "npy":
@@ -80,11 +81,18 @@ class PredictionFile:
                     _write_values(new.file, values)
                 elif made.suffix == ".gz":
                     with gzip.GzipFile("", "wb", 1, new.file, mtime=0) as packed:
-                        _write_nifti(packed, values, affine)
+                        _write_nifti(packed, values, affine, unit)
                 else:
-                    _write_nifti(new.file, values, affine)
+                    _write_nifti(new.file, values, affine, unit)
                 new.store()
         _move(made, self.path)
+
+    def _zarr_attributes(self) -> dict[str, Any]:
+        volume, attributes = self.volume, dict[str, Any](description=_MARK)
+        if spacing := spacing_of(cast(VolumeDetails, volume.get("preprocessed", volume))):
+            axes = volume["sources"]["data"]["axes"].replace("C", "")
+            attributes["spacing"] = [spacing["DHW".index(axis)] for axis in axes]
+        return attributes | ({"unit": volume["unit"]} if "unit" in volume else {})
 
 
 def _npy_header(values: ScratchArray) -> bytes:
@@ -98,26 +106,27 @@ def _write_values(file: IO[bytes] | gzip.GzipFile, values: ScratchArray) -> None
         file.write(bytes_of(values.view().reshape(-1)[start : start + _VALUES_AT_ONCE]))
 
 
-def _write_nifti(file: IO[bytes] | gzip.GzipFile, values: ScratchArray, affine: Array | None) -> None:
+def _write_nifti(file: IO[bytes] | gzip.GzipFile, values: ScratchArray, affine: Array | None, unit: str) -> None:
     nibabel = import_extra("nibabel", "nifti", "Writing NIfTI")
     header = nibabel.Nifti1Header() if max(values.shape) <= _LONGEST_NIFTI1_SIDE else nibabel.Nifti2Header()
     header.set_data_dtype(values.dtype)
     header.set_data_shape(values.shape[::-1])
     header.set_qform(affine, "scanner")  # It also sets the spacing.
     header.set_sform(affine, "scanner")
+    header.set_xyzt_units(_NIFTI_UNITS.get(unit, "unknown"))
     header["descrip"] = _MARK
     header.write_to(file)
     _write_values(file, values)
 
 
-def _write_zarr(path: Path, values: ScratchArray) -> None:
+def _write_zarr(path: Path, values: ScratchArray, attributes: dict[str, Any]) -> None:
     import zarr  # It takes as long to import as all the readers.
 
     chunks = tuple(min(side, _ZARR_CHUNK) for side in values.shape)
     # Empty chunks too, so that an upload replaces every chunk of an earlier prediction.
     config = {"write_empty_chunks": True}
     array = zarr.create_array(
-        path, shape=values.shape, dtype=values.dtype, chunks=chunks, config=config, attributes={"description": _MARK}
+        path, shape=values.shape, dtype=values.dtype, chunks=chunks, config=config, attributes=attributes
     )
     for corner in itertools.product(*(range(0, side, _ZARR_CHUNK) for side in values.shape)):
         box = tuple(slice(at, at + _ZARR_CHUNK) for at in corner)
