@@ -11,7 +11,11 @@ from torch import nn
 from dataprep.converters import convert
 from dataprep.readers import VolumeReader
 
-CROP = (24, 32, 24)
+CROP, WIDTH = (24, 32, 24), 16
+
+
+def layer(channels: int, stride: int = 1, dilation: int = 1) -> list[nn.Module]:
+    return [nn.Conv3d(channels, WIDTH, 3, stride, dilation, dilation), nn.GroupNorm(4, WIDTH), nn.ReLU()]
 
 
 def main(raw: str, out: str, folder: str, steps: str = "300") -> None:
@@ -30,11 +34,11 @@ def main(raw: str, out: str, folder: str, steps: str = "300") -> None:
     )
     channels = len(train.statistics["data"].mean)
     model = nn.Sequential(
-        nn.Conv3d(channels, 8, 3, padding=1),
-        nn.ReLU(),
-        nn.Conv3d(8, 8, 3, padding=3, dilation=3),
-        nn.ReLU(),
-        nn.Conv3d(8, train.num_classes, 1),
+        *layer(channels, stride=2),
+        *layer(WIDTH),
+        *layer(WIDTH, dilation=2),
+        *layer(WIDTH, dilation=4),
+        nn.ConvTranspose3d(WIDTH, train.num_classes, 2, stride=2),
     ).to(train.device)
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
     for batch in train:

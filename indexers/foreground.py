@@ -19,11 +19,17 @@ def read_foreground(out: AnyPath, manifest: Manifest, split: str) -> Foreground 
     return decode_foreground(data, out / name)
 
 
+def ignore_label(split: Split) -> int | None:
+    """nnU-Net gives this name to the highest label, for voxels that nobody has labelled."""
+    highest = max(split.classes, default=None)
+    return highest if highest and split.classes[highest].name == "ignore" else None
+
+
 def foreground_of(split: Split) -> Foreground | None:
     """Without the class that the dataset says to ignore."""
     shard = split.shards[0]
     out = shard.paths[0].parents[shard.name.count("/")]
     noted = read_foreground(out, split.manifest, split.name) if split.manifest else None
     for classes in noted.values() if noted else ():
-        classes.pop(split.entry.details.get("ignore_label", 0), None)
+        classes.pop(ignore_label(split) or 0, None)
     return noted

@@ -10,6 +10,7 @@ from dataprep.core.errors import UsageError, require_choice, require_whole
 from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
+from dataprep.indexers.foreground import ignore_label
 from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import is_packed, options_of, source_keys, volumes_in
 from dataprep.readers.epochs import Epochs
@@ -249,7 +250,8 @@ class VolumeReader(Reader):
         return self._samples or self._crops.natural_size
 
     def _largest_label(self) -> int:
-        manifest = self._split.manifest if self._split else None
+        assert self._split
+        manifest = self._split.manifest
         assert manifest
         if (largest := largest_target(manifest)) is not None:
             return largest
@@ -258,9 +260,8 @@ class VolumeReader(Reader):
         types = [field.dtype for each in splits for field in each.schema.fields if field.name == "label"]
         if not manifest.classes and not any("int" in dtype for dtype in types):
             raise UsageError("The volumes have no label of whole numbers, and so no classes.")
-        ignored = {each.details.get("ignore_label") for each in splits}
         highest = [int(value or 0) for label in labels for value in label.max]
-        return max([*(value - (value in ignored) for value in highest), *(entry.label for entry in manifest.classes)])
+        return max({0, *highest, *(entry.label for entry in manifest.classes)} - {ignore_label(self._split)})
 
     def _keras_defaults(self) -> tuple[str | Sequence[str], str | Sequence[str]]:
         inputs, label = super()._keras_defaults()

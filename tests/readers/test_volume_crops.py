@@ -1,5 +1,6 @@
 """Crops of three sides, symmetries, foreground, drawing by case, padding and transforms."""
 
+import json
 import logging
 from collections import Counter
 
@@ -44,6 +45,7 @@ def scans(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 class TestContract(ReaderContract):
     @pytest.fixture
     def recipe(self, scans, backend):
@@ -134,6 +136,18 @@ def test_only_the_share_of_foreground_crops_differs_from_plain_ones(scans):
     moved = (plain["origin"] != some["origin"]).any(1)
     assert 0.28 < moved.mean() < 0.38
     assert some["label"][moved].any((1, 2, 3, 4)).all()
+
+
+def test_nnunets_ignore_label_is_no_class(tmp_path, out):
+    values = np.full((9, 9, 9), 2, np.uint8)
+    values[4, 5, 6] = 1
+    save(tmp_path / "raw/imagesTr/case_0000", "nii.gz", random_volume(0, values.shape))
+    save(tmp_path / "raw/labelsTr/case", "nii.gz", values)
+    description = {"channel_names": {"0": "T1"}, "labels": {"background": 0, "cyst": 1, "ignore": 2}, "numTraining": 1}
+    (tmp_path / "raw/dataset.json").write_text(json.dumps(description | {"file_ending": ".nii.gz"}))
+    convert("volumes", tmp_path / "raw", out, workers=1)
+    assert read_crops(out, foreground=1, samples=20)["origin"].tolist() == [[3, 4, 5]] * 20
+    assert VolumeReader(out, batch_size=1, crop=3, output="numpy").num_classes == 2
 
 
 def test_foreground_reads_no_label_at_the_start(scans, monkeypatch):
