@@ -90,7 +90,7 @@ class DaliBackend:
             }
             volume = fn.readers.numpy(files=files[field.name], **region)
             # With no layout, DALI would take a volume for a sequence of pictures.
-            volume = cast_for(field, fn.reshape(volume, layout="DHWC"), gpu)
+            volume = cast_for(dali, field, fn.reshape(volume, layout="DHWC"), gpu)
             padding = {"out_of_bounds_policy": "pad", "fill_values": field.pad_values}
             return fn.slice(volume, start=[0, 0, 0], shape=size, axes=[0, 1, 2], **padding) if pads_later else volume
 
@@ -103,7 +103,7 @@ class DaliBackend:
                 signs = None
                 if field.vectors:
                     signs = column([[signs_of(field, crop.flips) for crop in batch] for batch in crops], "float32")
-                outputs.append(turned(window(field, corner), field, turns, turn, flips, signs))
+                outputs.append(turned(fn, window(field, corner), field, turns, turn, flips, signs))
             return tuple(outputs)
 
         options = {"batch_size": len(crops[0]), "num_threads": self.workers, "device_id": gpu, "exec_dynamic": True}

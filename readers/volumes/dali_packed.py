@@ -12,11 +12,12 @@ from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batches
 from dataprep.readers.volumes.cpu_backend import CpuBackend
 from dataprep.readers.volumes.dali_turns import cast_for, finished, signs_of, turned
+from dataprep.readers.volumes.small_batches import SmallBatches
 
 
 @dataclass(frozen=True)
 class DaliPacked:
-    host: CpuBackend
+    host: CpuBackend | SmallBatches
     turns: tuple[int, ...]
     workers: int
     batch_size: int
@@ -48,9 +49,9 @@ class DaliPacked:
             turn, flips = columns.get(0), [columns[1 + axis] for axis in range(3)]
             outputs = []
             for field in fields:
-                volume = cast_for(field, fn.external_source(name=field.name, layout="DHWC"), gpu)
+                volume = cast_for(dali, field, fn.external_source(name=field.name, layout="DHWC"), gpu)
                 signs = fn.external_source(name=f"{field.name}_signs") if field.vectors else None
-                outputs.append(turned(volume, field, self.turns, turn, flips, signs))
+                outputs.append(turned(fn, volume, field, self.turns, turn, flips, signs))
             return tuple(outputs)
 
         options = {"batch_size": self.batch_size, "num_threads": self.workers, "device_id": gpu, "exec_dynamic": True}

@@ -37,6 +37,7 @@ from dataprep.readers.volumes.predictions.probing import require_in_place
 from dataprep.readers.volumes.predictions.ranks import own_volumes
 from dataprep.readers.volumes.predictions.windows import checked_windows
 from dataprep.readers.volumes.predictions.writing import write_volumes
+from dataprep.readers.volumes.small_batches import SmallBatches
 from dataprep.readers.volumes.symmetries import Symmetries, Symmetry
 from dataprep.readers.volumes.targets import largest_target, targets_of
 from dataprep.readers.volumes.transforms import CheckedTransform
@@ -281,15 +282,23 @@ class VolumeReader(Reader):
     def _cpu_backend(self) -> CpuBackend:
         return CpuBackend(self._maps, self._keys, self._fields, self._seed, self._checked_transform)
 
+    def _small_batches(self) -> SmallBatches | None:
+        if self._transform or not (isinstance(self._maps, PackedRecords) and isinstance(self._crops, PackedPlan)):
+            return None
+        small = SmallBatches(self._maps, self._crops, self._keys, self._fields)
+        return small if small.applies else None
+
     def _load(self, steps: Iterator[Step], output: Output) -> Batches:
         self._kind_of_crops().note_pass()
+        cpu, small = self._cpu_backend(), self._small_batches()
         if self._backend_for(output) == "dali":
             if isinstance(self._maps, PackedRecords):
-                packed = DaliPacked(self._cpu_backend(), self._symmetries.turns, self.workers, self._plan.batch_size)
+                packed = DaliPacked(small or cpu, self._symmetries.turns, self.workers, self._plan.batch_size)
                 return packed.batches(steps, output.gpu)
             dali = DaliBackend(self._maps, self._keys, self._fields, self.workers, self._plan.batch_size)
             return dali.batches(steps, output.gpu)
-        cpu = self._cpu_backend()
+        if small:
+            return small.batches(steps, self.workers)
         if output.is_staged and not self._transform:
             return cpu.packed(steps, self.workers)
         return cpu.batches(steps, self._shapes(), self.workers)

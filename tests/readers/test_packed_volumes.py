@@ -7,6 +7,7 @@ import pytest
 from dataprep.converters import convert
 from dataprep.core import UsageError
 from dataprep.readers import VolumeReader
+from dataprep.readers.volumes import small_batches
 from tests.support.cubes import random_volume, read_crops, save_hdf5
 from tests.support.reader_contract import ReaderRecipe, RecordContract, digest
 
@@ -90,6 +91,16 @@ def test_the_backends_agree(packed, options):
         VolumeReader(packed / "out", batch_size=5, output="numpy", backend=each, **options) for each in ("cpu", "dali")
     )
     assert len(set(map(digest, readers))) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_whole_batches_equal_volumes_taken_one_by_one(packed, dtype, monkeypatch):
+    options = {"vectors": {"data": (3, 1, 2)}, "dtype": dtype, "pad_mask": True, "weights": np.arange(COUNT) % 3}
+    reader = VolumeReader(packed / "out", batch_size=16, output="numpy", backend="cpu", **options)
+    assert reader._small_batches()
+    expected = digest(reader)
+    monkeypatch.setattr(small_batches, "_MOST_VALUES", 0)
+    assert digest(reader) == expected
 
 
 def test_a_crop_is_central_in_evaluation_and_anywhere_in_training(packed):

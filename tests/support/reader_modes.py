@@ -89,6 +89,8 @@ MODES = {
     "volumes-oblong-masked": Mode(VolumeReader, "scans", _CUBES | _OBLONG | {"pad_value": -9}, "int16", 0),
     "volumes-fraction-padded": Mode(VolumeReader, "scans", _CUBES | _OBLONG | {"pad_value": 0.5}, "float32", 0),
     "volumes-transform": Mode(VolumeReader, "flows", _CUBES | {"transform": _doubled}, "float32", 0),
+    "volumes-packed": Mode(VolumeReader, "packed", {"backend": "cpu"}, "float32", 0),
+    "volumes-packed-cropped": Mode(VolumeReader, "packed", {"backend": "cpu", "crop": 5}, "float32", 0),
     "records": Mode(RecordReader, "records", {}, "float32", 0),
     "records-nested": Mode(RecordReader, "records", {"transform": _nested}, "int16", 0),
 }
@@ -112,6 +114,8 @@ def _draw(name, raw, out):
             mask[3:9, 20:40] = 255
             tiles.write_tiff(raw / "train/gt/a.tif", mask, extratags=[(42113, "s", 0, "255", True)])
         convert("inria", raw, out, workers=1, patch=16)
+    elif name == "packed":
+        convert("volumes", cubes.draw_small(raw), out, workers=1, pack=True, target_files="*/params/*")
     elif name == "records":
         write_dataset(out, {"train": range(7)}, records.build, workers=1)
     else:
