@@ -88,6 +88,7 @@ class PackedDetails(TypedDict):
     target: NotRequired[TargetOrigin]
     affine: NotRequired[list[list[float]]]
     spacing: NotRequired[list[float]]
+    unit: NotRequired[str]
     sample: NotRequired[int]
 
 

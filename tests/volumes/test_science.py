@@ -2,13 +2,16 @@
 
 import json
 
+import h5py
+import nibabel
 import numpy as np
 import pytest
+import zarr
 
 from dataprep.converters import convert, reshard
 from dataprep.converters.sources.volumes import packed_builder, packing, samples, science
 from dataprep.core import DataError, OutputError, UsageError, limits, read_ledger, read_manifest
-from dataprep.readers import open_split
+from dataprep.readers import VolumeReader, open_split
 from dataprep.reports import preview
 from dataprep.verifiers import verify
 from tests.support.cubes import draw_small, random_volume, save, save_hdf5
@@ -131,8 +134,7 @@ def test_a_row_of_targets_per_sample(way, raw, out):
         np.savez(raw / "set.npz", data=np.moveaxis(DATA, 0, 3), targets=PARAMETERS.T)
         options = {"sample_axis": -1}
     elif way == "zarr":
-        save(raw / "set.zarr/data", "npy", DATA).unlink()
-        group = __import__("zarr").open_group(raw / "set.zarr", mode="w")
+        group = zarr.open_group(raw / "set.zarr", mode="w")
         group.create_array("data", data=DATA), group.create_array("target", data=PARAMETERS)
     else:
         save(raw / "x_train", "npy", DATA)
@@ -143,6 +145,45 @@ def test_a_row_of_targets_per_sample(way, raw, out):
     assert manifest.splits["train"].statistics["target"].mean == pytest.approx(PARAMETERS.mean(0))
     assert ([each.flag for each in manifest.assumed], manifest.unused) == (["--target-key"] * (way == "guess"), ())
     assert_proved(out, raw)
+
+
+@pytest.mark.parametrize("axes", [None, "WHD"])
+def test_keys_of_samples_stack_as_channels(axes, raw, out):
+    save_hdf5(raw / "runs.h5", {"density": DATA, "heat": -DATA, "label": MASKS}, chunks=True)
+    manifest = run(raw, out, sample_axis=0, channels="heat,density", axes=axes)
+    order = (0, 3, 2, 1, 4) if axes else range(5)
+    np.testing.assert_array_equal(stacked(out)["data"], np.stack([-DATA, DATA], 4).transpose(order))
+    np.testing.assert_array_equal(stacked(out)["label"], MASKS[..., None].transpose(order))
+    assert manifest.splits["train"].details["channels"] == ["heat", "density"]
+    assert_proved(out, raw)
+
+
+def test_channels_before_the_samples_cannot_shift_a_label(raw, out):
+    """Along axis 1 the label has as many planes as there are samples."""
+    data, label = random_volume(0, (2, 4, 4, 5, 6)), random_volume(1, (4, 4, 5, 6), np.uint8)
+    np.savez(raw / "set.npz", data=data, label=label)
+    with pytest.raises(DataError, match="count --sample-axis from the other end"):
+        run(raw, out, sample_axis=1, axes="CDHW")
+    run(raw, out, sample_axis=-4, axes="CDHW")
+    np.testing.assert_array_equal(stacked(out)["data"], np.moveaxis(data, 0, 4))
+    np.testing.assert_array_equal(stacked(out)["label"][..., 0], label)
+
+
+def test_medical_cases_are_packed_with_their_masks_and_spacings(raw, out, caplog):
+    for number in range(3):
+        arrays = {"ct": DATA[number], "masks/liver": MASKS[number] == 1, "masks/spleen": MASKS[number] == 2}
+        for name, values in arrays.items():
+            (path := raw / f"s{number}/{name}.nii.gz").parent.mkdir(parents=True, exist_ok=True)
+            values = values.astype(np.uint8) if values.dtype == bool else values
+            nibabel.save(nibabel.Nifti1Image(values, np.diag([1, 2, 3 + number, 1])), path)
+    manifest = run(raw, out, pack=True, classes="spleen,liver")
+    fields = stacked(out)
+    np.testing.assert_array_equal(fields["label"][..., 0], np.uint8([0, 2, 1])[MASKS[:3]])
+    assert fields["spacing"].tolist() == [[1, 2, 3], [1, 2, 4], [1, 2, 5]]
+    assert [each.name for each in manifest.classes][1:] == ["spleen", "liver"]
+    assert_proved(out, raw)
+    VolumeReader(out, batch_size=1, crop=4)
+    assert "swaps axes of unequal spacing in 3 volumes" in caplog.text
 
 
 def universes(raw):
@@ -211,9 +252,9 @@ def test_bad_samples_and_files_are_listed(raw, out, monkeypatch):
     targets[9, 1] = np.inf
     save_hdf5(raw / "a.h5", {"data": DATA, "target": targets}, compression="gzip", chunks=True, fletcher32=True)
     save_hdf5(raw / "b.h5", {"data": DATA, "target": PARAMETERS[:10]})
-    with __import__("h5py").File(raw / "c.h5", "w") as file:
+    with h5py.File(raw / "c.h5", "w") as file:
         file["target"] = PARAMETERS
-        damaged = file.create_dataset("data", data=DATA, chunks=(2, 4, 5, 6), fletcher32=True).id.get_chunk_info(1)
+        damaged = file.create_dataset("data", data=-DATA, chunks=(2, 4, 5, 6), fletcher32=True).id.get_chunk_info(1)
     flip_bit(raw / "c.h5", damaged.byte_offset + 5)
     split = run(raw, out, sample_axis=0, on_error="skip").splits["train"]
     assert {each.id: each.skips[0].reason for each in read_ledger(out, "train") if each.skips} == {
@@ -223,6 +264,7 @@ def test_bad_samples_and_files_are_listed(raw, out, monkeypatch):
         "c/3": "damaged-file",
     }
     assert (split.found, split.records) == ({"volumes": 22, "files": 1}, 19)
+    assert_proved(out, raw)
 
 
 def test_samples_are_held_out_by_class_and_a_subset_takes_single_ones(raw, tmp_path, out):

@@ -168,7 +168,9 @@ class _Task:
                 wrong = [
                     f"its {field} is not that of {sources[field]['file']}"
                     for field, own in runs.items()
-                    if not _same(record[field], field, [(values[row - first], axes) for values, axes in own])
+                    if not self._same(
+                        record[field], field, sources[field], [(each[row - first], axes) for each, axes in own]
+                    )
                 ]
                 if not np.array_equal(record.get("target", ()), () if targets is None else targets[row]):
                     wrong.append(f"its target is not that of {''.join(_target_file(case.details))}")
@@ -200,7 +202,8 @@ class _Task:
             return values[None]
         return np.moveaxis(values, -1, 0) if self.sample_axis and values.shape[-1] == count else values
 
-
-def _same(stored: Array, field: str, parts: list[tuple[Array, str]]) -> bool:
-    expected = np.concatenate([as_stored(values, axes, field, stored.dtype) for values, axes in parts], 3)
-    return np.array_equal(stored, expected, equal_nan=stored.dtype.kind == "f")
+    def _same(self, stored: Array, field: str, source: Origin, parts: list[tuple[Array, str]]) -> bool:
+        expected = np.concatenate([as_stored(values, axes, field, stored.dtype) for values, axes in parts], 3)
+        if "stack" in source and self.sample_axis is not None:
+            expected = as_stored(expected, source["axes"], field, stored.dtype)
+        return np.array_equal(stored, expected, equal_nan=stored.dtype.kind == "f")

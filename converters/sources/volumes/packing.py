@@ -9,10 +9,12 @@ import numpy as np
 from dataprep.converters.pipeline.source import Candidate, Listing, Request, SplitListing
 from dataprep.converters.sources.volumes.blocks import Oriented
 from dataprep.converters.sources.volumes.cases import Cases, SplitCases, rejection, require_volumes
+from dataprep.converters.sources.volumes.grids import unit_name
 from dataprep.converters.sources.volumes.packed_builder import Case, PackedBuilder, PackedItem, record_bytes
 from dataprep.converters.sources.volumes.placement import affine_of, origin_of, spacing_of
 from dataprep.converters.sources.volumes.samples import SampleStage, stages_of, views_of
 from dataprep.converters.sources.volumes.science import TargetsBySplit, reject, sample_count
+from dataprep.converters.sources.volumes.subjects import warn_of_shared_subjects
 from dataprep.converters.sources.volumes.targets import (
     Targets,
     check_finite,
@@ -45,6 +47,8 @@ def list_packed(cases: Cases, targets: TargetsBySplit, has_samples: bool, reques
     fields = {name: target_field(next(iter(own.values())).rows) for name, own in targets.items() if own}
     train = next(iter(cases.splits))  # The first, wherever a part is held out of it.
     divided = request.divide(items, _Describer(fields.get(train), items[train]))
+    if request.hold_out:
+        warn_of_shared_subjects({name: [item.source for item in own] for name, own in divided.items()})
     stages: dict[str, list[SampleStage]] = {}
     listings = []
     for name, own in divided.items():
@@ -116,6 +120,7 @@ def _details(fields: dict[str, Oriented], target: Targets | None) -> dict[str, o
         "target": target and target.origin,
         "affine": affine_of(fields["data"]),
         "spacing": spacing_of(fields["data"]),
+        "unit": unit_name(fields["data"].array.grid),
     }
     return {key: value for key, value in details.items() if value}
 

@@ -69,7 +69,12 @@ class HeaderSorter:
     def _cases(self, split: str, pair: Pair, contents: Contents) -> list[_Case]:
         """Several, where the path of a file of samples names no split and its keys do."""
         whole = [_Case(split, pair, contents, False)]
-        if self.sample_axis is None or pair.data is None or pair.label or any(map(split_in_name, self.keys)):
+        if (
+            self.sample_axis is None
+            or pair.entries != [pair.data]
+            or pair.data is None
+            or any(map(split_in_name, self.keys))
+        ):
             return whole
         arrays = contents[pair.data]
         if isinstance(arrays, Note) or place_of(pair.data.name).split or not (named := splits_among(arrays)):
