@@ -10,7 +10,7 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from tests.support import cubes, imagenet, sidecars, tables, tiles
+from tests.support import cubes, imagenet, scans, sidecars, tables, tiles
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -42,6 +42,7 @@ def raw_folders(tmp_path_factory):
     sidecars.draw_voc(raw / "voc")
     for name, draw in (("imagenet", imagenet.official), ("inria", tiles.draw), ("volumes", cubes.draw)):
         draw(raw / name)
+    scans.draw(raw / "scans")
     tables.kaggle(raw / "table")
     return raw
 

@@ -36,4 +36,5 @@ def preprocess(name):
 began = time.perf_counter()
 with multiprocessing.get_context("fork").Pool(os.cpu_count()) as pool:
     pool.map(preprocess, sorted(os.listdir(raw / "imagesTr")), 1)
+os.sync()
 print(time.perf_counter() - began)

@@ -67,3 +67,9 @@ def assert_best_labels(stored, label, coarse=None):
     scores = np.stack([zoomed((label == each).astype(float), stored.shape, 1, coarse) for each in classes])
     own = np.take_along_axis(scores, np.searchsorted(classes, stored)[None], 0)[0]
     np.testing.assert_allclose(own, scores.max(0), atol=1e-9)
+
+
+def draw(raw):
+    for seed, (split, thickness) in enumerate([("train", 2), ("train", 3), ("val", 5)]):
+        save_case(raw, f"case{seed}", *phantom(seed, (16, 14, 9)), affine_of((0.8, 0.8, thickness), "LPS"), split)
+    return raw

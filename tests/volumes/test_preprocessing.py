@@ -19,6 +19,7 @@ from dataprep.readers import open_split
 from dataprep.reports import preview, summarize
 from dataprep.verifiers import verify
 from tests.support.cubes import reassemble, save, save_hdf5
+from tests.support.files import put
 from tests.support.scans import affine_of, assert_best_labels, converted, details_of, phantom, save_case, zoomed
 
 SCAN, LABEL = phantom(0, (15, 18, 11))
@@ -348,3 +349,30 @@ def test_real_mris(samples, out):
         scan, label = (nibabel.load(raw / sources[field]["file"]).get_fdata() for field in ("data", "label"))
         assert_close(record["data"][..., 0], zoomed((scan - scan.mean()) / scan.std(), record["shape"], 3))
         assert_best_labels(record["label"][..., 0], label)
+
+
+def test_channels_from_several_files_follow_their_names(raw, out):
+    """nnU-Net's layout, as MetaImage, with classes merged before they are resampled."""
+    import SimpleITK
+
+    names, labels = {"0": "PET", "1": "CT", "2": "nonorm"}, {"background": 0, "a": 1, "b": 2, "c": 3}
+    put(raw / "dataset.json", json.dumps({"channel_names": names, "labels": labels, "file_ending": ".mha"}))
+    files = {f"imagesTr/a_000{number}": SCAN + np.int16(number) for number in range(3)}
+    for name, values in (files | {"labelsTr/a": LABEL.clip(max=3)}).items():
+        (image := SimpleITK.GetImageFromArray(values.T)).SetSpacing((1, 1, 2))
+        (raw / name).parent.mkdir(exist_ok=True)
+        SimpleITK.WriteImage(image, raw / f"{name}.mha", useCompression=True)
+    manifest = converted(raw, out, orient="RAS", normalize="ct", spacing=1.5, classes="c,both=a+b")
+    assert "--normalize zscore,ct,none" in summarize(manifest)
+    assert_close(reassemble(out)["a"][..., 2], zoomed(SCAN[::-1, ::-1] + 2, (10, 12, 15), 3))
+    assert_best_labels(stored(out, "label"), np.array([0, 2, 2, 0, 0, 1])[LABEL[::-1, ::-1]])
+
+
+def test_masks_of_organs_are_painted_and_then_resampled(raw, out):
+    (raw / "a/segmentations").mkdir(parents=True)
+    for name, values in {"ct": SCAN, "segmentations/liver": LABEL > 0, "segmentations/spleen": LABEL == 5}.items():
+        nibabel.save(nibabel.Nifti1Image(values.astype(np.int16), np.eye(4)), raw / f"a/{name}.nii.gz")
+    manifest = converted(raw, out, normalize="ct", spacing=0.8)
+    [label] = reassemble(out, field="label").values()
+    assert_best_labels(label[..., 0], (LABEL > 0) * 1 + (LABEL == 5))
+    assert manifest.splits["train"].tally.repairs == {"masks-overlap": (LABEL == 5).sum()}
