@@ -16,11 +16,14 @@ RACES = (
     "inria",
     "segmentation",
     "volumes",
+    "volume_preprocessing",
+    "small_volumes",
     "records",
     "imagenet_reader",
     "coco_reader",
     "inria_reader",
     "volume_reader",
+    "foreground_crops",
     "sampling",
 )
 

@@ -63,6 +63,14 @@ class ConvertKeywords(WriteKeywords, total=False):
     data_files: str | None
     label_files: str | None
     label_grid: Literal["check", "ignore"]
+    pack: bool
+    sample_axis: int | None
+    target_key: str | None
+    target_files: str | None
+    orient: str | None
+    spacing: str | float | Sequence[float] | None
+    normalize: str | Sequence[str] | None
+    channels: str | Sequence[str] | None
     task: Literal["auto", "segment", "obb"]
     kpt_shape: str | Sequence[int] | None
     corners: Literal["auto", "pixels-from-1", "edges-from-0", "edges-from-1"]

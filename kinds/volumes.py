@@ -1,19 +1,21 @@
 """Volumes: a block of a volume as D, H, W, C, with its label."""
 
+import math
 from collections.abc import Iterator, Mapping
-from typing import NotRequired, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 
 from dataprep.core.model.arrays import Array, array_hash
-from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.manifest import Manifest, SplitEntry
 from dataprep.core.model.schema import Record
-from dataprep.core.text import counted
+from dataprep.core.text import abridged, counted
 from dataprep.indexers.split import Split
 from dataprep.kinds.cards import Bars, Card, Chart, Names, Picture, Sizes
 from dataprep.kinds.kind import Check, Context, Kind, Problems
 from dataprep.kinds.painting import colour_of, stretched, tinted
 from dataprep.kinds.volumes_judge import judge
+from dataprep.kinds.volumes_steps import own_steps, shared_steps, sides
 
 __all__ = ["KIND"]
 
@@ -29,20 +31,87 @@ class Origin(TypedDict):
     """Where a field came from. `axes` is the source's own order.
 
     `unapplied` has the attributes that say what the stored values stand for, such as `scale_factor`.
+    A field of several arrays names the first here, and all in `stack` as its channels, or in `masks` each with its key
+    and label. `classes` has the label that `--classes` gave each value.
     """
 
     file: str
     key: str
     axes: str
     unapplied: NotRequired[dict[str, float]]
+    stack: NotRequired[list["Origin"]]
+    masks: NotRequired[list[tuple[str, str, int]]]
+    classes: NotRequired[dict[str, int]]
 
 
-class VolumeDetails(TypedDict):
-    """`sources` is by field. Only NIfTI has an `affine`, which takes a stored voxel's D, H, W into space."""
+class Normalization(TypedDict):
+    """One channel became `(value - mean) / std`, after a `clip` to two bounds if there is one.
+
+    If it is `masked`, voxels that are 0 in every channel, and that others do not enclose, were left out and stay 0.
+    """
+
+    scheme: Literal["ct", "zscore", "none"]
+    mean: float
+    std: float
+    clip: NotRequired[list[float]]
+    masked: NotRequired[bool]
+
+
+class Preprocessed(TypedDict):
+    """What `--orient`, `--normalize` and `--spacing` did, in that order.
+
+    `shape`, `affine` and `spacing` are the source's, by its D, H, W. Stored axis k is the source's axis `order[k]`,
+    reversed if `flips[k]`. `target_spacing` is by stored axis, and `normalization` by channel.
+    """
 
     shape: list[int]
     affine: NotRequired[list[list[float]]]
+    spacing: NotRequired[list[float]]
+    order: list[int]
+    flips: list[bool]
+    normalization: NotRequired[list[Normalization]]
+    target_spacing: NotRequired[list[float]]
+
+
+class TargetOrigin(TypedDict):
+    """Where a volume's target came from. The manifest also has its `values`, unless the volume is packed."""
+
+    file: str
+    key: str
+    dtype: NotRequired[str]
+    values: NotRequired[Any]
+
+
+class PackedDetails(TypedDict):
+    """In a packed volume's line of the ledger. `sample` is its number along the sample axis."""
+
     sources: dict[str, Origin]
+    target: NotRequired[TargetOrigin]
+    affine: NotRequired[list[list[float]]]
+    spacing: NotRequired[list[float]]
+    unit: NotRequired[str]
+    sample: NotRequired[int]
+
+
+class VolumeDetails(TypedDict):
+    """`sources` is by field. The `affine` takes a stored voxel's D, H, W into space.
+
+    A volume with no affine may still have a `spacing`.
+    """
+
+    shape: list[int]
+    affine: NotRequired[list[list[float]]]
+    spacing: NotRequired[list[float]]
+    sources: dict[str, Origin]
+    preprocessed: NotRequired[Preprocessed]
+    target: NotRequired[TargetOrigin]
+
+
+def spacing_of(volume: VolumeDetails | PackedDetails) -> tuple[float, ...] | None:
+    """Of the stored voxels along D, H and W, in the source's unit."""
+    if "affine" in volume:
+        return tuple(math.hypot(*(row[axis] for row in volume["affine"][:3])) for axis in range(3))
+    return tuple(volume["spacing"]) if "spacing" in volume else None
 
 
 def options_of(manifest: Manifest) -> Options:
@@ -50,7 +119,19 @@ def options_of(manifest: Manifest) -> Options:
 
 
 def volumes_in(details: Mapping[str, object]) -> dict[str, VolumeDetails]:
-    return cast(dict[str, VolumeDetails], details["volumes"])
+    """Packed volumes are too many for a manifest, and are described in the ledger."""
+    return cast(dict[str, VolumeDetails], details.get("volumes", {}))
+
+
+def source_keys(split: SplitEntry) -> dict[str, str]:
+    """What each field is called within its source, if that is a file of several arrays."""
+    sources = (volume["sources"] for volume in volumes_in(split.details).values())
+    keys = {field: origin["key"] for own in sources for field, origin in own.items()}
+    return cast(dict[str, str], split.details.get("keys", keys))
+
+
+def is_packed(split: SplitEntry) -> bool:
+    return not split.schema.record_per_file
 
 
 def _shape_problems(record: Record, context: Context) -> Problems:
@@ -72,9 +153,12 @@ def _draw(record: Record, names: Names) -> Card:
                 for value in np.unique(classes[classes != 0])[:64].tolist():
                     pixels = tinted(pixels, classes == value, colour_of(value))
             pictures.append(Picture(pixels, pixelated=True))
-    details = f"{' x '.join(map(str, data.shape))} {data.dtype} at {tuple(record['origin'])}"
+    place = f" at {tuple(record['origin'])}" if "origin" in record else ""
+    details = f"{' x '.join(map(str, data.shape))} {data.dtype}{place}"
     rows = "; data above, label below" if len(pictures) > 3 else ""
-    return Card(record["volume"], [details + rows], pictures)
+    target = [f"target {abridged(f'{each:.4g}' for each in np.ravel(record['target']))}"] if "target" in record else []
+    name = record["volume"]
+    return Card(name.decode() if isinstance(name, bytes) else name, [details + rows, *target], pictures)
 
 
 def _central_slice(array: Array, axis: int) -> Array:
@@ -83,22 +167,53 @@ def _central_slice(array: Array, axis: int) -> Array:
     return np.asarray(array[tuple(steps)][..., 0])
 
 
+def _annotate(card: Card, record: Record, details: Mapping[str, object]) -> Card:
+    """Slices get their true proportions, so that thick ones do not squash the body."""
+    if (volume := volumes_in(details).get(card.title)) is None:
+        return card
+    lines, pictures, spacing = list(card.lines), list(card.pictures), spacing_of(volume)
+    if spacing and all(0 < size < math.inf for size in spacing):
+        lines.append(f"spacing {sides(spacing)}")
+        for number, picture in enumerate(pictures):
+            height, width = np.delete(np.multiply(record["data"].shape[:3], spacing), number % 3)
+            pictures[number] = picture._replace(ratio=width / height)
+    return Card(
+        card.title, [*lines, *(own_steps(volume["preprocessed"]) if "preprocessed" in volume else ())], pictures
+    )
+
+
+def _summary(details: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    first = next(iter(volumes_in(details).values()), None)
+    if first and "preprocessed" in first:
+        yield from shared_steps(first["preprocessed"])
+
+
 def _charts(split: Split, names: Names) -> Iterator[Chart]:
-    yield from (Bars("Voxels by class", each.classes or {}, names) for each in split.entry.statistics.values())
-    sides = [max(volume["shape"]) for volume in volumes_in(split.entry.details).values()]
-    yield Sizes(f"Longest side of {counted(len(sides), 'volumes')}", sides, "voxels")
+    for field, each in split.entry.statistics.items():
+        yield Bars("Volumes by target" if field == "target" else "Voxels by class", each.classes or {}, names)
+    longest = [max(volume["shape"]) for volume in volumes_in(split.entry.details).values()]
+    if longest:
+        yield Sizes(f"Longest side of {counted(len(longest), 'volumes')}", longest, "voxels")
 
 
 KIND = Kind(
     "volumes",
-    checks=(Check("every array has the shape that the manifest gives its block", _shape_problems),),
+    checks=(
+        Check(
+            "every array has the shape that the manifest gives its block",
+            _shape_problems,
+            lambda record, _: "shape" in record,
+        ),
+    ),
     judge=judge,
     draw=_draw,
     charts=_charts,
+    annotate=_annotate,
+    summary=_summary,
     reader="dataprep.readers:VolumeReader",
     batch_size=8,
+    class_keys=("target",),
     fits=lambda conventions: conventions.arrays,
     default_format="npy",
     picture_hash=lambda record: array_hash(record["data"]),
-    keeps_sources_whole=True,
 )

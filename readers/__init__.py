@@ -13,6 +13,7 @@ from dataprep.readers.segmentation.inria import InriaReader
 from dataprep.readers.segmentation.reader import SegmentationReader
 from dataprep.readers.segmentation.stitching import stitch_tiles, write_predictions
 from dataprep.readers.volumes.reader import VolumeReader
+from dataprep.readers.volumes.transforms import VolumeSample
 
 __all__ = [
     "CocoReader",
@@ -26,6 +27,7 @@ __all__ = [
     "Split",
     "Step",
     "VolumeReader",
+    "VolumeSample",
     "coco_ground_truth",
     "dali_reader_arguments",
     "open_split",

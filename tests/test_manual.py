@@ -10,7 +10,7 @@ import pytest
 
 from dataprep.converters import convert
 from dataprep.converters.demo import draw_dataset
-from tests.support import cubes, imagenet, scenes, sidecars, tables, tiles
+from tests.support import cubes, imagenet, scans, scenes, sidecars, tables, tiles
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -20,6 +20,7 @@ CONVERTED = {
     "verifying.md": {"out": "coco"},
     "readers.md": {"out": "imagenet", "coco": "coco"},
     "sampling.md": {"out": "imagenet"},
+    "volume-reading.md": {"out": "volumes"},
     "scaling.md": {"out": "imagenet"},
     "migrating.md": {name: name for name in ("coco", "imagenet", "volumes")},
 }
@@ -41,6 +42,7 @@ def raw_folders(tmp_path_factory):
     sidecars.draw_voc(raw / "voc")
     for name, draw in (("imagenet", imagenet.official), ("inria", tiles.draw), ("volumes", cubes.draw)):
         draw(raw / name)
+    scans.draw(raw / "scans")
     tables.kaggle(raw / "table")
     scenes.draw_voc(raw / "VOCdevkit")
     scenes.draw_land_cover(raw / "land-cover")

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar, get_type_hints
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from dataprep.core.errors import DataError, require_whole
 from dataprep.core.execution.engines import Engine, Result, run_stage
 from dataprep.core.model.arrays import Array
+from dataprep.core.model.foreground import Foreground, Sample
 from dataprep.core.model.ledger import LedgerEntry, Note
 from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.model.schema import Record, Schema
@@ -27,6 +29,8 @@ from dataprep.formats.spelling import Conventions
 Taken = TypeVar("Taken", contravariant=True)
 Unit = TypeVar("Unit")
 ChosenClass = tuple[str, list[tuple[str, str]]]  # Its name, and the source id and name of each class in it.
+
+_MOST_PER_TASK, _LEAST_TASKS = 512, 64
 
 
 class Item(Protocol):
@@ -81,7 +85,8 @@ class Built(NamedTuple):
 
     `source_hash` is a hash of all that was read for it. `dropped` counts parts of the item that were left out.
     A skip whose reason starts with `bad-` is a fault in such a part: it stops the run, unless bad items are skipped.
-    `observed` adds to what the kind's `observe` counts.
+    `observed` adds to what the kind's `observe` counts. `details` go into the item's line of the ledger.
+    `foreground` has some voxels of each class of a volume.
     """
 
     record: Record | bytes
@@ -91,6 +96,8 @@ class Built(NamedTuple):
     dropped: dict[str, int] | None = None
     measurements: Measurements | None = None
     observed: Mapping[str, int] | None = None
+    details: dict[str, Any] | None = None
+    foreground: Sample | None = None
 
 
 class Builder(Protocol[Taken]):
@@ -143,7 +150,8 @@ class SplitListing:
 
     `found` is counted from the raw data, not from `items`, so that the ledger's balance can fail.
     `rejected` holds what is known to be unusable before any image is opened, and `left_out` what is not wanted.
-    `statistics` are for those that are not measured while building.
+    `statistics` and `foreground` are for those that are not measured while building. `earlier_details` are the details
+    without what was added after a release, by which a rerun knows that release's output.
     """
 
     name: str
@@ -157,6 +165,8 @@ class SplitListing:
     shard_per_item: bool = False
     left_out: list[LedgerEntry] = field(default_factory=list)
     statistics: dict[str, Statistics] = field(default_factory=dict)
+    foreground: Foreground | None = None
+    earlier_details: dict[str, object] | None = None
 
     @property
     def unwritten(self) -> list[LedgerEntry]:
@@ -231,6 +241,14 @@ class Request:
         """Each picklable task's result, from the workers. `stage` names the progress bar."""
         return run_stage(self.engine, tasks, [1] * len(tasks), self.progress, stage, "files")
 
+    def map_in_parallel(self, work: Callable[[Unit], Result], units: Sequence[Unit], stage: str) -> list[Result]:
+        """`map` in the workers, for small jobs: where there are many, a task takes several."""
+        step = min(_MOST_PER_TASK, len(units) // _LEAST_TASKS + 1)
+        parts = [units[at : at + step] for at in range(0, len(units), step)]
+        tasks = [partial(_mapped, work, part) for part in parts]
+        results = run_stage(self.engine, tasks, list(map(len, parts)), self.progress, stage, "files")
+        return [result for part in results for result in part]
+
     def choose(self, available: Iterable[str]) -> list[str]:
         """The splits to convert, in their customary order."""
         names = sorted(available, key=split_order)
@@ -238,6 +256,10 @@ class Request:
         if absent := [wanted for wanted, name in chosen.items() if name is None]:
             raise DataError(f"{self.raw} has no split {', '.join(absent)}.", remedy=f"It has: {', '.join(names)}.")
         return [name for name in names if not chosen or name in chosen.values()]
+
+
+def _mapped(work: Callable[[Unit], Result], units: Sequence[Unit]) -> list[Result]:
+    return list(map(work, units))
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ _SMALL, _LARGE = {"image_size": (96, 128), "gt_mask_size": 8}, {"image_size": (4
 _TRUTH = {"include_groundtruth_in_features": True, "visualize_images_summary": True}
 _CUBES = {"backend": "cpu", "crop": 6, "samples": 7}
 _VECTORS = {"vectors": {"data": (1, 2, 3)}}
+_OBLONG = {"crop": (5, 8, 8), "pad_mask": True}
 
 MODES = {
     "imagenet": Mode(ImageNetReader, "photos", _PHOTOS, "uint8"),
@@ -88,7 +89,11 @@ MODES = {
     "volumes": Mode(VolumeReader, "flows", _CUBES | _VECTORS, "float32", 0),
     "volumes-float16": Mode(VolumeReader, "flows", _CUBES | _VECTORS | {"dtype": "float16"}, "float16", 0),
     "volumes-int16-padded": Mode(VolumeReader, "scans", _CUBES | {"crop": 8, "pad": True}, "int16", 0),
+    "volumes-oblong-masked": Mode(VolumeReader, "scans", _CUBES | _OBLONG | {"pad_value": -9}, "int16", 0),
+    "volumes-fraction-padded": Mode(VolumeReader, "scans", _CUBES | _OBLONG | {"pad_value": 0.5}, "float32", 0),
     "volumes-transform": Mode(VolumeReader, "flows", _CUBES | {"transform": _doubled}, "float32", 0),
+    "volumes-packed": Mode(VolumeReader, "packed", {"backend": "cpu"}, "float32", 0),
+    "volumes-packed-cropped": Mode(VolumeReader, "packed", {"backend": "cpu", "crop": 5}, "float32", 0),
     "records": Mode(RecordReader, "records", {}, "float32", 0),
     "records-nested": Mode(RecordReader, "records", {"transform": _nested}, "int16", 0),
 }
@@ -119,6 +124,8 @@ def _draw(name, raw, out):
         image[3:9, 20:40] = 0
         masked.write_land(raw, "train", "a", image, mask, nodata=0)
         convert("segmentation", raw, out, workers=1, patch=16)
+    elif name == "packed":
+        convert("volumes", cubes.draw_small(raw), out, workers=1, pack=True, target_files="*/params/*")
     elif name == "records":
         write_dataset(out, {"train": range(7)}, records.build, workers=1)
     else:

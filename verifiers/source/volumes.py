@@ -1,52 +1,59 @@
 """Every voxel, as each container's own library gives it."""
 
 import itertools
-import json
-import math
 import re
-import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any
 
 import numpy as np
 
 from dataprep.core.errors import DataprepError
-from dataprep.core.extras import import_extra
 from dataprep.core.raw.accounting import Accountant
 from dataprep.core.raw.tree import list_files
-from dataprep.core.storage.paths import AnyPath, on_disk
+from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import abridged, counted, storable
 from dataprep.indexers.split import Split
-from dataprep.kinds.volumes import Origin, VolumeDetails, volumes_in
+from dataprep.kinds.volumes import Origin, VolumeDetails, is_packed, volumes_in
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
+from dataprep.verifiers.source.packed_volumes import compare_packed, compare_targets, files_in_ledgers
+from dataprep.verifiers.source.preprocessed import PreprocessedTask, check_preprocessed
+from dataprep.verifiers.source.volume_files import as_stored, compare_affine, files_of, open_source
 
 _CONTAINER = re.compile(r"(?i)\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$")
 _SLAB_BYTES = 64 << 20
-_MOST_ROUNDING = 0.26  # Of a label that was saved with a slope.
 
 
 def check(audit: Audit) -> Iterator[Finding]:
-    tasks, used = [], set[str]()
+    tasks, used, preprocessed = [], files_in_ledgers(audit), {}
     single = audit.raw.is_file() or _is_store(audit.raw)
     audit.inventory = ()
     found = {} if single else _take_inventory(audit)
+
+    def path_of(file: str) -> AnyPath:
+        return audit.raw if single else audit.raw / found.get(file, file)
+
     for name, split in audit.splits.items():
         skipped = {entry.source for entry in audit.ledgers[name] if entry.status == "skipped"}
         blocks: dict[str, list[Split]] = {}
-        for part in split.parts():
+        for part in () if is_packed(split.entry) else split.parts():
             blocks.setdefault((part.shards[0].details or {})["volume"], []).append(part)
         for volume, details in volumes_in(split.entry.details).items():
-            files = {field: source["file"] for field, source in details["sources"].items()}
-            used.update(files.values())
-            paths = {field: audit.raw if single else audit.raw / found.get(file, file) for field, file in files.items()}
+            files = {file for source in details["sources"].values() for file in files_of(source)}
+            used.update(files)
+            paths = {file: path_of(file) for file in files}
             if volume in blocks:
                 audit.compared[name] += len(blocks[volume])
-                tasks.append(_VolumeTask(paths, details, blocks[volume], files["data"] not in skipped))
+                if "preprocessed" in details:
+                    preprocessed[name, volume] = PreprocessedTask(paths, details, blocks[volume])
+                elif audit.manifest.options.keys() & {"orient", "spacing", "normalize"}:
+                    yield lost(details["sources"]["data"]["file"], "it was not preprocessed, which the options ask for")
+                tasks.append(
+                    _VolumeTask(paths, details, blocks[volume], details["sources"]["data"]["file"] not in skipped)
+                )
     unread = _chosen(audit, found.keys() - used)
     partners = _labels_of_skipped(audit, unread, used)
     audit.use(used | partners)
@@ -54,7 +61,15 @@ def check(audit: Audit) -> Iterator[Finding]:
     sizes = [sum(part.shards[0].size for part in task.blocks) for task in tasks]
     for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True):
         yield from findings
-    audit.claim("every voxel of each volume's data and label in RAW")
+    if preprocessed:
+        yield from check_preprocessed(audit, preprocessed)
+    yield from compare_packed(audit, path_of)
+    yield from compare_targets(audit, path_of)
+    has_targets = any("target" in split.statistics for split in audit.manifest.splits.values())
+    state = ", preprocessed as the options say," if preprocessed else ""
+    audit.claim(
+        f"every {'target and every ' if has_targets else ''}voxel of each volume's data and label in RAW{state}"
+    )
 
 
 def _is_store(folder: AnyPath) -> bool:
@@ -114,7 +129,7 @@ def _numbers(file: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class _VolumeTask:
-    """With `whole`, the blocks must cover the volume."""
+    """With `whole`, the blocks must cover the volume. `paths` is by file."""
 
     paths: dict[str, AnyPath]
     details: VolumeDetails
@@ -128,16 +143,26 @@ class _VolumeTask:
         findings: list[Finding] = []
         for field, source in self.details["sources"].items():
             try:
+                if "preprocessed" in self.details:
+                    return list(self._check_placement())
                 with ExitStack() as stack:
-                    path = stack.enter_context(on_disk(self.paths[field]))
-                    findings += self._compare(field, _open(path, source["key"], stack), source)
+                    findings += self._compare(field, open_source(self.paths, source, stack), source)
                     if field == "data" and "affine" in self.details:
-                        findings += _compare_affine(path, np.array(self.details["affine"]), source)
+                        findings += compare_affine(self.paths[source["file"]], np.array(self.details["affine"]), source)
             except DataprepError:
                 raise
             except Exception as error:  # Each library has its own types.
                 findings.append(lost(source["file"], f"it cannot be compared ({error})"))
         return findings
+
+    def _check_placement(self) -> Iterator[Finding]:
+        """Of a preprocessed volume, whose values have a task of their own."""
+        source, places = self.details["sources"]["data"], (part.shards[0].details or {} for part in self.blocks)
+        boxes = [[(at, at + side) for at, side in zip(own["origin"], own["shape"], strict=True)] for own in places]
+        if self.whole and (gap := _first_gap(boxes, self.details["shape"])):
+            yield lost(source["file"], f"its stored voxel {gap} is in no block")
+        if affine := self.details["preprocessed"].get("affine"):
+            yield from compare_affine(self.paths[source["file"]], np.array(affine), source)
 
     def _compare(self, field: str, array: Any, source: Origin) -> Iterator[Finding]:
         axes, boxes = source["axes"], []
@@ -152,12 +177,7 @@ class _VolumeTask:
                 box = {axis: slice(*span) for axis, span in zip("DHW", boxes[-1], strict=True)}
                 box |= {"D": slice(origin[0] + start, origin[0] + start + len(slab)), "C": slice(None)}
                 values = np.asarray(array[(*moment, *(box[axis] for axis in axes))])
-                values = values.transpose([axes.index(axis) for axis in "DHWC" if axis in axes])
-                with np.errstate(all="ignore"):
-                    if field == "label" and values.dtype.kind == "f" and stored.dtype.kind in "iu":
-                        whole = np.rint(values)
-                        values = np.where(abs(values - whole) <= _MOST_ROUNDING, whole, values)
-                    expected = (values if "C" in axes else values[..., None]).real.astype(stored.dtype)
+                expected = as_stored(values, axes, field, stored.dtype)
                 if not np.array_equal(slab, expected, equal_nan=stored.dtype.kind == "f"):
                     problem = (
                         f"its {field} is not that of {source['file']}, within planes {start} to {start + len(slab)}"
@@ -169,16 +189,6 @@ class _VolumeTask:
             yield lost(source["file"], f"its voxel {gap} is in no block")
 
 
-def _compare_affine(path: Path, stored: Any, source: Origin) -> Iterator[Finding]:
-    """A step along each stored axis must lead where the same step in the file does."""
-    affine = np.nan_to_num(import_extra("nibabel", "nifti", f"Reading {path.name}").load(path).affine)
-    for step in ("", *"DHW"):
-        here, there = ([*(axis == step for axis in axes), 1] for axes in ("DHW", source["axes"][:3]))
-        if not np.allclose(stored @ here, affine @ there, rtol=1e-9, atol=1e-12):
-            yield lost(source["file"], "the manifest's affine does not put the stored voxels where this file has them")
-            return
-
-
 def _first_gap(boxes: list[list[tuple[int, int]]], shape: list[int]) -> tuple[int, ...] | None:
     """The borders of all boxes cut the volume into cells, each of which is covered whole or not at all."""
     cuts = [sorted({0, side, *(min(side, at) for box in boxes for at in box[axis])}) for axis, side in enumerate(shape)]
@@ -187,44 +197,3 @@ def _first_gap(boxes: list[list[tuple[int, int]]], shape: list[int]) -> tuple[in
         covered[tuple(itertools.starmap(slice, map(np.searchsorted, cuts, box)))] = True
     cell = np.unravel_index(covered.argmin(), covered.shape)
     return None if covered.all() else tuple(each[int(at)] for each, at in zip(cuts, cell, strict=True))
-
-
-def _open(path: Path, key: str, stack: ExitStack) -> Any:
-    name = path.name.lower()
-    if path.is_dir():
-        import zarr
-
-        return zarr.open_array(path, path=key, mode="r")
-    if name.endswith(".npy"):
-        with path.open("rb") as file:
-            dtype, shape, order = _npy_header(file)
-            return np.memmap(path, dtype, "r", file.tell(), shape, order)
-    if name.endswith(".npz"):
-        with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as member:
-            dtype, shape, order = _npy_header(member)
-            values = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
-            for start in range(0, len(values), _SLAB_BYTES):
-                part = values[start : start + _SLAB_BYTES]
-                part[:] = np.frombuffer(member.read(len(part)), np.uint8)
-            return values.view(dtype).reshape(shape, order=order)
-    if name.endswith((".nii", ".nii.gz")):
-        values = np.asanyarray(import_extra("nibabel", "nifti", f"Reading {path.name}").load(path).dataobj)
-        return (
-            values.squeeze(tuple(k for k in range(3, values.ndim) if values.shape[k] == 1))
-            if values.ndim > 4
-            else values
-        )
-    h5py = import_extra("h5py", "hdf5", f"Reading {path.name}")
-    array = stack.enter_context(h5py.File(path, "r", locking=False))[key]
-    settings = array.id.get_create_plist()
-    if not all(h5py.h5z.filter_avail(settings.get_filter(number)[0]) for number in range(settings.get_nfilters())):
-        import_extra("hdf5plugin", "hdf5", f"Reading {path.name} with hdf5plugin")
-    return array
-
-
-def _npy_header(file: IO[bytes]) -> tuple[np.dtype[np.generic], tuple[int, ...], Literal["C", "F"]]:
-    """Respelled as JSON, since `np.load` parses it with `ast`, which is not safe on threads."""
-    length = int.from_bytes(file.read(2 if file.read(8)[6] == 1 else 4), "little")
-    text = file.read(length).decode().translate(str.maketrans("'()", '"[]', "L"))
-    header = json.loads(re.sub(r",\s*(?=[]}])", "", text).replace("True", "true").replace("False", "false"))
-    return np.dtype(header["descr"]), tuple(header["shape"]), "F" if header["fortran_order"] else "C"
