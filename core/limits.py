@@ -33,6 +33,7 @@ MAX_RESAMPLING_GROWTH = 1_000  # Slices of 10 mm and pixels of 2 mm grow 320 tim
 MAX_BLOCKS = 1_000_000
 MAX_WHOLE_ARRAY_BYTES = 1 << 30  # A packed volume, or an array of targets.
 MAX_TARGET_VALUES = 10_000
+MAX_TARGET_TABLE_BYTES = 256 << 20
 
 _CHUNK = 16 << 20
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)

@@ -72,11 +72,25 @@ class Preprocessed(TypedDict):
     target_spacing: NotRequired[list[float]]
 
 
+class TablePlace(TypedDict):
+    """`columns` count from 0. The target is the one `line` that has a `name`, and else all rows from there on.
+
+    Those are a row for each sample, unless they are one volume's as a `whole`.
+    """
+
+    separator: str
+    line: int
+    columns: list[int]
+    name: NotRequired[str]
+    whole: NotRequired[bool]
+
+
 class TargetOrigin(TypedDict):
     """Where a volume's target came from. The manifest also has its `values`, unless the volume is packed."""
 
     file: str
     key: str
+    table: NotRequired[TablePlace]
     dtype: NotRequired[str]
     values: NotRequired[Any]
 

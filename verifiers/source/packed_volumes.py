@@ -20,6 +20,7 @@ from dataprep.kinds.volumes import Origin, PackedDetails, TargetOrigin, is_packe
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
 from dataprep.verifiers.source.volume_files import as_stored, compare_affine, files_of, open_source
+from dataprep.verifiers.source.volume_targets import TargetSources
 
 PathOf = Callable[[str], AnyPath]
 
@@ -52,7 +53,7 @@ def files_in_ledgers(audit: Audit) -> set[str]:
 
 
 def compare_packed(audit: Audit, path_of: PathOf) -> Iterator[Finding]:
-    tasks: list[_Task] = []
+    tasks, options = list[_Task](), audit.manifest.options
     for name, split in audit.splits.items():
         if not is_packed(split.entry):
             continue
@@ -63,7 +64,7 @@ def compare_packed(audit: Audit, path_of: PathOf) -> Iterator[Finding]:
         for own in (cases[at : at + step] for at in range(0, len(cases), step)):
             files = {file for case in own for file in (*_voxel_files(case.details), *_target_file(case.details))}
             paths = {file: path_of(file) for file in files}
-            tasks.append(_Task(own, paths, parts, audit.manifest.options.get("sample_axis"), size))
+            tasks.append(_Task(own, paths, parts, options.get("sample_axis"), size, TargetSources(options.get("encoding"))))
     sizes = [task.record_bytes * sum(len(case.places) for case in task.cases) for task in tasks]
     for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True) if tasks else ():
         yield from findings
@@ -71,13 +72,15 @@ def compare_packed(audit: Audit, path_of: PathOf) -> Iterator[Finding]:
 
 def compare_targets(audit: Audit, path_of: PathOf) -> Iterator[Finding]:
     """Those in the manifest: a volume's, and the copy that each of its blocks has."""
+    sources = TargetSources(audit.manifest.options.get("encoding"))
     for split in audit.splits.values():
         targets, copies = _targets_in_manifest(split), dict[str, list[object]]()
         for shard in split.entry.shards if targets else ():
             copies.setdefault(shard.details["volume"], []).append(shard.details.get("target"))
         for volume, target in targets.items():
             try:
-                values = _target_values(path_of(target["file"]), target).astype(target["dtype"]).tolist()
+                data_file = volumes_in(split.entry.details)[volume]["sources"]["data"]["file"]
+                values = sources.values(path_of(target["file"]), target, volume, data_file).tolist()
             except DataprepError:
                 raise
             except Exception as error:  # Each library has its own types.
@@ -97,12 +100,6 @@ def _voxel_files(details: PackedDetails) -> list[str]:
 
 def _target_file(details: PackedDetails) -> list[str]:
     return [details["target"]["file"]] if "target" in details else []
-
-
-def _target_values(path: AnyPath, target: TargetOrigin) -> Array:
-    with ExitStack() as stack:
-        source: Origin = {"file": target["file"], "key": target["key"], "axes": ""}
-        return np.array(open_source({target["file"]: path}, source, stack)[...])
 
 
 def _cases(ledger: Sequence[LedgerEntry], parts: list[Split]) -> list[_Case]:
@@ -129,6 +126,7 @@ class _Task:
     parts: list[Split]
     sample_axis: int | None
     record_bytes: int
+    target_sources: TargetSources
 
     def __str__(self) -> str:
         return self.cases[0].details["sources"]["data"]["file"]
@@ -157,7 +155,7 @@ class _Task:
         if "affine" in case.details:
             affine = np.array(case.details["affine"])
             yield from compare_affine(self.paths[sources["data"]["file"]], affine, sources["data"])
-        targets, spacing = self._targets(case.details, count), spacing_of(case.details) or (0, 0, 0)
+        targets, spacing = self._targets(case, count), spacing_of(case.details) or (0, 0, 0)
         run = max(1, _RUN_BYTES // self.record_bytes)
         for number, places in groupby(case.places, lambda place: (place.sample or 0) // run):
             first = number * run
@@ -194,13 +192,15 @@ class _Task:
         axis = self.sample_axis % len(array.shape)
         return np.moveaxis(np.asarray(array[(*[slice(None)] * axis, slice(first, first + count))]), axis, 0)
 
-    def _targets(self, details: PackedDetails, count: int | None) -> Array | None:
-        if "target" not in details:
+    def _targets(self, case: _Case, count: int | None) -> Array | None:
+        if (target := case.details.get("target")) is None:
             return None
-        values = _target_values(self.paths[details["target"]["file"]], details["target"])
+        data_file = case.details["sources"]["data"]["file"]
+        values = self.target_sources.values(self.paths[target["file"]], target, case.places[0].id, data_file)
         if count is None:
             return values[None]
-        return np.moveaxis(values, -1, 0) if self.sample_axis and values.shape[-1] == count else values
+        comes_last = self.sample_axis and "table" not in target and values.shape[-1] == count
+        return np.moveaxis(values, -1, 0) if comes_last else values
 
     def _same(self, stored: Array, field: str, source: Origin, parts: list[tuple[Array, str]]) -> bool:
         expected = np.concatenate([as_stored(values, axes, field, stored.dtype) for values, axes in parts], 3)

@@ -10,7 +10,7 @@ from dataprep.converters.sources.volumes.layout import Entry, Pair
 from dataprep.converters.sources.volumes.names import place_of
 from dataprep.converters.sources.volumes.samples import sample_view
 from dataprep.converters.sources.volumes.split_keys import splits_among, without_split
-from dataprep.converters.sources.volumes.target_files import files_matching, partners
+from dataprep.converters.sources.volumes.target_files import TargetFile, TargetFiles
 from dataprep.converters.sources.volumes.targets import PLAIN_KEYS, TargetChoice
 from dataprep.core.errors import BadItemError
 from dataprep.core.model.ledger import Note
@@ -44,7 +44,7 @@ class HeaderSorter:
 
     sample_axis: int | None
     choice: TargetChoice
-    target_files: str | None
+    target_files: TargetFiles | None
     keys: frozenset[str]
 
     def sort(self, found: dict[str, Headers], request: Request) -> dict[str, SplitHeaders]:
@@ -56,12 +56,14 @@ class HeaderSorter:
         }
         named = {case.split for own in cases.values() for case in own}
         splits = {name: SplitHeaders() for name in (found if self.sample_axis is None else request.choose(named))}
-        files, held = self._own_files(found, request, splits)
+        volumes = {(split, pair.name): pair.data.name for split in found for pair in found[split].pairs if pair.data}
+        files = self.target_files.find(volumes, splits) if self.target_files else {}
+        for split, orphans in self.target_files.orphans.items() if self.target_files else ():
+            splits[split].orphans = orphans
         for place, own in cases.items():
             for case in own:
                 if case.split in splits:
-                    file = files.get(place)
-                    self._add(splits[case.split], case, (file.name, held[file]) if file else None)
+                    self._add(splits[case.split], case, files.get(place))
                 else:
                     _leave_out(case)
         return splits
@@ -86,36 +88,7 @@ class HeaderSorter:
             for name in named
         ]
 
-    def _own_files(
-        self, found: dict[str, Headers], request: Request, splits: dict[str, SplitHeaders]
-    ) -> tuple[dict[tuple[str, str], Entry], Contents]:
-        """Each case's file of targets. Names are compared within the split that a path names, before any hold-out."""
-        if self.target_files is None:
-            return {}, {}
-        cases: dict[str, dict[str, str]] = {}
-        for split, headers in found.items():
-            for pair in headers.pairs:
-                if pair.data:
-                    cases.setdefault(place_of(pair.data.name).split or "train", {})[pair.name] = split
-        named: dict[str, list[str]] = {}
-        for name in files_matching(request, self.target_files):
-            named.setdefault(place_of(name).split or "train", []).append(name)
-        files = {}
-        for split, names in named.items():
-            if split not in splits or split not in cases:
-                leave(
-                    names, NOT_CHOSEN if request.splits else "Their split has no volumes.", asked=bool(request.splits)
-                )
-                continue
-            paired = partners(cases[split], names)
-            files |= {
-                (cases[split][case], case): Entry(request.raw.absolute() / name, name) for case, name in paired.items()
-            }
-            splits[split].orphans = sorted(set(names).difference(paired.values()))
-            use(names)
-        return files, read_headers(request, list(files.values()))
-
-    def _add(self, split: SplitHeaders, case: _Case, file: tuple[str, list[StoredArray] | Note] | None) -> None:
+    def _add(self, split: SplitHeaders, case: _Case, file: TargetFile | None) -> None:
         _, pair, contents, is_keyed = case
         choice = replace(self.choice, plain=without_split) if is_keyed else self.choice
         label = contents[pair.label] if pair.label else None

@@ -11,6 +11,8 @@ from dataprep.converters.sources.volumes.cases import CaseFinder, Cases, Headers
 from dataprep.converters.sources.volumes.sample_headers import HeaderSorter, SplitHeaders
 from dataprep.converters.sources.volumes.samples import views_of, whole_of, with_own_keys
 from dataprep.converters.sources.volumes.sizes import check_size
+from dataprep.converters.sources.volumes.target_files import TargetFiles
+from dataprep.converters.sources.volumes.target_tables import TableTarget
 from dataprep.converters.sources.volumes.target_values import read_targets, rows_of
 from dataprep.converters.sources.volumes.targets import TargetChoice, Targets, check_finite, common_type, usual_shape
 from dataprep.core.errors import BadItemError, UsageError, require_whole
@@ -56,9 +58,11 @@ def find_cases(finder: CaseFinder, options: ScienceOptions, request: Request) ->
     key = None if options.target_key == "none" else options.target_key
     choice = TargetChoice(key, options.packs and options.target_key is None, 3 + has_samples)
     keys = frozenset(filter(None, (finder.data_key, finder.label_key, key)))
-    sorter = HeaderSorter(options.sample_axis, choice, options.target_files, keys)
+    glob, encoding = options.target_files, finder.layout.encoding
+    files = None if glob is None else TargetFiles(request, glob, key, has_samples, encoding)
+    sorter = HeaderSorter(options.sample_axis, choice, files, keys)
     headers = sorter.sort(replace(finder, target_files=options.target_files).headers(listed), request)
-    if key is not None and not any(each.targets for each in headers.values()):
+    if key is not None and files is None and not any(each.targets for each in headers.values()):
         _refuse_key(key, choice, headers)
     cases = finder.find({name: Headers(each.pairs, each.contents) for name, each in headers.items()})
 
@@ -68,7 +72,7 @@ def find_cases(finder: CaseFinder, options: ScienceOptions, request: Request) ->
             fields.update({field: with_own_keys(each) for field, each in fields.items()})
         targets[name] = _targets(split, headers[name], options.sample_axis, request)
         for file in headers[name].orphans:
-            orphan = BadItemError("missing-partner", "this target has no volume of the same name")
+            orphan = BadItemError("missing-partner", "this target has no volume of the same name, nor a column that names one")
             split.rejected.append(rejection(storable(file), file, orphan))
         cases.splits[name] = split._replace(found=split.found + len(headers[name].orphans))
     _bring_to_one_form(cases, targets)
@@ -99,8 +103,11 @@ def _refuse_key(key: str, choice: TargetChoice, headers: dict[str, SplitHeaders]
 
 def _targets(split: SplitCases, headers: SplitHeaders, axis: int | None, request: Request) -> dict[str, Targets]:
     arrays = {name: each for name, each in headers.targets.items() if isinstance(each, StoredArray)}
-    read = request.map_in_parallel(read_targets, list(arrays.values()), "Reading targets")
-    values: dict[str, StoredArray | Array | Note] = {**headers.targets, **dict(zip(arrays, read, strict=True))}
+    unread = {name: each for name, each in arrays.items() if not isinstance(each, TableTarget)}
+    read = request.map_in_parallel(read_targets, list(unread.values()), "Reading targets")
+    values: dict[str, Array | Note] = dict(zip(unread, read, strict=True))
+    values |= {name: each.values for name, each in arrays.items() if isinstance(each, TableTarget)}
+    values |= {name: each for name, each in headers.targets.items() if isinstance(each, Note)}
     targets = {}
     for name, fields in list(split.volumes.items()):
         try:
@@ -110,8 +117,7 @@ def _targets(split: SplitCases, headers: SplitHeaders, axis: int | None, request
             if own is None and values:
                 raise BadItemError("missing-partner", f"it has no target, and {next(iter(values))} has one")
             if own is not None:
-                assert not isinstance(own, StoredArray)
-                rows = rows_of(own, arrays[name].title, sample_count(fields), axis or 0)
+                rows = rows_of(own, arrays[name].title, sample_count(fields), bool(axis) and name in unread)
                 if axis is None:  # Among samples, it costs only its own.
                     check_finite(rows[0], arrays[name].title)
                 targets[name] = Targets(arrays[name], rows)

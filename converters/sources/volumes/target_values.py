@@ -32,12 +32,15 @@ def read_targets(array: StoredArray) -> Array | Note:
         return Note(error.reason, error.detail)
 
 
-def rows_of(values: Array, title: str, count: int | None, sample_axis: int) -> Array:
-    """A target per row. `count` is the number of samples, or None where the values are those of one volume."""
+def rows_of(values: Array, title: str, count: int | None, may_come_last: bool) -> Array:
+    """A target per row. `count` is the number of samples, or None where the values are those of one volume.
+
+    The samples `may_come_last` where they are not first in the data either.
+    """
     described = f"its target {title} has the shape {values.shape}"
     if count is None:
         values = values[None]
-    elif sample_axis and values.ndim > 1 and values.shape[-1] == count:
+    elif may_come_last and values.ndim > 1 and values.shape[-1] == count:
         if values.shape[0] == count > 1:
             problem = f"{described}, of which either end may count the {count:,} samples; save the samples first"
             raise BadItemError("unclear-target", problem)

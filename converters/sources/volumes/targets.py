@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dataprep.converters.sources.volumes.arrays import StoredArray, Stray
+from dataprep.converters.sources.volumes.target_tables import TableTarget
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.measuring import measure
@@ -27,7 +28,8 @@ class Targets(NamedTuple):
 
     @property
     def origin(self) -> dict[str, object]:
-        return {"file": storable(self.array.name), "key": self.array.key}
+        table = {"table": self.array.place} if isinstance(self.array, TableTarget) else {}
+        return {"file": storable(self.array.name), "key": self.array.key, **table}
 
 
 @dataclass(frozen=True)
