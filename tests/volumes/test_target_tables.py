@@ -83,7 +83,8 @@ def test_a_gap_or_a_missing_row_costs_only_its_volume(raw, out):
         ("name,sex\na,F\n", "no row of numbers"),
         ("age\n1\n2\n3\n", "no volume of the same name, nor a column that names one"),
         ('name,age\n"a,1\nb,2\n', "line 2.*quotation mark"),
-        ("name,age\na,n/a\nb,2\nc,3\n", "a.npy: it has no target"),
+        ("name,age\na,n/a\nb,2\nc,3\n", "line 2 has 'n/a' in the column age"),
+        ('name,age\na,"1,250"\nb,2\nc,3\n', "line 2 has '1,250'"),
     ],
 )
 def test_what_is_wrong_is_named(text, words, raw, out):

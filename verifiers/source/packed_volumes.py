@@ -64,7 +64,9 @@ def compare_packed(audit: Audit, path_of: PathOf) -> Iterator[Finding]:
         for own in (cases[at : at + step] for at in range(0, len(cases), step)):
             files = {file for case in own for file in (*_voxel_files(case.details), *_target_file(case.details))}
             paths = {file: path_of(file) for file in files}
-            tasks.append(_Task(own, paths, parts, options.get("sample_axis"), size, TargetSources(options.get("encoding"))))
+            tasks.append(
+                _Task(own, paths, parts, options.get("sample_axis"), size, TargetSources(options.get("encoding")))
+            )
     sizes = [task.record_bytes * sum(len(case.places) for case in task.cases) for task in tasks]
     for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True) if tasks else ():
         yield from findings

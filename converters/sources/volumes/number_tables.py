@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dataprep.core.errors import DataError
-from dataprep.core.raw.accounting import leave
+from dataprep.core.raw.accounting import assume, leave
 from dataprep.core.raw.textfiles import PADDING
 from dataprep.core.text import counted
 
 SUFFIX = re.compile(r"(?i)\.(csv|tsv|txt)$")
 WHOLE_NUMBER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.ASCII | re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.ASCII | re.IGNORECASE)
+_WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?", re.ASCII)
 _SEPARATORS = "\t;|,"  # A comma may also be a decimal one, so it comes last.
 
 
@@ -51,6 +52,13 @@ def read_number_table(name: str, text: str) -> NumberTable:
     start = next((at for at, row in enumerate(rows) if _holds_values(row, rows[-1])), None)
     if start is None:
         raise DataError(f"{name} has no row of numbers.", remedy="Narrow --target-files to the files of targets.")
+    # Below a header, a row with gaps is still a row.
+    full = (
+        at + 1
+        for at, row in enumerate(rows[:start])
+        if len(row.cells) == len(rows[-1].cells) > 1 and all(row.cells[1:])
+    )
+    start = next(full, start)
     body, titles = rows[start:], rows[:start]
     width = len(body[0].cells)
     if odd := next((row for row in body if len(row.cells) != width), None):
@@ -76,4 +84,8 @@ def _row(name: str, line: int, text: str, separator: str) -> Row:
         cells = text.split() if separator == " " else next(csv.reader([text], delimiter=separator, strict=True))
     except csv.Error as error:
         raise DataError(f"{name}, line {line:,}: {error}.", remedy="Close each quotation mark on its line.") from None
-    return Row(line, [cell.strip(PADDING) for cell in cells])
+    cells = [cell.strip(PADDING) for cell in cells]
+    if separator != "," and "," in text and any(map(_WITH_COMMA.fullmatch, cells)):
+        assume("target", "a comma within a number is its decimal point", "a file with points", [name])
+        cells = [cell.replace(",", ".") if _WITH_COMMA.fullmatch(cell) else cell for cell in cells]
+    return Row(line, cells)

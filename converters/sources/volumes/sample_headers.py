@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dataprep.converters.pipeline.source import Request
 from dataprep.converters.sources.volumes.arrays import StoredArray
-from dataprep.converters.sources.volumes.cases import Contents, Headers, read_headers
+from dataprep.converters.sources.volumes.cases import Contents, Headers
 from dataprep.converters.sources.volumes.layout import Entry, Pair
 from dataprep.converters.sources.volumes.names import place_of
 from dataprep.converters.sources.volumes.samples import sample_view
@@ -15,7 +15,7 @@ from dataprep.converters.sources.volumes.targets import PLAIN_KEYS, TargetChoice
 from dataprep.core.errors import BadItemError
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.splits import split_in_name
-from dataprep.core.raw.accounting import NOT_CHOSEN, accountant, assume, leave, use
+from dataprep.core.raw.accounting import NOT_CHOSEN, accountant, assume, leave
 from dataprep.core.text import storable
 
 

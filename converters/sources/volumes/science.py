@@ -72,7 +72,9 @@ def find_cases(finder: CaseFinder, options: ScienceOptions, request: Request) ->
             fields.update({field: with_own_keys(each) for field, each in fields.items()})
         targets[name] = _targets(split, headers[name], options.sample_axis, request)
         for file in headers[name].orphans:
-            orphan = BadItemError("missing-partner", "this target has no volume of the same name, nor a column that names one")
+            orphan = BadItemError(
+                "missing-partner", "this target has no volume of the same name, nor a column that names one"
+            )
             split.rejected.append(rejection(storable(file), file, orphan))
         cases.splits[name] = split._replace(found=split.found + len(headers[name].orphans))
     _bring_to_one_form(cases, targets)

@@ -51,7 +51,7 @@ def names_of(files: Mapping[Place, str]) -> dict[str, list[Place]]:
 
 
 def name_column(table: NumberTable, names: Mapping[str, list[Place]]) -> int | None:
-    """The one that names the most. A column of numbers must say that it holds ids, since targets may look like names."""
+    """The one that names the most. Targets may look like names, so numbers need a heading that allows for that."""
     counts = {
         column: len(names.keys() & {_plain(row.cells[column]) for row in table.rows})
         for column in table.columns
@@ -82,9 +82,11 @@ def named_targets(
 def ordered_targets(table: NumberTable, path: AnyPath, has_samples: bool, key: str | None) -> TableTarget | Note:
     """All rows. For one volume they may also be a vector, written downwards."""
     for column in (each for each in table.columns if _is_counter(table, each) and _holds_numbers(table, each)):
-        numbers = [_number(row.cells[column]) for row in table.rows if is_number(row.cells[column])]
+        numbers = [float(row.cells[column]) for row in table.rows if is_number(row.cells[column])]
         if any(first >= second for first, second in itertools.pairwise(numbers)):
-            problem = f"row k of {table.name} is taken for sample k, but its column {table.heading(column)} does not rise"
+            problem = (
+                f"row k of {table.name} is taken for sample k, but its column {table.heading(column)} does not rise"
+            )
             return Note("unclear-target", storable(f"{problem}; sort the rows, or remove that column"))
     columns = _columns(table, key, None)
     return _target(table, path, table.rows, columns, _type_of(table, columns), {} if has_samples else {"whole": True})
@@ -97,7 +99,7 @@ def _target(
         if not is_number(cell := row.cells[column]):
             problem = f"{table.name}, line {row.line:,} has {cell!r} in the column {table.heading(column)}"
             return Note("not-numbers", storable(f"{problem}; write a number, or choose columns with --target-key"))
-    parse = int if dtype == "int64" else _number
+    parse = int if dtype == "int64" else float
     values = np.array([[parse(row.cells[column]) for column in columns] for row in rows], dtype)
     values = values.squeeze() if more else values[:, 0] if len(columns) == 1 else values
     place = {"separator": table.separator, "line": rows[0].line, "columns": columns} | more
@@ -117,7 +119,9 @@ def _columns(table: NumberTable, key: str | None, naming: int | None) -> list[in
         known = {table.heading(column).casefold(): column for column in reversed(others)}
         if unknown := [name for name in key.split(",") if name.strip().casefold() not in known]:
             remedy = f"Its columns are {abridged(map(table.heading, others), 12)}."
-            raise UsageError(f"--target-key names {abridged(unknown)}, which is no column of {table.name}.", remedy=remedy)
+            raise UsageError(
+                f"--target-key names {abridged(unknown)}, which is no column of {table.name}.", remedy=remedy
+            )
         chosen = [known[name.strip().casefold()] for name in key.split(",")]
     rest = [column for column in others if column not in chosen and not _is_counter(table, column)]
     titles = (f"{table.name} ({table.heading(column)})" for column in rest)
@@ -137,10 +141,6 @@ def _holds_numbers(table: NumberTable, column: int) -> bool:
 def _is_counter(table: NumberTable, column: int) -> bool:
     """Whether its heading says that it only tells the rows apart."""
     return bool(table.headings and _COUNTER.fullmatch(table.headings[column]))
-
-
-def _number(cell: str) -> float:
-    return float(cell.replace(",", "."))
 
 
 def _plain(name: str) -> str:
