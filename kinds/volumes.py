@@ -94,12 +94,13 @@ class PackedDetails(TypedDict):
 class VolumeDetails(TypedDict):
     """`sources` is by field. The `affine` takes a stored voxel's D, H, W into space.
 
-    A volume with no affine may still have a `spacing`.
+    A volume with no affine may still have a `spacing`. Their `unit`, such as `millimeter`, is the file's.
     """
 
     shape: list[int]
     affine: NotRequired[list[list[float]]]
     spacing: NotRequired[list[float]]
+    unit: NotRequired[str]
     sources: dict[str, Origin]
     preprocessed: NotRequired[Preprocessed]
     target: NotRequired[TargetOrigin]

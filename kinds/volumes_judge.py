@@ -50,6 +50,7 @@ def observe_field(volume: str, field: str, tops: set[int]) -> dict[str, int]:
 def judge(overview: Overview) -> None:
     if not _warn_of_numbering(overview):
         _warn_of_conventions(_seen(overview, "label"))
+    _warn_of_unnamed_values(overview)
     for name, split in overview.splits.items():
         if (label := split.statistics.get("label")) and label.min == label.max:
             value = abridged(("NaN or infinite" if low is None else f"{low:g}" for low in label.min), 3)
@@ -81,6 +82,17 @@ def _file_of(split: SplitEntry, volume: str, field: str) -> str:
 def _combined(tops: set[int]) -> int:
     is_mixed = max(tops) in _WHITES and len(tops - {0}) > 1
     return NO_MASK if is_mixed or NO_MASK in tops else max(tops)
+
+
+def _warn_of_unnamed_values(overview: Overview) -> None:
+    """A head that is sized by the classes would have no output for these."""
+    named = {0, *(entry.label for entry in overview.classes)}
+    for name, split in overview.splits.items() if overview.classes else ():
+        if (label := split.statistics.get("label")) and (unnamed := sorted((label.classes or {}).keys() - named)):
+            warn(
+                f"The labels of {name} have the values {abridged(unnamed)}, which are none of the dataset's classes. "
+                "Name them in dataset.json, or correct the labels."
+            )
 
 
 def _warn_of_numbering(overview: Overview) -> bool:

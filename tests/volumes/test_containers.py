@@ -15,7 +15,7 @@ import pytest
 import zarr
 
 from dataprep.converters import convert
-from dataprep.converters.sources.volumes import source
+from dataprep.converters.sources.volumes import placement
 from dataprep.core import DataError, UsageError
 from dataprep.reports import summarize
 from dataprep.verifiers import verify
@@ -132,7 +132,7 @@ def test_the_affine_follows_the_axes(axes, order, raw, out, monkeypatch):
     np.testing.assert_array_equal(found.get_fdata(), expected.get_fdata())
     np.testing.assert_allclose(found.affine, expected.affine, atol=1e-6)
     assert verify(out, against=raw, workers=1).findings == []
-    monkeypatch.setattr(source, "permuted_affine", lambda affine, _: affine)
+    monkeypatch.setattr(placement, "permuted_affine", lambda affine, _: affine)
     run(raw, out, axes=axes)
     assert "affine" in str(verify(out, against=raw, workers=1).faults)
 

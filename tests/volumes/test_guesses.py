@@ -45,16 +45,16 @@ def assert_proved(raw, out):
 
 def test_files_folders_and_links_are_accounted_for(raw, out):
     save(raw / "a", "zarr2", SCAN).rename(raw / "store")
-    for name in ("b.nrrd", "notes.txt", "README.md"):
+    for name in ("b.mgz", "notes.txt", "README.md"):
         put(raw / name, "x")
     (raw / "empty").mkdir()
     (raw / "more").symlink_to(raw / "unmounted")
     with pytest.raises(DataError, match=r"(?s)lead nowhere.*more"):
         run(raw, out)
-    assert unused(run(raw, out, on_error="skip")) == {"b.nrrd", "notes.txt", "empty/", "more"}
+    assert unused(run(raw, out, on_error="skip")) == {"b.mgz", "notes.txt", "empty/", "more"}
     assert_proved(raw, out)
-    put(raw / "late.mha", "x")
-    assert "late.mha" in str(verify(out, against=raw, workers=1).findings)
+    put(raw / "late.mrc", "x")
+    assert "late.mrc" in str(verify(out, against=raw, workers=1).findings)
 
 
 def test_another_layout_is_named(raw, out):
@@ -94,7 +94,11 @@ def test_a_description_is_compared_with_the_files(raw, out):
     assert "2 files that RAW lacks: imagesTr/b.npy" in manifest.warnings[0]
     assert [(each.names, each.asked) for each in manifest.unused] == [(("imagesTs/c.npy",), True)]
     put(raw / "dataset.json", json.dumps({"numTraining": 1, "validation": cases[:1]}))
-    assert unused(run(raw, out)) == {"dataset.json"}
+    assert list(run(raw, out).splits) == ["val", "test"]
+    put(raw / "dataset.json", '{"numTraining": 1,')
+    [left] = run(raw, out).unused
+    assert (left.names, "not valid JSON" in left.reason) == (("dataset.json",), True)
+    assert_proved(raw, out)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +117,7 @@ def test_a_label_map_is_never_stored_as_a_scan(label, raw, out):
 
 def test_one_organ_none_or_every_file(raw, out):
     scans(raw, ["s1/ct", "s1/segmentations/liver", "s1/segmentations/spleen"])
-    with pytest.raises(DataError, match="only one label"):
+    with pytest.raises(DataError, match=r"(?s)liver\.npy has the value.*--label-files"):
         run(raw, out, label_files="*/segmentations/*")
     with pytest.raises(UsageError, match="chooses no file"):
         run(raw, out, label_files="spleen.npy")
@@ -154,10 +158,12 @@ def test_a_skipped_scan_takes_its_label_along(raw, out):
     ],
     ids=lambda names: names[0],
 )
-def test_a_file_per_channel_is_a_question(names, raw, out):
+def test_a_file_per_channel_is_stacked_unless_one_is_chosen(names, raw, out):
     scans(raw, names, "nii")
-    with pytest.raises(DataError, match=r"(?s)channels of one scan.*--data-files"):
-        run(raw, out, on_error="skip")
+    [split] = run(raw, out).splits
+    [volume] = reassemble(out, split).values()
+    np.testing.assert_equal(volume, np.stack([SCAN + k for k in range(max(2, len(names) - 1))], -1))
+    assert_proved(raw, out)
     manifest = run(raw, out, data_files=f"{names[1]}.nii", strict=True)
     [split] = manifest.splits
     np.testing.assert_equal(list(stored(out, split=split).values()), [SCAN + 1])
@@ -317,12 +323,14 @@ def test_masks_of_two_conventions(marks, dtype, warns, raw, out):
 
 
 @pytest.mark.parametrize("names", [("sub-{}_T1w", "sub-{}_T2w"), ("s{}_CT_iso", "s{}_PET_iso"), ("{}/CT", "{}/PET")])
-def test_the_suggested_channel_can_be_pasted(names, raw, out):
+def test_the_suggested_channels_can_be_pasted(names, raw, out):
     scans(raw, [name.format(case) for case in (1, 2) for name in names], "nii.gz")
-    with pytest.raises(DataError) as caught:
-        run(raw, out)
-    run(raw, out, data_files=suggested("--data-files", caught.value.remedy), strict=True)
-    np.testing.assert_equal([scan for _, scan in sorted(stored(out).items())], [SCAN, SCAN + 2])
+    [guess] = run(raw, out).assumed
+    guessed = reassemble(out)
+    run(raw, out, channels=guess.flag.removeprefix("--channels "), strict=True)
+    np.testing.assert_equal(reassemble(out), guessed)
+    np.testing.assert_equal([guessed[name][..., 1] for name in sorted(guessed)], [SCAN + 1, SCAN + 3])
+    assert_proved(raw, out)
 
 
 def test_the_suggested_types_keep_labels_whole(raw, out):

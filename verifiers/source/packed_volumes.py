@@ -20,6 +20,7 @@ from dataprep.kinds.volumes import Origin, PackedDetails, TargetOrigin, is_packe
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
 from dataprep.verifiers.source.volume_files import as_stored, compare_affine, files_of, open_source
+from dataprep.verifiers.source.volume_spacing import compare_spacing
 
 PathOf = Callable[[str], AnyPath]
 
@@ -157,6 +158,8 @@ class _Task:
         if "affine" in case.details:
             affine = np.array(case.details["affine"])
             yield from compare_affine(self.paths[sources["data"]["file"]], affine, sources["data"])
+        elif "spacing" in case.details:
+            yield from compare_spacing(self.paths, case.details["spacing"], sources["data"])
         targets, spacing = self._targets(case.details, count), spacing_of(case.details) or (0, 0, 0)
         run = max(1, _RUN_BYTES // self.record_bytes)
         for number, places in groupby(case.places, lambda place: (place.sample or 0) // run):

@@ -156,8 +156,6 @@ def check_preprocessed(audit: Audit, tasks: dict[tuple[str, str], PreprocessedTa
     yield from (finding for findings, _ in results.values() for finding in findings)
 
     everything = [task.details["preprocessed"] for task in tasks.values()]
-    if "spacing" in options and any("affine" not in done for done in everything):
-        audit.leave_unchecked("The spacing of sources that have no affine, which was taken from the manifest.")
     if any(_shared(done) != _shared(everything[0]) for done in everything):
         yield lost(MANIFEST_NAME, "the volumes were not all preprocessed with the same figures")
     elif options.get("spacing") == "median" or "normalize" in options:

@@ -1,5 +1,7 @@
 """A volume's source as one array, from each container's own library."""
 
+import bz2
+import itertools
 import json
 import math
 import posixpath
@@ -22,10 +24,16 @@ from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import lost
 
 ITK = re.compile(r"(?i)\.(nrrd|nhdr|mh[ad])$")
+CONTAINER = re.compile(r"(?i)\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr|nrrd|nhdr|mh[ad]|(ome\.)?tiff?)$")
 TIFF = re.compile(r"(?i)\.tiff?$")
 _DATA_FILE = re.compile(rb"(?im)^(?:data ?file:|ElementDataFile\s*=)[ \t]*(.*?)\s*$")
+_BZIP2 = re.compile(rb"(?im)^encoding: *bz(ip)?2")
 _SLAB_BYTES = 64 << 20
 _MOST_ROUNDING = 0.26  # Of a label that was saved with a slope.
+
+
+def stem_of(name: str) -> str:
+    return CONTAINER.sub("", name.removesuffix("/"))
 
 
 def files_of(source: Origin) -> list[str]:
@@ -47,7 +55,7 @@ def open_source(paths: Mapping[str, AnyPath], source: Origin, stack: ExitStack) 
         values = _slices(paths[source["file"]], source["file"], stack)
     else:
         values = open_array(stack.enter_context(local_file(paths[source["file"]])), source["key"], stack)
-    return _relabelled(values, source["classes"], stack) if "classes" in source else values
+    return _Relabelled(values, source["classes"]) if "classes" in source else values
 
 
 def as_stored(values: Any, axes: str, field: str, dtype: np.dtype[np.generic]) -> Any:
@@ -65,8 +73,8 @@ def source_affine(path: AnyPath) -> Any:
     with local_file(path) as file:
         if not ITK.search(file.name):
             return np.nan_to_num(import_extra("nibabel", "nifti", f"Reading {file.name}").load(file).affine)
-        reader = _itk_reader(file)
-        reader.ReadImageInformation()
+        with _without_bzip2(file) as plain:
+            (reader := _itk_reader(plain)).ReadImageInformation()
     affine, count = np.eye(4), reader.GetDimension()
     affine[:3, :3] = (np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing())[:3, :3]
     affine[:3, 3] = reader.GetOrigin()[:3]
@@ -113,22 +121,22 @@ def is_slices(name: str) -> bool:
     return name.endswith("/") or bool("*" in name and TIFF.search(name))
 
 
-def slice_pattern(name: str) -> re.Pattern[str]:
-    """For the names of the slices within their folder."""
-    own = name.rpartition("/")[2]
-    return re.compile(re.escape(own).replace(r"\*", r"\d+") if own else r"(?i).*\.tiff?")
+def slice_paths(path: AnyPath, name: str) -> list[AnyPath]:
+    """The files that a name of slices stands for, in their order."""
+    folder, own = path if name.endswith("/") else path.parent, name.rpartition("/")[2]
+    pattern = re.compile(re.escape(own).replace(r"\*", r"\d+") if own else r"(?i).*\.tiff?")
+    names = (each.name for each in folder.iterdir() if pattern.fullmatch(each.name) and not is_clutter(each.name))
+    return [folder / each for each in sorted(names, key=natural_key)]
 
 
 def _slices(path: AnyPath, name: str, stack: ExitStack) -> Any:
     import tifffile
 
-    folder, pattern = path if name.endswith("/") else path.parent, slice_pattern(name)
-    names = (each.name for each in folder.iterdir() if pattern.fullmatch(each.name) and not is_clutter(each.name))
-    values = None
-    for at, own in enumerate(ordered := sorted(names, key=natural_key)):
-        with on_disk(folder / own) as file:
+    values, paths = None, slice_paths(path, name)
+    for at, own in enumerate(paths):
+        with on_disk(own) as file:
             plane = tifffile.imread(file, _multifile=False)
-        values = _temporary((len(ordered), *plane.shape), plane.dtype, stack) if values is None else values
+        values = _temporary((len(paths), *plane.shape), plane.dtype, stack) if values is None else values
         values[at] = plane
     return values
 
@@ -165,23 +173,53 @@ def _stacked(parts: list[tuple[Any, str]], stack: ExitStack) -> Any:
 
 def _painted(paths: Mapping[str, AnyPath], source: Origin, stack: ExitStack) -> Any:
     """Each voxel has the highest label among the masks that cover it."""
-    values = None
+    values, is_fortran = None, False
     for file, key, label in source["masks"]:
         with ExitStack() as own:
             mask = open_source(paths, {"file": file, "key": key, "axes": source["axes"]}, own)
-            values = _temporary(mask.shape[-4:], np.uint16, stack) if values is None else values
-            for box in _slabs(values.shape, 0):
-                values[box] = np.maximum(values[box], (_read(mask, box) > 0.25) * np.uint16(label))
+            if values is None:  # In the masks' own memory order, which is many times faster.
+                is_fortran = isinstance(mask, np.ndarray) and np.isfortran(mask)
+                values = _temporary(mask.shape[:3][:: -1 if is_fortran else 1], np.uint16, stack)
+                values = values.T if is_fortran else values
+            for box in _slabs(values.shape, 2 if is_fortran else 0):
+                slab = values[box]
+                covered = _read(mask, box).reshape(slab.shape) > 0.25
+                np.maximum(slab, label, out=slab, where=covered)
     return values
 
 
-def _relabelled(array: Any, labels: Mapping[str, int], stack: ExitStack) -> Any:
-    values = _temporary(array.shape[-4:], np.uint16, stack)
-    for box in _slabs(values.shape, 0):
-        old = np.rint(_read(array, box).astype(np.float64))
-        for value, label in labels.items():
-            values[box][old == int(value)] = label
-    return values
+class _Relabelled:
+    """`labels` has the new label for each value that does not become 0."""
+
+    def __init__(self, array: Any, labels: Mapping[str, int]) -> None:
+        self._array, self._labels, self.shape = array, labels, array.shape
+
+    def __getitem__(self, box: Any) -> Any:
+        old = np.rint(np.asarray(self._array[box]).astype(np.float64))
+        new = np.zeros_like(old, np.uint32)
+        for value, label in self._labels.items():
+            new[old == int(value)] = label
+        return new
+
+
+@contextmanager
+def _without_bzip2(path: Path) -> Iterator[Path]:
+    """NRRD allows it, and ITK is built without it."""
+    with path.open("rb") as file:
+        header = b"".join(itertools.takewhile(lambda line: line.strip(), file)) if file.read(4) == b"NRRD" else b""
+        if not _BZIP2.search(header):
+            yield path
+            return
+        data = detached_data(path)
+        with tempfile.TemporaryDirectory(prefix="dataprep-") as folder:
+            with (
+                (plain := Path(folder, "plain.nrrd")).open("wb") as copy,
+                bz2.open(path.parent / data if data else file) as values,
+            ):
+                lines = _DATA_FILE.sub(b"", _BZIP2.sub(b"encoding: raw", header)).splitlines()
+                copy.write(b"NRRD" + b"\n".join(filter(None, lines)) + b"\n\n")
+                shutil.copyfileobj(values, copy)
+            yield plain
 
 
 def _itk_reader(path: Path) -> Any:
@@ -193,7 +231,8 @@ def _itk_reader(path: Path) -> Any:
 
 def _itk_values(path: Path) -> Any:
     """X, Y, Z and any channels."""
-    image = _itk_reader(path).Execute()
+    with _without_bzip2(path) as plain:
+        image = _itk_reader(plain).Execute()
     values, count = import_extra("SimpleITK", "itk", "").GetArrayFromImage(image), image.GetDimension()
     return values.transpose(*reversed(range(count)), *range(count, values.ndim))
 

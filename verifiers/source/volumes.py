@@ -2,10 +2,9 @@
 
 import itertools
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -14,23 +13,36 @@ from dataprep.core.errors import DataprepError
 from dataprep.core.raw.accounting import Accountant
 from dataprep.core.raw.tree import list_files
 from dataprep.core.storage.paths import AnyPath
-from dataprep.core.text import abridged, counted, storable
+from dataprep.core.text import storable
 from dataprep.indexers.split import Split
 from dataprep.kinds.volumes import Origin, VolumeDetails, is_packed, volumes_in
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
 from dataprep.verifiers.source.packed_volumes import compare_packed, compare_targets, files_in_ledgers
 from dataprep.verifiers.source.preprocessed import PreprocessedTask, check_preprocessed
-from dataprep.verifiers.source.volume_files import as_stored, compare_affine, files_of, open_source
+from dataprep.verifiers.source.volume_files import (
+    CONTAINER,
+    ITK,
+    as_stored,
+    compare_affine,
+    detached_data,
+    files_of,
+    is_slices,
+    open_source,
+    slice_paths,
+    stem_of,
+)
+from dataprep.verifiers.source.volume_leftovers import Leftovers
+from dataprep.verifiers.source.volume_names import Volume, check_names, read_descriptions
+from dataprep.verifiers.source.volume_spacing import compare_spacing, sidecars
 
-_CONTAINER = re.compile(r"(?i)\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr)$")
 _SLAB_BYTES = 64 << 20
 
 
 def check(audit: Audit) -> Iterator[Finding]:
     tasks, used, preprocessed = [], files_in_ledgers(audit), {}
     single = audit.raw.is_file() or _is_store(audit.raw)
-    audit.inventory = ()
+    audit.inventory = set[str]()
     found = {} if single else _take_inventory(audit)
 
     def path_of(file: str) -> AnyPath:
@@ -52,9 +64,15 @@ def check(audit: Audit) -> Iterator[Finding]:
                 tasks.append(
                     _VolumeTask(paths, details, blocks[volume], details["sources"]["data"]["file"] not in skipped)
                 )
-    unread = _chosen(audit, found.keys() - used)
+    volumes = list(_volumes(audit))
+    described = {name: path_of(name) for name in audit.inventory if name.lower().rpartition("/")[2] == "dataset.json"}
+    descriptions = read_descriptions(described, audit.manifest.options.get("encoding"))
+    yield from check_names(audit, volumes, descriptions)
+    named = used | {entry.source for ledger in audit.ledgers.values() for entry in ledger}
+    unread = found.keys() - _with_companions(named, path_of)
+    unread = Leftovers(audit, volumes, descriptions, found, path_of).without_expected(unread)
     partners = _labels_of_skipped(audit, unread, used)
-    audit.use(used | partners)
+    audit.use(_with_companions(named | partners, path_of) | described.keys())
     yield from audit.unaccounted(unread - partners, "volumes")
     sizes = [sum(part.shards[0].size for part in task.blocks) for task in tasks]
     for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True):
@@ -85,21 +103,29 @@ def _take_inventory(audit: Audit) -> dict[str, str]:
 
     files = list_files(audit.raw, audit.scanner.progress, Accountant(), is_one_file)
     audit.inventory = set(map(storable, files))
-    audit.use(name for name in audit.inventory if name.rpartition("/")[2] == "dataset.json")  # It holds no voxels.
-    return {storable(name): name for name in files if name in stores or _CONTAINER.search(name)}
+    return {storable(name): name for name in files if name in stores or CONTAINER.search(name)}
 
 
-def _chosen(audit: Audit, files: set[str]) -> set[str]:
-    """Without those that the user's globs may have left out."""
-    globs = [
-        str(audit.manifest.options[name]) for name in ("data_files", "label_files") if name in audit.manifest.options
-    ]
-    others = {name for name in files if globs and not any(fnmatchcase(name, glob) for glob in globs)}
-    if others:
-        audit.leave_unchecked(
-            f"{counted(len(others), 'files')} that the globs leave out: {abridged(sorted(others), 3)}."
-        )
-    return files - others
+def _volumes(audit: Audit) -> Iterator[Volume]:
+    for name, split in audit.splits.items():
+        packed = {entry.source: entry.details for entry in audit.ledgers[name] if entry.details}
+        for details in (*volumes_in(split.entry.details).values(), *packed.values()):
+            yield Volume(name, details["sources"], split.entry.details.get("channels", []))
+
+
+def _with_companions(files: set[str], path_of: Callable[[str], AnyPath]) -> set[str]:
+    """With the slices, the values and the sidecars that belong to them."""
+    found = set(files)
+    for name in files:
+        folder = name[: name.rfind("/") + 1]
+        with suppress(OSError, ValueError):  # Comparing it will say what is wrong.
+            if is_slices(name):
+                found.update(folder + storable(path.name) for path in slice_paths(path_of(name), name))
+            elif ITK.search(name) and (values := detached_data(path_of(name))):
+                found.add(folder + storable(values))
+            else:
+                found.update(sidecars(name))
+    return found
 
 
 def _labels_of_skipped(audit: Audit, files: set[str], known: set[str]) -> set[str]:
@@ -122,7 +148,7 @@ def _labels_of_skipped(audit: Audit, files: set[str], known: set[str]) -> set[st
 
 
 def _numbers(file: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"\d+", _CONTAINER.sub("", file)))
+    return tuple(re.findall(r"\d+", stem_of(file)))
 
 
 @dataclass(frozen=True)
@@ -147,6 +173,8 @@ class _VolumeTask:
                     findings += self._compare(field, open_source(self.paths, source, stack), source)
                     if field == "data" and "affine" in self.details:
                         findings += compare_affine(self.paths[source["file"]], np.array(self.details["affine"]), source)
+                    if field == "data" and "spacing" in self.details:
+                        findings += compare_spacing(self.paths, self.details["spacing"], source)
             except DataprepError:
                 raise
             except Exception as error:  # Each library has its own types.
@@ -161,6 +189,8 @@ class _VolumeTask:
             yield lost(source["file"], f"its stored voxel {gap} is in no block")
         if affine := self.details["preprocessed"].get("affine"):
             yield from compare_affine(self.paths[source["file"]], np.array(affine), source)
+        elif spacing := self.details["preprocessed"].get("spacing"):
+            yield from compare_spacing(self.paths, spacing, source)
 
     def _compare(self, field: str, array: Any, source: Origin) -> Iterator[Finding]:
         axes, boxes = source["axes"], []

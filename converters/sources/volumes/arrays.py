@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import io
 import math
 import os
 import zipfile
@@ -33,7 +32,7 @@ from dataprep.core.text import storable
 BoxReader = Callable[[Sequence[slice]], NDArray[np.generic]]
 
 MOST_ROUNDING = 0.25
-_UNPACKERS: dict[str | None, Callable[[Any], io.IOBase]] = {"gzip": gzip.open, "bzip2": bz2.open, "zlib": Inflated}
+_UNPACKERS: dict[str | None, Callable[[Any], Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "zlib": Inflated}
 _ACROSS_ORDER_DEPTH = 256  # Values per read along a Fortran array's first axis, which is its fastest.
 
 
@@ -203,7 +202,7 @@ class FlatArray(StoredArray):
                 raise EOFError("its length is not what its header says")
 
     @contextmanager
-    def _open_packed(self) -> Iterator[IO[bytes] | io.IOBase]:
+    def _open_packed(self) -> Iterator[IO[bytes]]:
         with self.path.open("rb") as file:
             file.seek(self.packed_from)
             if self.packing == "zip":

@@ -66,7 +66,8 @@ class VolumeBuilder:
                     tops.add(mask_top(owned, measured))
             observed |= observe_field(item.volume, name, tops)
             if start == 0 and not any(item.origin):
-                notes += _volume_notes(source, self.scratch)
+                notes += _volume_notes(source)
+                notes += [note for part in source.array.parts for note in part.notes(self.scratch)]
             if rounded:
                 notes.append(Note("rounded", f"voxels of {source.array.title}, saved with a slope", rounded))
             if count := measurements[name].non_finite:
@@ -147,10 +148,8 @@ def _cast(values: Array, source: Oriented) -> Array:
     return stored
 
 
-def _volume_notes(source: Oriented, scratch: AnyPath) -> Iterator[Note]:
+def _volume_notes(source: Oriented) -> Iterator[Note]:
     array = source.array
-    for part in array.parts:
-        yield from part.notes(scratch)
     if array.dtype != source.dtype and array.dtype.name != source.dtype:  # The name is slow to get.
         yield Note("cast", f"{array.title} from {array.dtype.name} to {source.dtype}")
     if array.absent_chunks:

@@ -44,8 +44,8 @@ class DescribedCases:
         _refuse_repeats(description.name, cases)
         self.taken.update(file for case in cases for file in case.files)
         trained = sum(case.split == "train" for case in cases)
-        if cases and not description.listed and description.count not in (None, trained):
-            promise = f"{description.name} promises {counted(description.count or 0, 'training cases')}"
+        if cases and not description.listed and description.promised not in (None, trained):
+            promise = f"{description.name} promises {counted(description.promised or 0, 'training cases')}"
             warn(f"{promise}, and there are {trained:,}. Restore those that are missing, or correct numTraining.")
         return cases
 

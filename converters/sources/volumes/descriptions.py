@@ -49,13 +49,13 @@ class Listed(NamedTuple):
 
 
 class Description(NamedTuple):
-    """`channels` has each one's name by its four digits. `count` is how many training cases it promises."""
+    """`channels` has each one's name by its four digits. `promised` counts the training cases."""
 
     name: str
     channels: dict[str, str]
     legend: Legend
     listed: list[Listed]
-    count: int | None
+    promised: int | None
 
     @property
     def folder(self) -> str:
@@ -124,7 +124,7 @@ def _legend(name: str, content: _Content) -> Legend:
     if not all(values and all(map(_is_number, values)) for _, values in named):
         raise DataError(f"{name} has labels that are no numbers up to {limits.MAX_CLASS_NUMBER:,}.", remedy=_LABELS)
     regions = tuple((storable(own), tuple(sorted({int(float(each)) for each in values}))) for own, values in named)
-    names = {}
+    names: dict[int, str] = {}
     # A value is named after the smallest region that has it.
     for own, values in sorted(regions, key=lambda region: -len(region[1])):
         names |= {value: own if len(values) == 1 else f"{own} ({value})" for value in values}

@@ -18,7 +18,8 @@ from dataprep.converters.sources.volumes.arrays import (
     flat_grain,
     reading,
 )
-from dataprep.core.errors import BadItemError
+from dataprep.converters.sources.volumes.samples import SampleArray
+from dataprep.core.errors import BadItemError, UsageError
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import Note
 from dataprep.core.storage.files import scratch_file
@@ -106,6 +107,8 @@ def painted(masks: Sequence[tuple[StoredArray, int]], highest: int) -> Painted:
     arrays, labels = zip(*sorted(masks, key=lambda each: each[1]), strict=True)
     first = arrays[0]
     for mask in arrays:
+        if isinstance(mask, SampleArray):
+            raise UsageError("--sample-axis cannot split masks of organs.", remedy="Choose one with --label-files.")
         if mask.shape[3:] not in ((), (1,)):
             raise BadItemError("not-a-mask", f"{mask.title} has the shape {mask.shape}; {_NOT_A_MASK}")
         if mask.shape[:3] != first.shape[:3]:
@@ -169,4 +172,5 @@ def label_table(new_labels: Mapping[int, int]) -> Array:
 
 def relabelled(source: StoredArray, table: Array) -> Relabelled:
     kept: dict[str, Any] = {name: getattr(source, name) for name in StoredArray.__dataclass_fields__}
-    return Relabelled(**kept | {"dtype": label_type(int(table.max()))}, source=source, table=table)
+    kept["dtype"] = label_type(int(table.max()))
+    return Relabelled(**kept, source=source, table=table)

@@ -57,7 +57,7 @@ class NamedCases:
             yield from self._stacks[name].values() if name in self._stacks else [name]
 
     def _labels_of_files(self) -> dict[str, str]:
-        found = {}
+        found: dict[str, str] = {}
         for roles in self.splits.values():
             volumes = {self._places[name].volume: name for name, role in roles.items() if role == "data"}
             found |= {scan: label for label, scan in _partners(self._labels(roles), volumes, self._globs).items()}

@@ -67,7 +67,7 @@ class PackedBuilder:
         record, notes, measurements, observed = Record(), list[Note](), Measurements(), dict[str, int]()
         fields, read = _fields(item), []
         for name, source in fields.items():
-            read.append(values := self._read(source))
+            read.append(values := self._read(source, notes))
             record[name] = stored = _cast(values, source)
             measured = measurements[name] = measure_small(stored, name == "label" and stored.dtype.kind != "f")
             top = NO_MASK if name == "data" and stored.shape[3] > 1 else mask_top(stored, measured)
@@ -85,8 +85,8 @@ class PackedBuilder:
         details = item.case.details | ({} if item.sample is None else {"sample": item.sample})
         return Built(record, _hash(item, read), notes, measurements=measurements, observed=observed, details=details)
 
-    def _read(self, source: Oriented) -> Array:
-        return _channels_last(read_all(source.array, self.scratch), source.axes)
+    def _read(self, source: Oriented, notes: list[Note] | None = None) -> Array:
+        return _channels_last(read_all(source.array, self.scratch, notes), source.axes)
 
 
 def record_bytes(fields: dict[str, Oriented]) -> int:
