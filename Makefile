@@ -3,12 +3,13 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := cli verifiers reports converters readers kinds indexers formats core
-EXTRAS := tensorflow,dali,torch,jax,keras,ray,s3,hdf5,nifti,devkit
+EXTRAS := tensorflow,dali,torch,jax,keras,ray,s3,hdf5,nifti,itk,devkit
 ONEFLOW := build/oneflow
 LOWEST := build/lowest
-LIGHT_EXTRAS := s3,hdf5,nifti,devkit
+TORCHVISION := build/torchvision
+LIGHT_EXTRAS := s3,hdf5,nifti,itk,devkit
 LOWEST_TESTS := tests/core tests/formats tests/coco tests/yolo tests/voc tests/imagenet tests/inria tests/volumes \
-	tests/table tests/choices tests/records \
+	tests/segmentation tests/table tests/choices tests/records \
 	tests/commands/test_cli.py tests/readers/test_replaced.py tests/test_compatibility.py \
 	tests/storage/test_requests.py
 find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versions/$(1).*/bin/python; do \
@@ -71,8 +72,8 @@ format: $(VENV)/.all
 generate: $(VENV)/.all
 	$(BIN)/python docs/generate.py
 
-bench: bytecode build/peers/.done
-	$(BIN)/python -m benchmarks $(BENCH)
+bench: bytecode build/peers/.done $(TORCHVISION)/.done
+	TORCHVISION_PYTHON=$(abspath $(TORCHVISION))/bin/python $(BIN)/python -m benchmarks $(BENCH)
 
 # As installing a wheel does. Tests and benchmarks start many processes.
 bytecode: $(VENV)/.all
@@ -100,6 +101,12 @@ $(VENV)/.all: $(VENV)/.pip $(INPUTS)
 build/peers/.done: $(VENV)/.pip $(INPUTS)
 	$(PIP) --no-deps --upgrade --target build/peers --group peers
 	$(PIP) --no-deps --upgrade --target build/datumaro --group datumaro
+	@touch $@
+
+# torchvision loads only beside the very build of PyTorch that it was made for.
+$(TORCHVISION)/.done:
+	$(PYTHON) -m venv $(TORCHVISION)
+	$(TORCHVISION)/bin/python -m pip install --quiet torchvision==0.29.1
 	@touch $@
 
 # Made afresh, since uv keeps an installed version that is allowed. The lowest versions have wheels for the lowest Python.

@@ -43,7 +43,7 @@ def stored_labels(split: Split, positions: Indexes, workers: int) -> list[set[Ha
         return in_chunks(pool, read, len(positions), _READS_PER_TASK)
 
 
-def numbered(labels: Iterable[set[Hashable]]) -> Labels:
+def numbered(labels: Iterable[Iterable[Hashable]]) -> Labels:
     numbers: dict[Hashable, int] = {}
     rows = [[numbers.setdefault(label, len(numbers)) for label in row] for row in labels]
     records = np.repeat(np.arange(len(rows)), [len(row) for row in rows])

@@ -59,8 +59,8 @@ class Mosaic:
 
     def add(self, corner: Corner, patch: Array) -> None:
         (ys, xs), (top, left) = self._edges, corner
-        for cell in product(*self._cells(corner)):
-            row, column = cell
+        for row, column in product(*self._cells(corner)):
+            cell = row, column
             part = patch[..., ys[row] - top : ys[row + 1] - top, xs[column] - left : xs[column + 1] - left]
             (arrived := self._arrived.setdefault(cell, [])).append(corner)
             if self._decide and (earlier := self._parking.take((self, cell, None))) is not None:

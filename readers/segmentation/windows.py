@@ -110,7 +110,7 @@ def scaled_mask(mask: Array, size: Size) -> Array:
     if mask.shape == size:
         return mask
     rows, columns = (np.arange(1, 2 * new, 2) * old // (2 * new) for old, new in zip(mask.shape, size, strict=True))
-    return cv2.transpose(cv2.transpose(mask).take(columns, 0)).take(rows, 0)
+    return np.asarray(cv2.transpose(cv2.transpose(mask).take(columns, 0)).take(rows, 0))
 
 
 def _span(side: int, crop: int, factor: float) -> Size:

@@ -121,7 +121,7 @@ class CropPlan:
                 f"The volume {name} is {shape}, smaller than crop={options.crop}.",
                 remedy="Choose a smaller crop, or give the reader pad=True.",
             )
-        origins = [
+        origins: list[Sequence[int]] = [
             tile_starts(length, side, options.overlap) if options.tile else range(max(1, length - side + 1))
             for length, side in spans
         ]

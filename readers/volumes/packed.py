@@ -1,7 +1,7 @@
 """Packed volumes: sample k of an epoch is record k, read whole and checked."""
 
 from functools import cached_property, partial
-from io import BufferedReader
+from io import SEEK_SET, BufferedReader
 from typing import cast
 
 import numpy as np
@@ -75,7 +75,7 @@ class PackedRecords:
             with self._split.files(shard)[column].opened() as file:
                 raw = cast(BufferedReader, file).raw
                 for slot, number in numbers.items():
-                    raw.seek(HEADER_BYTES + number * size)
+                    raw.seek(HEADER_BYTES + number * size, SEEK_SET)
                     raw.readinto(row := rows[slot].data)
                     found.append(crc32c(row))
         except (OSError, ChangedFileError):

@@ -63,7 +63,7 @@ class SmallBatches:
 def _turned(volumes: Array, field: VolumeField, turn: int, flips: list[int]) -> Array:
     """From N, D, H, W, C to N, C, D, H, W."""
     volumes = volumes.transpose(0, 4, *(1 + axis for axis in PERMUTATIONS[turn]))
-    volumes = volumes[..., *(slice(None, None, -1 if flip else 1) for flip in flips)]
+    volumes = np.flip(volumes, tuple(axis for axis, flip in enumerate(flips, 2) if flip))
     if field.vectors:
         volumes = volumes[:, field.sources(turn)].astype(field.dtype)
         for channel in field.negated(flips):

@@ -20,8 +20,8 @@ from dataprep.kinds.volumes import Origin, PackedDetails, TargetOrigin, is_packe
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
 from dataprep.verifiers.source.volume_files import as_stored, compare_affine, files_of, open_source
-from dataprep.verifiers.source.volume_targets import TargetSources
 from dataprep.verifiers.source.volume_spacing import compare_spacing
+from dataprep.verifiers.source.volume_targets import TargetSources
 
 PathOf = Callable[[str], AnyPath]
 

@@ -39,7 +39,9 @@ def _terms(values: Array, channels: Sequence[Normalization]) -> Array:
         own = values[:, number].astype(np.float64)
         scores = (own - how["mean"]) / how["std"]
         ranks = [
-            np.count_nonzero(test(own, bound)) for bound in how.get("clip", ()) for test in (np.less, np.less_equal)
+            int(np.count_nonzero(test(own, bound)))
+            for bound in how.get("clip", ())
+            for test in (np.less, np.less_equal)
         ]
         terms[:, number] = scores.sum(), (scores * scores).sum(), *(ranks or [0] * 4)
     return terms
@@ -103,7 +105,7 @@ class PreprocessedTask:
                 sums[number] += _terms(values[mask], channels)
                 counts[number] += int(mask.sum())
             for axis in range(3) if masks else ():
-                planes[axis][indices[axis]] |= masks[0].any(tuple({0, 1, 2} - {axis}))
+                planes[axis][indices[axis]] |= np.any(masks[0], tuple({0, 1, 2} - {axis}))
         box = math.prod(int(np.ptp(np.flatnonzero(each))) + 1 if each.any() else len(each) for each in planes)
         for number, how in enumerate(channels):
             zeros = 0 if how.get("masked") else box - counts[0]

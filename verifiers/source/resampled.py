@@ -55,7 +55,7 @@ class Reoriented:
         for tile in tiles([range(side) for side in self.shape], self.channels):
             box = tuple(slice(part.start + 1, part.stop + 1) for part in tile)
             is_zero[box] = ~self.take([np.array(part) for part in tile]).any(3)
-        while flooded < (flooded := np.count_nonzero(outside)):
+        while flooded < (flooded := int(np.count_nonzero(outside))):
             for axis, step in itertools.product(range(3), (1, -1)):
                 wet, passable = (np.moveaxis(each, axis, 0)[::step] for each in (outside, is_zero))
                 for plane in range(1, len(wet)):

@@ -131,9 +131,9 @@ def _pair_problems(audit: Audit, files: Tree, masks: dict[str, str], unlabelled:
     bare = {_words(image, options): image for image in unlabelled}
     shapes = {_shape(mask) for mask in masks.values()}
     for name in rest:
-        image = bare.get(_words(name, options))
-        if image and _shape(name) in shapes and _split_of(name) == _split_of(image) and not _NO_LABELS.search(name):
-            yield lost(image, f"it is stored without its mask, {name}")
+        alone = bare.get(_words(name, options))
+        if alone and _shape(name) in shapes and _split_of(name) == _split_of(alone) and not _NO_LABELS.search(name):
+            yield lost(alone, f"it is stored without its mask, {name}")
     if not any(split.details["lists"] for split in audit.manifest.splits.values()):
         like = {(name.rpartition("/")[0], _shape(name)) for name in (*masks, *unlabelled)}
         stray = [name for name in rest if (name.rpartition("/")[0], _shape(name)) in like]
@@ -180,8 +180,8 @@ def _split_problems(audit: Audit, split: str, sources: list[str], files: Tree) -
     ledgers = audit.ledgers.values() if is_shared else [audit.ledgers[split]]
     known = {each for ledger in ledgers for entry in ledger for each in (_words(entry.source, options), entry.id)}
     if not is_shared or {"train", "val"} <= audit.ledgers.keys():
-        for place, spellings in named_lines.items():
-            if not spellings & known and place not in known and not spellings & _HEADINGS:
+        for place, names in named_lines.items():
+            if not names & known and place not in known and not names & _HEADINGS:
                 yield lost(place, "this line's image is neither in the shards nor in the ledger")
 
 

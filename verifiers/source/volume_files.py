@@ -206,7 +206,8 @@ class _Relabelled:
 def _without_bzip2(path: Path) -> Iterator[Path]:
     """NRRD allows it, and ITK is built without it."""
     with path.open("rb") as file:
-        header = b"".join(itertools.takewhile(lambda line: line.strip(), file)) if file.read(4) == b"NRRD" else b""
+        fields = itertools.takewhile(lambda line: line.strip(), file)
+        header = b"".join(fields) if file.read(4) == b"NRRD" else b""
         if not _BZIP2.search(header):
             yield path
             return

@@ -165,7 +165,9 @@ def _usually_ignored(masks: Sequence[Contents], seen: Counter[str], table: Table
     named = {str(row.value) for row in table.rows} if table else set()
     ignored = set(map(str, table.ignored)) if table else set()
     numbers = sorted(int(key) for key in seen if key.isdigit())
-    declaring = Counter(mask.declared for mask in masks if any(mark.value == mask.declared for mark in mask.counts))
+    declaring = Counter(
+        mask.declared for mask in masks if mask.declared and any(mark.value == mask.declared for mark in mask.counts)
+    )
     for value in sorted(key for key in declaring if key in seen and key not in {"nan", *asked, *ignored}):
         by = counted(declaring[value], "masks")
         if value in named or (not table and value == "0" and len(numbers) == 2):
@@ -177,18 +179,18 @@ def _usually_ignored(masks: Sequence[Contents], seen: Counter[str], table: Table
             assume("masks", f"{value} is no class, since it is declared nodata by {by}", _IGNORE)
             ignored.add(value)
     top = WIDE_NODATA if numbers and numbers[-1] > NODATA and (not table or numbers[-1] == WIDE_NODATA) else NODATA
-    for value in {top, NODATA} if [each for each in numbers if each > NODATA] == [WIDE_NODATA] else {top}:
-        if str(value) in named | ignored | asked or value not in numbers:
+    for custom in {top, NODATA} if [each for each in numbers if each > NODATA] == [WIDE_NODATA] else {top}:
+        if str(custom) in named | ignored | asked or custom not in numbers:
             continue
-        others = [each for each in numbers if each < value and str(each) not in ignored]
+        others = [each for each in numbers if each < custom and str(each) not in ignored]
         if not table and others == [0]:
-            assume("masks", f"They have only 0 and {value}, so {value} is a class", _IGNORE)
+            assume("masks", f"They have only 0 and {custom}, so {custom} is a class", _IGNORE)
             continue
-        if not table and value == NODATA and (doubt := _doubt_of_255(masks, others, seen)):
+        if not table and custom == NODATA and (doubt := _doubt_of_255(masks, others, seen)):
             raise _unclear("255", doubt)
         if not (table and table.is_official):
-            assume("masks", f"{value} is no class, as is the custom", _IGNORE)
-        ignored.add(str(value))
+            assume("masks", f"{custom} is no class, as is the custom", _IGNORE)
+        ignored.add(str(custom))
     return ignored
 
 

@@ -131,7 +131,8 @@ def _by_role(paths: list[str], naming: Naming) -> tuple[list[Picture], list[Pict
 
 def _read_folder(folder: str, wrapper: str, naming: Naming) -> tuple[Role | None, tuple[str, ...], set[Role]]:
     """What its innermost telling name says it holds, its other names, and what the user's flags say it holds."""
-    given, role, shared = set[Role](), None, len(wrapper.split("/")) if wrapper else 0
+    role: Role | None = None
+    given, shared = set[Role](), len(wrapper.split("/")) if wrapper else 0
     flags: dict[Role, str | None] = {"image": naming.image_folder, "mask": naming.mask_folder}
     for name, flag in sorted(flags.items(), key=lambda each: -len(each[1] or "")):
         if flag is not None and not _plain(flag):

@@ -128,7 +128,8 @@ def sample_view(array: StoredArray, sample_axis: int, key: str) -> SampleArray:
     shape = array.shape[:axis] + array.shape[axis + 1 :]
     kept = {name: value for name, value in vars(array).items() if name in StoredArray.__dataclass_fields__}
     kept["axis_names"] = array.axis_names[:axis] + array.axis_names[axis + 1 :]
-    return SampleArray(**kept | {"key": key, "shape": shape, "grain": (1,) * len(shape)}, whole=array, axis=axis)
+    kept.update(key=key, shape=shape, grain=(1,) * len(shape))
+    return SampleArray(**kept, whole=array, axis=axis)
 
 
 def views_of(field: Oriented) -> list[SampleArray]:

@@ -48,9 +48,9 @@ class Canvas:
 
     def _add_ids(self, origin: Sequence[int], ids: Array) -> None:
         """Ids cannot be averaged, so a voxel is taken from the window that weighs most there."""
-        own = (0, *(shares[at].heaviest for shares, at in zip(self._shares, origin, strict=True)))
+        own = tuple(shares[at].heaviest for shares, at in zip(self._shares, origin, strict=True))
         self._make_room(int(ids.min()), int(ids.max()))
-        self._window(origin, ids.shape[1:])[own] = ids[own]
+        self._window(origin, ids.shape[1:])[0][own] = ids[0][own]
 
     def _make_room(self, *ids: int) -> None:
         """An argmax gives 64 bits, of which nearly every dataset needs 8."""

@@ -124,9 +124,13 @@ def _write_zarr(path: Path, values: ScratchArray, attributes: dict[str, Any]) ->
 
     chunks = tuple(min(side, _ZARR_CHUNK) for side in values.shape)
     # Empty chunks too, so that an upload replaces every chunk of an earlier prediction.
-    config = {"write_empty_chunks": True}
     array = zarr.create_array(
-        path, shape=values.shape, dtype=values.dtype, chunks=chunks, config=config, attributes=attributes
+        path,
+        shape=values.shape,
+        dtype=values.dtype,
+        chunks=chunks,
+        config={"write_empty_chunks": True},
+        attributes=attributes,
     )
     for corner in itertools.product(*(range(0, side, _ZARR_CHUNK) for side in values.shape)):
         box = tuple(slice(at, at + _ZARR_CHUNK) for at in corner)

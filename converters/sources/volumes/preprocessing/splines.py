@@ -57,7 +57,8 @@ def _cardinal_spline(fractions: Array, taps: Array) -> Array:
     t, u = fractions[:, None], 1 - fractions[:, None]
     b_splines = (u * u * u, 4 - 6 * t * t + 3 * t * t * t, 4 - 6 * u * u + 3 * u * u * u, t * t * t)
     powers = np.cumprod([math.sqrt(3) / 6, *[_POLE] * (_REACH + 2)])
-    return np.sum([weight * powers[abs(taps - knot)] for knot, weight in enumerate(b_splines, -1)], 0)
+    shares = [weight * powers[abs(taps - knot).astype(int)] for knot, weight in enumerate(b_splines, -1)]
+    return np.asarray(np.sum(shares, 0))
 
 
 def interpolate(values: Array, number: int, weights: Weights) -> Array:
