@@ -21,6 +21,7 @@ CONVERTED = {
     "readers.md": {"out": "imagenet", "coco": "coco"},
     "sampling.md": {"out": "imagenet"},
     "volume-reading.md": {"out": "volumes"},
+    "segmentation-reading.md": {"out": "segmentation"},
     "scaling.md": {"out": "imagenet"},
     "migrating.md": {name: name for name in ("coco", "imagenet", "volumes")},
 }
@@ -43,9 +44,11 @@ def raw_folders(tmp_path_factory):
     for name, draw in (("imagenet", imagenet.official), ("inria", tiles.draw), ("volumes", cubes.draw)):
         draw(raw / name)
     scans.draw(raw / "scans")
+    cubes.draw_small(raw / "cubes")
     tables.kaggle(raw / "table")
     scenes.draw_voc(raw / "VOCdevkit")
     scenes.draw_land_cover(raw / "land-cover")
+    (raw / "segmentation").symlink_to("VOCdevkit")
     return raw
 
 
