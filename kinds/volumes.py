@@ -184,6 +184,8 @@ def _central_slice(array: Array, axis: int) -> Array:
 
 def _annotate(card: Card, record: Record, details: Mapping[str, object]) -> Card:
     """Slices get their true proportions, so that thick ones do not squash the body."""
+    if channels := cast(list[str], details.get("channels")):
+        card = Card(card.title, [*card.lines, f"channels {abridged(channels, 12)}"], card.pictures)
     if (volume := volumes_in(details).get(card.title)) is None:
         return card
     lines, pictures, spacing = list(card.lines), list(card.pictures), spacing_of(volume)

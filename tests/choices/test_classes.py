@@ -143,7 +143,10 @@ def test_drop_empty_spares_a_split_with_no_labels(tmp_path, out):
     assert {name: split.records for name, split in manifest.splits.items()} == {"val": 1, "test": 1}
 
 
-WITH_CLASSES = [name for name, case in CASES.items() if source_type(case.dataset).has_classes]
+# Masks apply the choice pixel by pixel, and are tested with their layouts.
+WITH_CLASSES = [
+    name for name, case in CASES.items() if (own := source_type(case.dataset)).has_classes and not own.applies_choices
+]
 
 
 def draw(name, tmp_path):

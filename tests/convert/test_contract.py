@@ -149,7 +149,8 @@ def test_a_split_crosses_into_other_processes(reference, method, tmp_path):
 
 def test_clean_output_passes_every_further_check(reference):
     report = verify(reference.out, deep=True, against=reference.raw, world_size=3, batch_size=2, strict=True)
-    assert (report.findings, report.unchecked, len(report.proved)) == ([], [], 5)
+    has_foreground = (reference.out / "foreground").exists()
+    assert (report.findings, report.unchecked, len(report.proved)) == ([], [], 5 + has_foreground)
     assert {(epoch.missing, epoch.repeated, len(set(epoch.steps))) for epoch in report.epochs} == {(0, 0, 1)}
 
 

@@ -11,7 +11,7 @@ from dataprep.converters import convert, write_dataset
 from dataprep.core import UsageError
 from dataprep.readers import CocoReader, EpochPlan, ImageNetReader, RecordReader, VolumeReader
 from dataprep.verifiers import verify
-from tests.support import planted
+from tests.support import cubes, planted
 from tests.support.files import dataprep, put
 from tests.support.pictures import encoded, noise
 
@@ -132,9 +132,10 @@ def test_probabilities_are_pointed_out(numbers, caplog):
     assert "not a probability" in caplog.text
 
 
-def test_crops_have_no_weights(numbers):
+def test_crops_have_no_weights(tmp_path, out):
+    convert("volumes", cubes.draw(tmp_path / "raw"), out, workers=1)
     with pytest.raises(UsageError, match="crops, not records"):
-        VolumeReader(numbers, batch_size=1, weights="balanced")
+        VolumeReader(out, batch_size=1, weights="balanced")
 
 
 def test_verify_accounts_for_a_weighted_epoch(skewed):

@@ -9,6 +9,7 @@ import pytest
 
 from dataprep.converters import convert, write_dataset
 from dataprep.converters.sources.coco.builder import CocoBuilder
+from dataprep.converters.sources.coco.panoptic.builder import PanopticBuilder
 from dataprep.converters.sources.imagenet.builder import EncodedBuilder
 from dataprep.converters.sources.segmentation.patches import PatchBuilder
 from dataprep.converters.sources.table.builder import TableBuilder
@@ -19,7 +20,7 @@ from dataprep.kinds import registry
 from dataprep.kinds.keys import CORNERS
 from dataprep.readers import EpochPlan
 from dataprep.verifiers import verify
-from tests.support import cubes, imagenet, records, tables, tiles
+from tests.support import cubes, imagenet, panoptic, records, scenes, tables, tiles
 from tests.support.coco import document, write_raw
 from tests.support.files import put
 from tests.support.planted import tamper
@@ -47,6 +48,10 @@ def annotated(change):
 
 def patches(change):
     return planted("inria", PatchBuilder, tiles.draw, change, patch=32)
+
+
+def scene_patches(change):
+    return planted("segmentation", PatchBuilder, scenes.draw_land_cover, change, patch=32)
 
 
 def unlisted_classes(folder, monkeypatch):
@@ -85,10 +90,21 @@ FAULTS = {
     ("classification", "every label is among the classes"): photos(
         lambda record: {"class/label": 9, "object/bbox/label": [9] * len(record[CORNERS[0]])}
     ),
-    ("segmentation", f"{IMAGES}, with any mask of that size and of 0, 1 and nodata"): patches(
+    ("detection", "the panoptic maps fit their image, the classes and each other"): planted(
+        "coco",
+        PanopticBuilder,
+        panoptic.write_panoptic,
+        lambda record: {"panoptic/instance_mask": record["panoptic/category_mask"]},
+        panoptic=True,
+    ),
+    ("segmentation", f"{IMAGES}, with any mask of that size and of known classes"): scene_patches(
+        lambda _: {"mask": np.full((32, 32), 99)}
+    ),
+    ("segmentation", "every record starts inside its tile"): scene_patches(lambda _: {"offset": (0, 999)}),
+    ("buildings", f"{IMAGES}, with any mask of that size and of 0, 1 and nodata"): patches(
         lambda _: {"mask": np.full((32, 32), 255)}
     ),
-    ("segmentation", "every record starts inside its tile"): patches(lambda _: {"offset": (0, 99)}),
+    ("buildings", "every record starts inside its tile"): patches(lambda _: {"offset": (0, 99)}),
     ("volumes", "every array has the shape that the manifest gives its block"): misdescribed_block,
     ("annotated", IMAGES): annotated(lambda _: {"height": 99}),
     ("annotated", "every label is among the classes"): annotated(lambda _: {"labels": [9], "label_names": [b"cat"]}),
@@ -96,20 +112,24 @@ FAULTS = {
 }
 
 
+KINDS = {name: (f"dataprep.kinds.{name}", "KIND") for name in registry._KINDS}
+KINDS["buildings"] = "dataprep.kinds.segmentation", "BUILDINGS"
+
+
 def test_every_check_has_a_fault():
-    assert FAULTS.keys() == {
-        (name, check.claim) for name in registry._KINDS for check in registry.get_kind(name).checks
-    }
+    kinds = {name: registry.load(":".join(place)) for name, place in KINDS.items()}
+    assert FAULTS.keys() == {(name, check.claim) for name, kind in kinds.items() for check in kind.checks}
 
 
 @pytest.mark.parametrize(("kind", "claim"), FAULTS)
 def test_a_claim_stands_and_falls_with_its_check(kind, claim, tmp_path, out, monkeypatch):
     FAULTS[kind, claim](tmp_path, monkeypatch)
     report = verify(out, deep=True, workers=1)
-    assert ({fault.check for fault in report.faults}, report.proved) == ({"content"}, [])
-    module = importlib.import_module(f"dataprep.kinds.{kind}")
-    others = tuple(check for check in module.KIND.checks if check.claim != claim)
-    monkeypatch.setattr(module, "KIND", dataclasses.replace(module.KIND, checks=others))
+    of_records = [each for each in report.proved if "noted as foreground" not in each]
+    assert ({fault.check for fault in report.faults}, of_records) == ({"content"}, [])
+    whole = registry.load(":".join(KINDS[kind]))
+    others = tuple(check for check in whole.checks if check.claim != claim)
+    monkeypatch.setattr(".".join(KINDS[kind]), dataclasses.replace(whole, checks=others))
     report = verify(out, deep=True, workers=1)
     assert (report.faults, claim in report.proved[0].lower()) == ([], False)
 

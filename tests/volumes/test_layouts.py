@@ -389,6 +389,8 @@ def test_bids(raw, out):
     assert (manifest.assumed, [each.count for each in manifest.unused if not each.asked]) == ((), [6])
     assert_case(out, "sub-01_ses-test", [3, 4], classes(1))
     assert_proved(raw, out)
+    put(raw / "derivatives/manual/dseg.tsv", "index\tname\n2\tgray\n1\twhite\n")
+    assert "its classes are not those of derivatives/manual/dseg.tsv" in faults(raw, out)
     run(raw, out, channels="adc,t1w", strict=True, val=2, group="sub-[0-9]+")
     assert_case(out, "sub-01_ses-test", [5, 3], classes(1), "val")
     assert_proved(raw, out)

@@ -122,6 +122,12 @@ def _cases(ledger: Sequence[LedgerEntry], parts: list[Split]) -> list[_Case]:
     ]
 
 
+def _runs(places: list[_Place], most: int) -> Iterator[list[_Place]]:
+    """Of samples that follow each other, since one that was skipped may not be readable."""
+    for _, run in groupby(enumerate(places), lambda each: ((each[1].sample or 0) - each[0], each[0] // most)):
+        yield [place for _, place in run]
+
+
 @dataclass(frozen=True)
 class _Task:
     cases: list[_Case]
@@ -161,10 +167,12 @@ class _Task:
         elif "spacing" in case.details:
             yield from compare_spacing(self.paths, case.details["spacing"], sources["data"])
         targets, spacing = self._targets(case, count), spacing_of(case.details) or (0, 0, 0)
-        run = max(1, _RUN_BYTES // self.record_bytes)
-        for number, places in groupby(case.places, lambda place: (place.sample or 0) // run):
-            first = number * run
-            runs = {field: [(self._run(each, first, run), axes) for each, axes in own] for field, own in opened.items()}
+        for places in _runs(case.places, max(1, _RUN_BYTES // self.record_bytes)):
+            first = places[0].sample or 0
+            runs = {
+                field: [(self._run(each, first, len(places)), axes) for each, axes in own]
+                for field, own in opened.items()
+            }
             for place in places:
                 part, row = self.parts[place.shard], place.sample or 0
                 record = part[place.record]

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from dataprep.core.model.manifest import MANIFEST_NAME, ClassEntry
 from dataprep.core.model.splits import canonical_split
+from dataprep.core.raw.tree import file_blob
 from dataprep.core.storage.paths import AnyPath
 from dataprep.kinds.volumes import Origin
 from dataprep.verifiers.findings import Finding
 from dataprep.verifiers.source.audit import Audit, lost
+from dataprep.verifiers.source.sidecars import lines_of
 from dataprep.verifiers.source.volume_files import stem_of
 
 NUMBERED = re.compile(r"(.*)_(\d{4})")
@@ -200,3 +202,20 @@ def _new_labels(classes: Mapping[int, ClassEntry], options: Mapping[str, Any]) -
 def _class_problem(description: Description, classes: Mapping[int, ClassEntry]) -> str:
     wrong = [name for value, name in description.classes.items() if value not in classes or classes[value].name != name]
     return f"its classes do not have {wrong[0]!r} where {description.name} has it" if wrong else ""
+
+
+def check_bids_classes(audit: Audit, volumes: Iterable[Volume], tables: Mapping[str, AnyPath]) -> Iterator[Finding]:
+    """`tables` are RAW's `dseg.tsv` files. One of them must have a row for each class."""
+    options, labels = audit.manifest.options, (each.sources["label"] for each in volumes if "label" in each.sources)
+    if (
+        not tables
+        or "classes" in options
+        or not any("_dseg." in each["file"] and "masks" not in each for each in labels)
+    ):
+        return
+    wanted = [words_of(f"{entry.label} {entry.name}") for entry in audit.manifest.classes if entry.label]
+    for path in tables.values():
+        rows = [words_of(line) for _, line in lines_of(file_blob(path), options.get("encoding"))]
+        if all(any(words <= row for row in rows) for words in wanted):
+            return
+    yield lost(MANIFEST_NAME, f"its classes are not those of {' or '.join(tables)}")

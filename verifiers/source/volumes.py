@@ -33,7 +33,7 @@ from dataprep.verifiers.source.volume_files import (
     stem_of,
 )
 from dataprep.verifiers.source.volume_leftovers import Leftovers
-from dataprep.verifiers.source.volume_names import Volume, check_names, read_descriptions
+from dataprep.verifiers.source.volume_names import Volume, check_bids_classes, check_names, read_descriptions
 from dataprep.verifiers.source.volume_spacing import compare_spacing, sidecars
 
 _SLAB_BYTES = 64 << 20
@@ -70,11 +70,13 @@ def check(audit: Audit) -> Iterator[Finding]:
     described = {name: path_of(name) for name in audit.inventory if name.lower().rpartition("/")[2] == "dataset.json"}
     descriptions = read_descriptions(described, audit.manifest.options.get("encoding"))
     yield from check_names(audit, volumes, descriptions)
+    tables = {name: path_of(name) for name in audit.inventory if name.endswith("dseg.tsv")}
+    yield from check_bids_classes(audit, volumes, tables)
     named = used | {entry.source for ledger in audit.ledgers.values() for entry in ledger}
     unread = found.keys() - _with_companions(named, path_of)
     unread = Leftovers(audit, volumes, descriptions, found, path_of).without_expected(unread)
     partners = _labels_of_skipped(audit, unread, used)
-    audit.use(_with_companions(named | partners, path_of) | described.keys())
+    audit.use(_with_companions(named | partners, path_of) | described.keys() | tables.keys())
     yield from audit.unaccounted(unread - partners, "volumes")
     sizes = [sum(part.shards[0].size for part in task.blocks) for task in tasks]
     for findings in audit.scanner.run(tasks, sizes, "Comparing", decodes=True):

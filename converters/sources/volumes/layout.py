@@ -77,7 +77,7 @@ class Layout:
         splits, cases, found = self._find_cases(request, inventory, files)
         maker = _PairMaker(raw, inventory, found, self._chosen(found, request.raw))
         pairs: dict[str, list[Pair]] = {split: [] for split in splits}
-        for case in sorted(cases, key=lambda case: case.name):
+        for case in sorted(_with_own_names(cases), key=lambda case: case.name):
             pairs[case.split].append(maker.pair_of(case))
         _refuse_namesakes(pairs)
         if self.globs.data is None and inventory.slices:
@@ -211,6 +211,14 @@ def _refuse_maps_among_masks(cases: list[CaseFiles]) -> None:
             f"Some scans have a mask for each organ, such as {mask}, and others one label, whose classes may differ:"
         )
         raise DataError(problem, maps, "Choose one kind with --label-files.")
+
+
+def _with_own_names(cases: list[CaseFiles]) -> Iterator[CaseFiles]:
+    """A label with no scan is a bad item, which must not take the name of a case that has another label."""
+    taken = {(case.split, case.name) for case in cases if case.scans}
+    for case in cases:
+        is_namesake = not case.scans and (case.split, case.name) in taken
+        yield case._replace(name=storable(case.label)) if is_namesake and case.label else case
 
 
 def _refuse_namesakes(pairs: dict[str, list[Pair]]) -> None:
