@@ -1,4 +1,4 @@
-"""convert segmentation: photos against Pillow and TensorFlow, and the memory that one very large tile takes."""
+"""convert segmentation: photos against Pillow and TensorFlow, and the memory for a very large tile and its way back."""
 
 import shutil
 import sys
@@ -12,6 +12,18 @@ from benchmarks.harness import DATAPREP, PEERS, Bench
 from benchmarks.memory import measure_usage
 
 SIDE, MOST_MEGABYTES = 20_000, 1000
+
+# A perfect model. Its scores are made one batch at a time, as a real one's are.
+STITCH = """
+import sys
+import numpy as np
+from dataprep.readers import SegmentationReader
+
+with SegmentationReader(sys.argv[1], batch_size=4, training=False, output="numpy") as reader:
+    classes = np.arange(reader.num_classes)[:, None, None]
+    pairs = (pair for batch in reader for pair in zip(batch["index"], batch["mask"]))
+    reader.write_predictions(((index, (mask == classes).astype(np.float32)) for index, mask in pairs), sys.argv[2])
+"""
 
 
 def make_photos(bench: Bench, count: int) -> Path:
@@ -70,10 +82,18 @@ def main(bench: Bench) -> None:
 
     side = max(1024, round(SIDE * bench.scale**0.5))
     shutil.rmtree(out)
-    command = DATAPREP, "convert", "segmentation", make_tile(bench, side), out, "--patch=512", "--drop-empty"
-    usage = measure_usage(*command, "--workers=2")
+    raw, work = make_tile(bench, side), f"a {side:,} x {side:,} tile of four 16-bit bands"
+    flags = "--patch=512", "--stride=448", "--drop-empty", "--workers=2"
+    note_memory(bench, f"Converting {work}", DATAPREP, "convert", "segmentation", raw, out, *flags)
+    note_memory(bench, f"Stitching {work}", sys.executable, "-c", STITCH, out, bench.folder / "predicted")
+    predicted, mask = (tifffile.imread(path) for path in (bench.folder / "predicted/a.tif", raw / "masks/a.tif"))
+    if not np.array_equal(predicted[:, 1024:], mask[:, 1024:]):  # The nodata before it was left out.
+        raise SystemExit("The stitched tile is not its mask.")
+
+
+def note_memory(bench: Bench, work: str, *command: object) -> None:
+    usage = measure_usage(*command)
     peaks = " + ".join(f"{each:.0f}" for each in usage.megabytes)
-    work = f"Segmentation, a {side:,} x {side:,} tile of four 16-bit bands"
     bench.rows.append(
         (work, "MB at the peaks of all processes", f"{sum(usage.megabytes):.0f} ({peaks}), in {usage.seconds:.0f} s")
     )

@@ -52,6 +52,7 @@ def raw_folders(tmp_path_factory):
     return raw
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
 @pytest.mark.parametrize("page", [name for name, path in PAGES.items() if BLOCK.search(path.read_text())])
 def test_examples(page, raw_folders, tmp_path, monkeypatch, tf, torch, dali):

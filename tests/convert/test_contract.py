@@ -35,6 +35,7 @@ def test_clean_output_verifies_and_balances(reference):
         assert split.found == split.tally.written
 
 
+@pytest.mark.slow
 def test_same_bytes_in_another_process_folder_and_worker_count(reference, raw, out):
     before = snapshot(raw)
     # No __main__ guard, as in most users' scripts.
@@ -158,7 +159,7 @@ def test_clean_output_passes_every_further_check(reference):
 def test_against_names_a_source_that_has_changed(change, reference, raw):
     path = victim(reference, raw)
     path.unlink() if change == "removed" else flip_bit(path, path.stat().st_size - 40)
-    report = verify(reference.out, against=raw)
+    report = verify(reference.out, against=raw, workers=1)
     assert any(path.name in str(finding) and finding.check == "source" for finding in report.faults)
     assert not any("has not changed" in sentence for sentence in report.proved)
 
@@ -166,7 +167,7 @@ def test_against_names_a_source_that_has_changed(change, reference, raw):
 def test_against_accepts_what_the_ledger_skipped(reference, raw, out):
     cut(bad := victim(reference, raw), bad.stat().st_size * 3 // 4)
     reference.case.convert(raw, out, on_error="skip")
-    assert verify(out, deep=True, against=raw).findings == []
+    assert verify(out, deep=True, against=raw, workers=1).findings == []
 
 
 def test_diff_names_the_records_of_a_lost_source(reference, raw, tmp_path):

@@ -78,6 +78,7 @@ def test_a_record_removed_or_repeated_with_valid_checksums(change, reference, fi
     assert (0 if whole_file else shard.records - (change == "removed")) in located
 
 
+@pytest.mark.slow
 def test_kills_at_seeded_points_resume_to_the_same_bytes(reference, out):
     """Six points in each of the nine cases, each in the middle of a write or between two steps."""
     arguments = ("-m", "tests.support.crashes", "seeded", reference.name, reference.raw, out, 6)
