@@ -1,6 +1,7 @@
 """The tags that place a GeoTIFF on the earth, which are carried over as they are, and its nodata."""
 
 import math
+import re
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -22,8 +23,10 @@ _TAGS = {
     "geo_text": (34737, "s"),
 }
 _GDAL_NODATA = 42113
-_RASTER_TYPE, _GEOGRAPHIC_SYSTEM, _PROJECTED_SYSTEM = 1025, 2048, 3072
-_PIXEL_IS_POINT, _USER_DEFINED = 2, 32767
+_MODEL_TYPE, _RASTER_TYPE, _GEOGRAPHIC_SYSTEM, _PROJECTED_SYSTEM, _CITATION = 1024, 1025, 2048, 3072, 3073
+_PROJECTED, _GEOGRAPHIC = 1, 2
+_PIXEL_IS_AREA, _PIXEL_IS_POINT, _USER_DEFINED = 1, 2, 32767
+_WKT_WITH_CODE = re.compile(r'(?s)(PROJ|GEOG)CR?S\[.*(?:AUTHORITY|ID)\["EPSG", ?"?(\d{4,5})"?\]\]')
 _MOST_SHIFT = 0.51  # In pixels. Tools disagree on whether coordinates mean a pixel's corner or its centre.
 
 
@@ -81,6 +84,32 @@ def placed_by(affine: Array) -> Georeference:
     matrix = np.eye(4)
     matrix[:2, [0, 1, 3]] = affine
     return {"transformation": matrix.ravel().tolist()}
+
+
+def system_from_wkt(wkt: str) -> Georeference:
+    """A coordinate system as GeoTIFF's keys: by its EPSG code, or else as the text that GDAL and ArcGIS look for."""
+    if (match := _WKT_WITH_CODE.fullmatch(wkt)) and int(match[2]) < _USER_DEFINED:
+        model, key = (_PROJECTED, _PROJECTED_SYSTEM) if match[1] == "PROJ" else (_GEOGRAPHIC, _GEOGRAPHIC_SYSTEM)
+        return {"geo_keys": _directory(model, [key, 0, 1, int(match[2])])}
+    text = f"ESRI PE String = {wkt.encode('ascii', 'replace').decode()}|"
+    return {"geo_keys": _directory(_USER_DEFINED, [_CITATION, _TAGS["geo_text"][0], len(text), 0]), "geo_text": text}
+
+
+def in_system(place: Georeference, system: Georeference) -> Georeference:
+    """The grid of one, with the coordinate system of the other."""
+    if (affine := _affine(place)) is None or not (keys := cast(list[float], system.get("geo_keys"))):
+        return place
+    keys = list(keys)
+    for at in range(4, len(keys) - 3, 4):
+        if keys[at] == _RASTER_TYPE:
+            keys[at + 3] = _PIXEL_IS_AREA
+    return (
+        {name: own for name, own in system.items() if name.startswith("geo_")} | placed_by(affine) | {"geo_keys": keys}
+    )
+
+
+def _directory(model: int, system: list[int]) -> list[float]:
+    return [1, 1, 0, 3, _MODEL_TYPE, 0, 1, model, _RASTER_TYPE, 0, 1, _PIXEL_IS_AREA, *system]
 
 
 def grid_difference(first: Georeference, second: Georeference, height: int, width: int) -> str | None:

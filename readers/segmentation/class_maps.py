@@ -2,13 +2,14 @@
 
 import io
 import os
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import imagecodecs
 import numpy as np
 
-from dataprep.core.errors import DataError
+from dataprep.core.errors import DataError, OutputError
 from dataprep.core.imaging.geotiff import Georeference, georeference_tags, nodata_tag
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.manifest import is_safe_path
@@ -20,12 +21,23 @@ FORMATS = ("tif", "png")
 BLOCK = 256  # The side of a TIFF's blocks.
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25
+_MARK, _MARK_WITHIN = "dataprep prediction", 1024
+_PNG_HEADER_BYTES = 33
 
 
 def path_for(folder: StrPath, tile: str, format: str) -> AnyPath:
     if not is_safe_path(tile if os.name == "nt" else tile.replace(":", "_")):  # Only there does a colon name a drive.
         raise DataError(f"The tile name {tile!r} cannot be a file name.", remedy="Use stitch_tiles.")
     return as_path(folder) / f"{tile}.{format}"
+
+
+def require_free(path: AnyPath) -> None:
+    """A prediction has the name of its image, and so may the image's true mask."""
+    if path.exists():
+        with path.open("rb") as file:
+            if _MARK.encode() not in file.read(_MARK_WITHIN):
+                remedy = "Choose another folder, or remove it."
+                raise OutputError(f"{path} exists, and is no earlier prediction.", remedy=remedy)
 
 
 def joined(strips: Iterator[Array], size: Size, dtype: str) -> Array:
@@ -38,7 +50,9 @@ def joined(strips: Iterator[Array], size: Size, dtype: str) -> Array:
 
 def write_png(path: AnyPath, ids: Array) -> None:
     """Gray, since a palette's indexes do not survive every decoder."""
-    _store(path, bytes(imagecodecs.png_encode(ids, filter=imagecodecs.PNG.FILTER.NONE)))
+    png, text = bytes(imagecodecs.png_encode(ids, filter=imagecodecs.PNG.FILTER.NONE)), f"Comment\0{_MARK}".encode()
+    chunk = len(text).to_bytes(4) + b"tEXt" + text + zlib.crc32(b"tEXt" + text).to_bytes(4)
+    _store(path, png[:_PNG_HEADER_BYTES] + chunk + png[_PNG_HEADER_BYTES:])
 
 
 def write_tiff(path: AnyPath, ids: Array, georeference: Georeference) -> None:
@@ -52,6 +66,7 @@ def write_tiled_tiff(
     _write_tiff(
         path,
         _blocks(strips),
+        description=_MARK,
         shape=size,
         dtype=dtype,
         tile=(BLOCK, BLOCK),

@@ -82,7 +82,7 @@ def upright_pairs(predictions: Iterable[Any], source: str) -> Iterator[tuple[int
             if not is_newest_whole and any(each.is_augmented for each in alike):
                 held.append((index, as_array(values).copy()))
                 continue
-            if history.is_last_augmented and not alike:
+            if history.is_last_augmented:
                 _log.warning(
                     "The last reader of this split was a training reader. If the predictions are for its samples, they "
                     "are rotated or mirrored, and so will the result be. Predict with a reader that has training=False."

@@ -9,7 +9,15 @@ from dataprep.core.errors import DataError, UsageError, require_choice
 from dataprep.core.model.arrays import Array
 from dataprep.core.storage.paths import AnyPath, StrPath
 from dataprep.kinds.segmentation_records import mask_dtype
-from dataprep.readers.segmentation.class_maps import BLOCK, FORMATS, joined, path_for, write_png, write_tiled_tiff
+from dataprep.readers.segmentation.class_maps import (
+    BLOCK,
+    FORMATS,
+    joined,
+    path_for,
+    require_free,
+    write_png,
+    write_tiled_tiff,
+)
 from dataprep.readers.segmentation.mosaic import mosaics
 from dataprep.readers.segmentation.places import Places
 from dataprep.readers.segmentation.windows import Size, scaled_image, scaled_mask
@@ -34,6 +42,7 @@ def write_class_maps(
     for name, mosaic in mosaics(places, patches, meaning.decide):
         strips, georeference = mosaic.strips(places.ignore, meaning.dtype, BLOCK), places.tiles[name]["georeference"]
         written.append(path := path_for(folder, name, format or ("tif" if georeference else "png")))
+        require_free(path)
         if path.suffix == ".png":
             write_png(path, joined(strips, mosaic.size, meaning.dtype))
         else:

@@ -22,6 +22,7 @@ from dataprep.readers.labels import Labels, numbered
 from dataprep.readers.outputs.base import Output
 from dataprep.readers.outputs.packed import Narrowed
 from dataprep.readers.plan import EpochPlan, Step
+from dataprep.readers.probing import require_in_place
 from dataprep.readers.reader import Batch, Batches, Reader, Shapes, dtype_name
 from dataprep.readers.segmentation.augment import NORMALISATIONS, SYMMETRIES, Finisher
 from dataprep.readers.segmentation.dataset import SegmentationDataset
@@ -31,7 +32,7 @@ from dataprep.readers.segmentation.places import Places
 from dataprep.readers.segmentation.planes import Levels
 from dataprep.readers.segmentation.predictions import write_class_maps
 from dataprep.readers.segmentation.recycling import Recycler
-from dataprep.readers.segmentation.scales import check_scale, warn_of_nan
+from dataprep.readers.segmentation.scales import check_scale, warn_of_gaps
 from dataprep.readers.segmentation.stored import fixed_size, record_sizes
 
 _FLOATS = ("float32", "float16", "bfloat16")
@@ -125,7 +126,7 @@ class SegmentationReader(Reader):
         if not self._transform:
             check_scale(self._split, self.dataset._bands, levels["image"], self._finish.brightness)
         if not (fills or self._transform):
-            warn_of_nan(self._split, normalize)
+            warn_of_gaps(self._split, normalize)
         if self._keeps_in_memory:
             self.dataset.keep_in_memory(np.flatnonzero(self.weights).tolist())
         self._step_dataset = StepDataset(self.dataset, self.training, seed, self._transform)
@@ -148,6 +149,8 @@ class SegmentationReader(Reader):
         assert self._split
         if self._moves_pixels:
             raise training_refusal("This is")
+        if self._transform:
+            require_in_place(self._transform, self.dataset[0], "image")
         places = Places(self._path, self._split.name)
         if places.id != self._split_id:
             raise DataError(f"{self._path} was replaced after this reader was made.", remedy="Predict with a new one.")

@@ -42,7 +42,15 @@ def check_scale(split: Split, bands: Bands, levels: Levels, brightness: float) -
             )
 
 
-def warn_of_nan(split: Split, normalize: str | None) -> None:
+def warn_of_gaps(split: Split, normalize: str | None) -> None:
+    """A byte's nodata is one more colour, but that of a wider type may lie far outside of all real values."""
+    if normalize and (count := split.entry.statistics["image"].nodata) and _stored_type(split) != "uint8":
+        _log.warning(
+            'The images of %s have nodata in %s, which is normalised like any other. Give normalize="per_band", '
+            "which fills them in.",
+            split.name,
+            counted(count, "values"),
+        )
     if count := split.entry.statistics["image"].non_finite:
         _log.warning(
             'The images of %s have NaN or infinity in %s, which %s. Give normalize="per_band", which fills them in.',

@@ -19,6 +19,7 @@ from dataprep.readers.keywords import ReaderKeywords
 from dataprep.readers.mapped import MappedShards
 from dataprep.readers.outputs.base import Output
 from dataprep.readers.plan import EpochPlan, Step
+from dataprep.readers.probing import require_in_place
 from dataprep.readers.ranges import require_room
 from dataprep.readers.reader import Batch, Batches, Reader, Shapes
 from dataprep.readers.selection import Selection
@@ -34,7 +35,6 @@ from dataprep.readers.volumes.packed import PackedPlan, PackedRecords, packed_sh
 from dataprep.readers.volumes.predictions.files import FileFormat
 from dataprep.readers.volumes.predictions.meaning import Meaning
 from dataprep.readers.volumes.predictions.other_readers import Crops
-from dataprep.readers.volumes.predictions.probing import require_in_place
 from dataprep.readers.volumes.predictions.ranks import own_volumes
 from dataprep.readers.volumes.predictions.windows import checked_windows
 from dataprep.readers.volumes.predictions.writing import write_volumes
@@ -166,7 +166,7 @@ class VolumeReader(Reader):
                 remedy="Predict with a reader that has training=False.",
             )
         if self._transform:
-            require_in_place(self._transform, self._cpu_backend().first_sample())
+            require_in_place(self._transform, self._cpu_backend().first_sample(), "data")
         classes = None
         with suppress(UsageError):
             classes = self.num_classes

@@ -6,7 +6,7 @@ import rasterio
 from PIL import Image
 
 from dataprep.converters import convert
-from dataprep.core import DataError, UsageError
+from dataprep.core import DataError, OutputError, UsageError
 from dataprep.readers import InriaReader, SegmentationReader, open_split, stitch_tiles, write_predictions
 from dataprep.readers.segmentation import parking, passes
 from tests.support import masked, tiles
@@ -251,6 +251,7 @@ def test_an_unshuffled_training_readers_bare_arrays_are_refused_and_sorted_pairs
     with pytest.raises(UsageError, match="training=False"):
         write_predictions(buildings, "train", masks[:12], tmp_path)
     passes._HISTORIES.clear()
+    list(reader_of(buildings, kind=InriaReader))
     pairs = dict(predicted(reader_of(buildings, kind=InriaReader, training=True)))
     write_predictions(buildings, "train", sorted(pairs.items()), tmp_path)
     assert "was a training reader" in caplog.text
@@ -288,3 +289,40 @@ def test_scores_for_resized_tiles_are_resized_back(tmp_path):
     reader = reader_of(tmp_path / "out")
     for model in (lambda ids: ids, lambda ids: one_hot(ids, 2)):
         np.testing.assert_array_equal(read_ids(*reader.write_predictions(predicted(reader, model), tmp_path)), mask)
+
+
+def test_a_transform_may_change_values_but_not_places(land, tmp_path):
+    def flipped(sample, rng):
+        return sample | {key: sample[key][..., ::-1] for key in ("image", "mask")}
+
+    reader = reader_of(land, transform=flipped)
+    with pytest.raises(UsageError, match="transform moves pixels"):
+        reader.write_predictions(predicted(reader), tmp_path)
+    reader = reader_of(land, transform=lambda sample, _: sample | {"image": sample["image"] // 2})
+    np.testing.assert_array_equal(read_ids(*reader.write_predictions(predicted(reader), tmp_path)), MASK)
+
+
+@pytest.mark.parametrize("format", ["png", "tif"])
+def test_only_a_prediction_is_replaced(format, land, tmp_path):
+    reader = reader_of(land)
+    reader.write_predictions(predicted(reader, lambda mask: mask * 0), tmp_path, format=format)
+    [file] = reader.write_predictions(predicted(reader), tmp_path, format=format)
+    with Image.open(file) as image:
+        np.testing.assert_array_equal(image, MASK)
+    Image.fromarray(MASK).save(file)
+    truth = file.read_bytes()
+    with pytest.raises(OutputError, match="is no earlier prediction"):
+        reader.write_predictions(predicted(reader), tmp_path, format=format)
+    assert file.read_bytes() == truth
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32633", "EPSG:4326", "+proj=laea +lat_0=48 +lon_0=11 +datum=WGS84 +units=m"])
+@pytest.mark.parametrize("options", [{"driver": "PNG"}, {"profile": "BASELINE", "tfw": "YES"}])
+def test_a_place_from_sidecars_reaches_the_prediction(options, crs, tmp_path, out):
+    name = "a.png" if "driver" in options else "a.tif"
+    write_raster(tmp_path / "raw/images" / name, IMAGE[..., :3], crs=crs, **options)
+    write_raster(tmp_path / "raw/masks" / name, MASK, crs=crs, **options)
+    convert("segmentation", tmp_path / "raw", out, workers=1, patch=256)
+    reader = reader_of(out)
+    with rasterio.open(*reader.write_predictions(predicted(reader), tmp_path / "predicted")) as file:
+        assert (file.transform, file.crs.to_dict()) == (PLACE["transform"], rasterio.CRS.from_user_input(crs).to_dict())

@@ -2,6 +2,9 @@
 
 import json
 import multiprocessing
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -299,10 +302,13 @@ def test_keras_gets_channels_last_and_masks_that_are_not_transposed(photos, tf):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["out", "npy"])
-def test_bench_and_verify_choose_this_reader(name, photos, run):
-    timing = json.loads(run("bench", photos / name, "--steps=2", "--warmup=0", "--device=cpu", "--json").out)
+def test_bench_and_verify_choose_this_reader(name, photos):
+    def run(*words):
+        return subprocess.check_output([Path(sys.executable).with_name("dataprep"), *words], text=True, timeout=120)
+
+    timing = json.loads(run("bench", photos / name, "--steps=2", "--warmup=0", "--device=cpu", "--json"))
     assert timing["reader"] == "SegmentationReader"
-    assert "SegmentationReader" in run("verify", photos / name, "--reader", "--device=cpu", "--workers=1").out
+    assert "torch with the backend cpu" in run("verify", photos / name, "--reader", "--device=cpu", "--workers=1")
 
 
 def aerial_tile(folder, image, nodata=None):
@@ -327,7 +333,8 @@ def test_inria_warns_of_nan_and_fills_it_per_band(tmp_path, caplog):
     caplog.clear()
     with np.errstate(invalid="ignore"):
         [spoilt] = samples(reader_of(out, kind=InriaReader, normalize="standard_score"))
-    [message] = caplog.messages
+    of_nodata, message = caplog.messages
+    assert "have nodata in 640 values" in of_nodata
     assert (np.isnan(spoilt["image"]).all(), "NaN or infinity in 2 values" in message) == (True, True)
     for cache in (None, tmp_path / "cache"):
         [mended] = samples(reader_of(out, kind=InriaReader, normalize="per_band", training=False, cache=cache))

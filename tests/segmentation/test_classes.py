@@ -71,6 +71,11 @@ def test_every_form_of_mask(form, raw, out):
         ("class_dict.csv", '"name","r","g","b"\n"sky",128,128,128\n"side walk",0,0,0\n"road 2",128,64,128'),
         ("class_dict.csv", TABLE.replace(",", ", ").encode("utf-16")),
         ("classes.csv", "\ufeffid,class,colour\n0,sky,#808080\n1,side walk,#000000\n2,road 2,#804080"),
+        ("class_dict.csv", "name,r,g,b\nsky,128.0,128.0,128.0\nside walk,0.0,0.0,0.0\nroad 2,128.0,64.0,128.0"),
+        ("classes.csv", 'id,name,color\n0,sky,"(128, 128, 128)"\n1,side walk,"(0, 0, 0)"\n2,road 2,"(128, 64, 128)"'),
+        ("classes.txt", "|name|hex|\n|---|---|\n| sky | #808080 |\n| side walk | #000000 |\n| road 2 | #804080 |"),
+        ("labels.txt", '0 128 128 128 1 1 1 "sky"\n1 0 0 0 0.5 1 1 "side walk"\n2 128 64 128 1 1 1 "road 2"'),
+        ("id2label.json", '{"sky": [128, 128, 128], "side walk": [0, 0, 0], "road 2": "#804080"}'),
         (None, "#808080=sky,#000000=side walk,#804080=road 2"),
     ],
 )
@@ -93,6 +98,9 @@ def test_tables_of_colours(file, text, raw, out):
         ("classes.txt", "sky,0\nside walk,1\nroad 2,2\nvoid,255"),
         ("_classes.csv", "Pixel Value, Class\n0, sky\n1, side walk\n2, road 2"),
         ("id2label.json", '{"0": "sky", "2": "road 2", "1": "side walk"}'),
+        ("id2label.json", '{"sky": 0, "road 2": 2, "side walk": 1}'),
+        ("classes.txt", "Classes:\n\nsky\nside walk\nroad 2"),
+        ("classes.txt", "id name\n1 - side walk\n0 - sky\n2 - road 2"),
         (None, NAMES),
         (None, dict(enumerate(NAMES))),
         (None, "sky, side walk,road 2"),
@@ -104,6 +112,37 @@ def test_lists_of_names(file, text, raw):
         write(raw / file, text)
     manifest = converted(raw, strict=True, class_names=None if file else text)
     assert [(entry.label, entry.name) for entry in manifest.classes] == list(enumerate(NAMES))
+
+
+@pytest.mark.parametrize(
+    ("text", "guess"),
+    [
+        ("side walk 1\nroad 2 2\nsky 0", "the number after a name is its value"),
+        ("My classes\nname\nsky\nside walk\nroad 2", "'My classes' is a title"),
+        ("Streets\n\nid name\n0 sky\n1 side walk\n2 road 2", "'Streets' is a title"),
+        ("Legend\n0 sky\n1 side walk\n2 road 2", "'Legend' is a title"),
+    ],
+)
+def test_lists_that_need_a_guess(text, guess, raw):
+    put(raw, labels(0, range(3)))
+    write(raw / "classes.txt", text)
+    manifest = converted(raw)
+    assert [(entry.label, entry.name) for entry in manifest.classes] == list(enumerate(NAMES))
+    assert guess in manifest.assumed[0].statement
+
+
+def test_numbered_namesakes_are_names(raw):
+    put(raw, labels(0, range(2)))
+    write(raw / "classes.txt", "grade 1\ngrade 2")
+    assert [(each.label, each.name) for each in converted(raw, strict=True).classes] == [(0, "grade 1"), (1, "grade 2")]
+
+
+def test_an_image_in_two_lists_is_warned_of(raw, out):
+    for name in "ab":
+        put(raw, labels(0, range(3)), name)
+    write(raw / "train.txt", "a\nb")
+    write(raw / "val.txt", "b")
+    assert "train.txt and val.txt both name images/b.png" in converted(raw).warnings[0]
 
 
 def test_a_list_from_elsewhere_is_not_needed_again(raw, out, tmp_path):

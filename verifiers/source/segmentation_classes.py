@@ -21,6 +21,7 @@ from dataprep.verifiers.source.decoders import decode, shown
 
 # The label id of each train id.
 _CITYSCAPES = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
+_MOST_LINES_ABOVE = 5  # Of titles and headers.
 _KNOWN = {
     "cityscapes": (r"_gt(fine|coarse)_labelids\.", set(range(34)) - set(_CITYSCAPES)),
     "ade20k": (r"/ade_(train|val)_\d+\.", {0}),
@@ -164,7 +165,8 @@ def _ignored_problems(
 def _listed(blob: Blob, encoding: str | None) -> list[str]:
     lines = lines_of(blob, encoding)
     if blob.name.lower().endswith(".json"):
-        return [f"{key} {name.strip()}" for key, name in json.loads("".join(lines)).items()]
+        return [f"{key} {str(name).strip()}" for key, name in json.loads("".join(lines)).items()]
+    lines = [re.sub(r"(?<=\d)\.0+(?=$|[,;|\t])", "", line) for line in lines]
     return [line for line in lines if line.strip(",; ") and not re.match(r"#(?![0-9a-fA-F]{6}\b)", line)]
 
 
@@ -187,7 +189,7 @@ def _name_problems(
         if any(re.search(rf"(?<![\d.-])0*{value}(?![\d.])", line) for line in own.values()):
             continue
         found = {at - (min(value, 1) if is_binary else value) for at in own}
-        shifts = {shift for shift in (found if shifts is None else shifts & found) if 0 <= shift <= 2}
+        shifts = {shift for shift in (found if shifts is None else shifts & found) if 0 <= shift <= _MOST_LINES_ABOVE}
         if not shifts:
             yield f"{origin} does not have {name!r} as the class of {colour or value}"
             return

@@ -5,13 +5,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from dataprep.converters.sources.sidecars.members import numbered_lines
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.limits import MAX_LABEL_FILE_BYTES
-from dataprep.core.raw.accounting import use
+from dataprep.core.raw.accounting import assume, use
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.raw.jsonfiles import parse_json
 from dataprep.core.raw.textfiles import PADDING, decode_text, read_whole, split_cells
@@ -21,6 +21,8 @@ from dataprep.core.text import abridged, storable
 
 ClassNames = StrPath | Iterable[str] | Mapping[int, str] | Mapping[str, str] | None
 
+Lines = list[tuple[int, str]]
+
 FLAG = "--class-names"
 
 _FILE = re.compile(
@@ -28,7 +30,7 @@ _FILE = re.compile(
     r"|(_?classes|(label_)?class_dict(_seg)?)\.csv|id2label\.json)$"
 )
 _COLUMNS = {
-    "name": r"((class|label|category)[ _]?)?names?|class|category",
+    "name": r"((class|label|category)[ _]?)?names?|class(es)?|categor(y|ies)|labels",
     "value": r"((class|label|pixel)[ _]?)?(id|idx|index|value)",
     "hex": r"colou?r|hex",
     "red": "r|red",
@@ -42,15 +44,17 @@ _LINES = [
     re.compile(pattern)
     for pattern in (
         rf"(?P<name>[^:]+):(?:{_COLOUR})?:[^:]*:[^:]*",  # CVAT's and Datumaro's
+        rf"(?P<value>{_NUMBER}){_GAP}+{_COLOUR}(?:{_GAP}+[\d.]+){{1,3}}{_GAP}+{_NAME}",  # QGIS's and ITK-SNAP's
         rf"(?:(?P<value>{_NUMBER}){_GAP}*?(?:(?=#)|{_GAP}))?{_COLOUR}{_GAP}+{_NAME}",
         rf"(?:(?P<value>{_NUMBER}){_GAP}+)?{_NAME}{_GAP}+{_COLOUR}{_GAP}*",
-        rf"(?P<value>{_NUMBER}){_GAP}+{_NAME}",
+        rf"(?P<value>{_NUMBER}){_GAP}+(?:- +)?{_NAME}",
         rf"{_NAME}\"?\s*[,;:|=\t]\s*(?P<value>{_NUMBER})",
-        r"(?P<name>.+)",
     )
 ]
-_COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}\b)|sep=.$|__ignore__$|[,;\s]+$")
+_NAME_AND_NUMBER, _NAME_ALONE = re.compile(rf"{_NAME} +(?:- +)?(?P<value>{_NUMBER})"), re.compile(r"(?P<name>.+)")
+_COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}\b)|sep=.$|__ignore__$|[-,;:|\s]+$")
 _NO_CLASS = re.compile(r"(?i)ignored?|void|unlabell?ed|no[ _]?data|unknown")
+_FORMS = "road; 7 road; road,128,64,128; and a table with a header such as id,name,r,g,b"
 _LONGEST_LINE, _LATEST_HEADER = 500, 5
 
 
@@ -130,8 +134,9 @@ def _read(blob: Blob, encoding: str | None) -> tuple[Row, ...]:
         raise DataError(f"{blob.name} is over the limit of {MAX_LABEL_FILE_BYTES >> 20} MiB for a list of classes.")
     text = decode_text(read_whole(blob), blob.name, encoding)
     if blob.name.lower().endswith(".json"):
-        names = parse_json(text.encode(), blob.name, dict[str, str], 'the form {"0": "sky", "1": "road"}')
-        return _rows([(at, {"value": key, "name": names[key]}) for at, key in enumerate(names, 1)], blob.name, "entry")
+        form = 'the form {"1": "road"}, {"road": 1} or {"road": [128, 64, 128]}'
+        names = parse_json(text.encode(), blob.name, dict[str, str | int | tuple[int, int, int]], form)
+        return _rows([(at, _json_cells(*entry)) for at, entry in enumerate(names.items(), 1)], blob.name, "entry")
     every = list(numbered_lines(text))
     lines = [(number, line) for number, line in every if not _COMMENT.match(line)]
     if long := next((number for number, line in lines if len(line) > _LONGEST_LINE), None):
@@ -139,18 +144,57 @@ def _read(blob: Blob, encoding: str | None) -> tuple[Row, ...]:
     for start, (_, line) in enumerate(lines[:_LATEST_HEADER], 1):
         if "name" in (columns := _columns(line)) and (len(columns) > 1 or start == 1) and len(split_cells(line)) > 1:
             return _rows([(number, _cells(row, line, columns)) for number, row in lines[start:]], blob.name, "line")
-    if lines and "name" in _columns(lines[0][1]):
-        lines = lines[1:]
-    pattern = max(_LINES[:-1], key=lambda each: sum(bool(each.fullmatch(line)) for _, line in lines))
+    lines = _below_header(lines, blob.name)
+    pattern = max(_LINES, key=lambda each: sum(bool(each.fullmatch(line)) for _, line in lines))
     if 2 * sum(bool(pattern.fullmatch(line)) for _, line in lines) < len(lines):
-        pattern = _LINES[-1]
-        if gap := next((a + 1 for (a, _), (b, _) in pairwise(every) if b > a + 1), None):
-            raise DataError(
-                f"{blob.name}, line {gap:,} is blank. Some tools count it as a class, and some do not.",
-                remedy="Remove it, or write a name there.",
-            )
+        pattern = _NAME_AND_NUMBER if _end_in_values(lines, blob.name) else _NAME_ALONE
+    if pattern is not _NAME_ALONE:
+        lines = _below_titles(lines, pattern, blob.name)
+    elif gap := next((a + 1 for (a, _), (b, _) in pairwise(every) if b > a + 1 and a >= lines[0][0]), None):
+        raise DataError(
+            f"{blob.name}, line {gap:,} is blank. Some tools count it as a class, and some do not.",
+            remedy="Remove it, or write a name there.",
+        )
     found = ((number, pattern.fullmatch(line)) for number, line in lines)
     return _rows([(number, match.groupdict() if match else {}) for number, match in found], blob.name, "line")
+
+
+def _json_cells(key: str, entry: str | int | tuple[int, int, int]) -> dict[str, str | None]:
+    if isinstance(entry, str) and not entry.startswith("#"):
+        return {"value": key, "name": entry}
+    return {"name": key, "value" if isinstance(entry, int) else "hex": str(entry).removeprefix("#")}
+
+
+def _below_header(lines: Lines, origin: str) -> Lines:
+    """A header is made of the words for columns, or ends in a colon. What stands above it is a title."""
+    for start, (_, line) in reversed(list(enumerate(lines[:_LATEST_HEADER], 1))):
+        words = [word for word in re.split(r"[\s:]+", line.lower()) if word]
+        is_header = "name" in _columns(line) or (len(words) > 1 and len(_columns(",".join(words))) == len(words))
+        if is_header or (start == 1 and line.endswith(":") and line.count(":") == 1):
+            return _without_titles(lines, start - 1, origin)[1:]
+    return lines
+
+
+def _below_titles(lines: Lines, pattern: re.Pattern[str], origin: str) -> Lines:
+    """Where the classes have numbers, the first lines that are only words are none."""
+    titles = takewhile(lambda each: not (pattern.fullmatch(each[1]) or re.search(r"\b\d", each[1])), lines)
+    return _without_titles(lines, min(len(list(titles)), _LATEST_HEADER), origin)
+
+
+def _without_titles(lines: Lines, count: int, origin: str) -> Lines:
+    if count:
+        titles = abridged(repr(line) for _, line in lines[:count])
+        assume("classes", storable(f"In {origin}, {titles} is a title and no class"), FLAG)
+    return lines[count:]
+
+
+def _end_in_values(lines: Lines, origin: str) -> bool:
+    """`road 7` has a value, whereas `type 1` and `type 2` are names."""
+    matches = [match for _, line in lines if (match := _NAME_AND_NUMBER.fullmatch(line))]
+    if len(matches) < max(2, len(lines) - 1) or len({match["name"] for match in matches}) < len(matches):
+        return False
+    assume("classes", storable(f"In {origin}, the number after a name is its value in the masks"), FLAG)
+    return True
 
 
 def _columns(header: str) -> dict[str, int]:
@@ -176,17 +220,25 @@ def _rows(entries: list[tuple[int, dict[str, str | None]]], origin: str, unit: s
     rows = list[Row]()
     for number, cells in entries:
         try:
-            levels = [int(level) for key in ("red", "green", "blue") if (level := cells.get(key)) is not None]
-            colour = bytes(levels) or bytes.fromhex(cells.get("hex") or "")
-            value = int(text) if (text := cells.get("value")) is not None else rows[-1].value + 1 if rows else 0
+            levels = [level for key in ("red", "green", "blue") if (level := cells.get(key)) is not None]
+            if re.fullmatch(rf"{_GAP}*\d+({_GAP}+\d+){{2}}{_GAP}*", code := cells.get("hex") or ""):
+                levels = re.findall(r"\d+", code)
+            colour = bytes(map(_whole, levels)) or bytes.fromhex(code)
+            value = _whole(text) if (text := cells.get("value")) is not None else rows[-1].value + 1 if rows else 0
             if len(colour) not in (0, 3) or not (name := (cells.get("name") or "").strip()):
                 raise ValueError
         except ValueError:
-            problem = f"{origin}, {unit} {number:,} is not a class with its value or colour, as the others are."
-            raise DataError(problem, remedy=f"Correct it, or name another list with {FLAG}.") from None
+            problem = f"{origin}, {unit} {number:,} is not a class with its value or colour."
+            remedy = f"Correct it, or name another list with {FLAG}. The forms include {_FORMS}."
+            raise DataError(problem, remedy=remedy) from None
         rows.append(Row(value, storable(name), f"#{colour.hex()}" if colour else None))
     if not rows:
         raise DataError(f"{origin} lists no classes.", remedy="Fill it in, or move it away.")
     if twice := [value for value, count in Counter(row.value for row in rows).items() if count > 1]:
         raise DataError(f"{origin} has two classes for the value {abridged(twice)}.", remedy="Correct it.")
     return tuple(rows)
+
+
+def _whole(text: str) -> int:
+    """A spreadsheet may write 128.0."""
+    return int(re.sub(r"\.0*$", "", text))

@@ -7,11 +7,12 @@ from xml.etree import ElementTree
 import numpy as np
 
 from dataprep.core.errors import BadItemError
-from dataprep.core.imaging.geotiff import Georeference, is_placed, placed_by
+from dataprep.core.imaging.geotiff import Georeference, in_system, is_placed, placed_by, system_from_wkt
 from dataprep.core.raw.blobs import Blob
 from dataprep.core.text import storable
 
 _LARGEST_BYTES = 16 << 20
+_LONGEST_WKT = 60_000  # A GeoTIFF key counts its text in 16 bits.
 _UNREADABLE = (BadItemError, ElementTree.ParseError, LookupError, ValueError)
 
 
@@ -26,6 +27,7 @@ class Declared(NamedTuple):
     nodata: float | None = None
     georeference: Georeference | None = None
     unread: tuple[str, ...] = ()
+    system: Georeference | None = None
 
 
 def sidecars_of(raster: Blob | None, by_lower_name: Mapping[str, Blob]) -> Sidecars:
@@ -43,22 +45,32 @@ def read_aux(blob: Blob | None) -> Declared:
         return Declared()
     try:
         data = _read(blob)
-        if not any(word in data.replace(b"\0", b"") for word in (b"NoDataValue", b"GeoTransform")):
+        if not any(word in data.replace(b"\0", b"") for word in (b"NoDataValue", b"GeoTransform", b"<SRS")):
             return Declared()
         root = ElementTree.fromstring(data.lstrip(b" \t\r\n"))
         values = {repr(_number(each.text or "")) for each in root.iterfind("PAMRasterBand/NoDataValue")}
         if len(values) > 1:
             raise ValueError("the bands differ")
         nodata = float(values.pop()) if values else None
+        wkt = (root.findtext("SRS") or "").strip()
+        declared = Declared(nodata, system=system_from_wkt(wkt) if 0 < len(wkt) < _LONGEST_WKT else None)
         if (text := root.findtext("GeoTransform")) is None:
-            return Declared(nodata)
-        return Declared(nodata, placed_by(np.reshape(list(map(float, text.split(","))), (2, 3))[:, [1, 2, 0]]))
+            return declared
+        affine = np.reshape(list(map(float, text.split(","))), (2, 3))[:, [1, 2, 0]]
+        return declared._replace(georeference=placed_by(affine))
     except _UNREADABLE:
         return Declared(unread=(storable(blob.name),))
 
 
 def with_place(declared: Declared, own: Georeference, world: Blob | None) -> Declared:
     """As for GDAL, the `.aux.xml` comes before the raster's `own` tags, and those before a world file."""
+    placed = _with_grid(declared, own, world)
+    if placed.georeference is own and not declared.system:
+        return placed
+    return placed._replace(georeference=in_system(placed.georeference or {}, declared.system or own))
+
+
+def _with_grid(declared: Declared, own: Georeference, world: Blob | None) -> Declared:
     if declared.georeference and is_placed(declared.georeference):
         return declared
     if world is None or is_placed(own):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from dataprep.converters.sources.coco.locate import path_parts
 from dataprep.converters.sources.segmentation.pairing import Found, Picture
@@ -13,7 +14,7 @@ from dataprep.converters.sources.sidecars.members import Members, read_lines
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split, refuse_unnamed_beside_train, split_in_name
-from dataprep.core.raw.accounting import assume, leave, use
+from dataprep.core.raw.accounting import assume, leave, use, warn
 from dataprep.core.raw.textfiles import split_cells
 from dataprep.core.raw.tree import Tree
 from dataprep.core.storage.paths import is_clutter
@@ -115,6 +116,13 @@ def _unique_names(pictures: list[Picture]) -> list[str]:
     return list(map(storable, next(unique, [each.path for each in pictures])))
 
 
+def _warn_of_shared_images(members: dict[str, Members]) -> None:
+    for first, second in combinations((members[name] for name in STANDARD_SPLITS if name in members), 2):
+        if both := sorted(set(first.images).intersection(second.images)):
+            problem = f"{first.lists[0]} and {second.lists[0]} both name {abridged(both, 3)}"
+            warn(storable(f"{problem}, which flatters a model's score. Keep each image in one list."))
+
+
 class _Lists:
     def __init__(self, tree: Tree, found: Found, encoding: str | None) -> None:
         self._tree, self._found, self._encoding = tree, found, encoding
@@ -139,6 +147,7 @@ class _Lists:
             if standard.intersection(members[name].images):
                 leave(members.pop(name).lists, "They repeat images of other lists; --split chooses one.", asked=True)
         use(file for own in members.values() for file in own.lists)
+        _warn_of_shared_images(members)
         return members
 
     def _read(self, file: str, root: str, split: str, members: dict[str, Members]) -> None:

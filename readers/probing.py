@@ -1,4 +1,4 @@
-"""Finding out, by trying it, whether a transform leaves each voxel in its place."""
+"""Finding out, by trying it, whether a transform leaves each pixel or voxel in its place."""
 
 import copy
 
@@ -13,9 +13,10 @@ _TRIES = 8  # A coin that is not `rng`'s falls the same way so often once in 128
 _LEAST_ECHO = 0.1
 
 
-def require_in_place(transform: Transform, sample: Record) -> None:
-    """One voxel of the data is changed. The result must change there too, if it changes anywhere."""
-    data, rng = sample["data"], np.random.default_rng(0)
+def require_in_place(transform: Transform, sample: Record, key: str) -> None:
+    """One place of `sample[key]`, which has channels first, is changed. If the result changes, it must do so there."""
+    data, rng = sample[key], np.random.default_rng(0)
+    unit = "voxel" if data.ndim == 4 else "pixel"
     finite = data[np.isfinite(data)]
     low, high = (finite.min(), finite.max()) if finite.size and finite.min() < finite.max() else (0, 100)
     plain = rng.uniform(low, high, data.shape).astype(data.dtype)
@@ -26,19 +27,19 @@ def require_in_place(transform: Transform, sample: Record) -> None:
 
     def result(values: Array) -> Array:
         given = copy.deepcopy(sample)
-        given["data"] = values.copy()
-        return np.nan_to_num(np.array(transform(given, rng).get("data", values), np.float64))
+        given[key] = values.copy()
+        return np.nan_to_num(np.array(transform(given, rng).get(key, values), np.float64))
 
     state, first = rng.bit_generator.state, result(plain)
     if rng.bit_generator.state != state or not all(np.allclose(first, result(plain)) for _ in range(1, _TRIES)):
-        raise _refusal("draws random numbers")
+        raise _refusal("draws random numbers", unit)
     change = np.abs(result(marked) - first)
-    if change.shape == data.shape and change[voxel].max() < _LEAST_ECHO * change.max():
-        raise _refusal("moves voxels")
+    if change.shape[1:] == data.shape[1:] and change[voxel].max() < _LEAST_ECHO * change.max():
+        raise _refusal(f"moves {unit}s", unit)
 
 
-def _refusal(deed: str) -> UsageError:
+def _refusal(deed: str, unit: str) -> UsageError:
     return UsageError(
-        f"transform {deed}, so it augments the windows, and that cannot be undone.",
-        remedy="Predict with no transform, or with one that always leaves each voxel in its place.",
+        f"transform {deed}, so it augments the samples, and that cannot be undone.",
+        remedy=f"Predict with no transform, or with one that always leaves each {unit} in its place.",
     )
