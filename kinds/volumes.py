@@ -111,12 +111,14 @@ class VolumeDetails(TypedDict):
     """`sources` is by field. The `affine` takes a stored voxel's D, H, W into space.
 
     A volume with no affine may still have a `spacing`. Their `unit`, such as `millimeter`, is the file's.
+    `nifti` has the source header's qform, voxel sizes and codes, by which ITK may place it otherwise.
     """
 
     shape: list[int]
     affine: NotRequired[list[list[float]]]
     spacing: NotRequired[list[float]]
     unit: NotRequired[str]
+    nifti: NotRequired[dict[str, Any]]
     sources: dict[str, Origin]
     preprocessed: NotRequired[Preprocessed]
     target: NotRequired[TargetOrigin]

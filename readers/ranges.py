@@ -19,5 +19,5 @@ def require_room(name: str, statistics: Statistics | None, dtype: str, widest: s
         wider = f'Give dtype="{fits[0]}", or scale' if fits else "Scale"
         raise UsageError(
             f"{name} has values as large as {largest:.3g}, which {dtype} would turn into inf.",
-            remedy=f"{wider} them in a transform.",
+            remedy=f'Give dtype="{widest}".' if name == "target" else f"{wider} them in a transform.",
         )

@@ -150,7 +150,7 @@ class SegmentationReader(Reader):
         if self._moves_pixels:
             raise training_refusal("This is")
         if self._transform:
-            require_in_place(self._transform, self.dataset[0], "image")
+            require_in_place(self._transform, [self.dataset[0]], "image")
         places = Places(self._path, self._split.name)
         if places.id != self._split_id:
             raise DataError(f"{self._path} was replaced after this reader was made.", remedy="Predict with a new one.")

@@ -95,9 +95,9 @@ class CpuBackend:
             shapes[field.name] = ((*self.keys.plan.size, field.channels), narrower)
         return filled_batches(steps, shapes, fill, workers, [field.name for field in self.fields])
 
-    def first_sample(self) -> VolumeSample:
+    def sample_at(self, index: int) -> VolumeSample:
         """As a transform would get it."""
-        crop = self.keys.plan.crop(0, 0)
+        crop = self.keys.plan.crop(0, index)
         return self._sample(crop, slots_of(self.keys.batch([crop]), 0))
 
     def _sample(self, crop: Crop, slots: Slots) -> VolumeSample:

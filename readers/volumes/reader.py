@@ -166,7 +166,8 @@ class VolumeReader(Reader):
                 remedy="Predict with a reader that has training=False.",
             )
         if self._transform:
-            require_in_place(self._transform, self._cpu_backend().first_sample(), "data")
+            firsts = (crops.windows_of(volume)[0] for volume in range(len(crops.names)))
+            require_in_place(self._transform, map(self._cpu_backend().sample_at, firsts), "data")
         classes = None
         with suppress(UsageError):
             classes = self.num_classes

@@ -1,5 +1,6 @@
 """Overlapping windows, and predictions back on the source's grid."""
 
+import itertools
 import runpy
 import sys
 import warnings
@@ -7,6 +8,7 @@ import warnings
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK
 import zarr
 from scipy.ndimage import gaussian_filter
 
@@ -365,3 +367,30 @@ def test_the_decathlon_example_goes_from_the_download_to_predictions(samples, to
     reader = tiled(tmp_path / "shards", "train", crop=40, training=False)
     for file in reader.write_predictions(predict(reader), tmp_path / "labels"):
         np.testing.assert_array_equal(values_of(file), values_of(raw / "labelsTr" / file.name))
+
+
+@pytest.mark.parametrize("codes", [(1, 2), (4, 4), (0, 2), (1, 0)])
+def test_itk_places_a_prediction_where_it_places_the_scan(codes, tmp_path, out):
+    image = nibabel.Nifti1Image(random_volume(0, SHAPES["a"]), None)
+    image.set_qform(np.diag([2, 1, 3, 1]), codes[0])
+    image.set_sform(np.array([[0, -1, 0, 5], [2, 0, 0, 6], [0, 0, 3, 7], [0, 0, 0, 1]]), codes[1])
+    nibabel.save(image, source := tmp_path / "a.nii")
+    convert("volumes", source, out, workers=1, orient="LPS")
+    reader = tiled(out, "train", training=False)
+    [file] = reader.write_predictions(predict(reader, lambda batch: (batch["data"] > 0).astype(int)), tmp_path / "new")
+    ours, theirs = (SimpleITK.ReadImage(path) for path in (file, source))
+    for place in (SimpleITK.Image.GetOrigin, SimpleITK.Image.GetSpacing, SimpleITK.Image.GetDirection):
+        np.testing.assert_allclose(place(ours), place(theirs), atol=1e-6)
+    np.testing.assert_allclose(nibabel.load(file).affine, nibabel.load(source).affine, atol=1e-6)
+
+
+def test_a_rare_flip_or_one_for_some_volumes_is_refused(scans, tmp_path):
+    calls = itertools.count()
+    for is_flipped in (lambda _: next(calls) % 50 == 49, lambda sample: sample.name == "b"):
+
+        def transform(sample, rng, is_flipped=is_flipped):
+            return sample | {"data": sample["data"][:, ::-1]} if is_flipped(sample) else sample
+
+        reader = tiled(scans / "plain", transform=transform)
+        with pytest.raises(UsageError, match="cannot be undone"):
+            reader.write_predictions(predict(reader), tmp_path)

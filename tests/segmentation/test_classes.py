@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_equal
 
-from dataprep.converters import plan_conversion
+from dataprep.converters import convert, plan_conversion
 from dataprep.core import DataError, UsageError
 from dataprep.readers import open_split
 from dataprep.reports import preview, summarize
@@ -142,7 +142,7 @@ def test_an_image_in_two_lists_is_warned_of(raw, out):
         put(raw, labels(0, range(3)), name)
     write(raw / "train.txt", "a\nb")
     write(raw / "val.txt", "b")
-    assert "train.txt and val.txt both name images/b.png" in converted(raw).warnings[0]
+    assert "train.txt and val.txt both name images/b.png" in convert("segmentation", raw, out, workers=1).warnings[0]
 
 
 def test_a_list_from_elsewhere_is_not_needed_again(raw, out, tmp_path):

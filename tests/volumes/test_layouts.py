@@ -486,3 +486,20 @@ def test_layouts_with_preprocessing_and_packing(draw, raw, out):
             sorted(map(np.sum, volumes.values()))
         )
     assert_proved(raw, out)
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (("p{}_ct", "p{}_pet", "p{}_tumor"), {"label_files": "*_tumor*"}),
+        (("p{}_ct", "p{}_pt", "p{}_gtvt"), {"label_files": "*gtvt*", "channels": "ct,pt"}),
+        (("imagesTr/p{}__CT", "imagesTr/p{}__PT", "labelsTr/p{}"), {}),
+    ],
+)
+def test_ct_and_pet_with_a_label(names, options, raw, out):
+    for case in (1, 2):
+        for name, values in zip(names, (scan(case), scan(10 + case), classes(case)), strict=True):
+            write(raw / f"{name.format(case)}.nii.gz", values)
+    run(raw, out, **options)
+    assert_case(out, "p2", [2, 12], classes(2))
+    assert_proved(raw, out)

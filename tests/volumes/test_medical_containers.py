@@ -262,3 +262,8 @@ def test_ome_zarr(version, axes, raw, out):
     np.testing.assert_array_equal(only(out, "label")[..., 0], STACK % 2)
     assert details(run(raw, out, data_key="s1", label_key="labels/cells/s1"))["spacing"] == [2, 0.5, 1]
     assert_proved(raw, out)
+
+
+def test_imagejs_calibration_is_warned_of(raw, out):
+    tifffile.imwrite(raw / "a.tif", STACK, imagej=True, metadata={"axes": "ZYX", "cf": 0, "c0": -32768, "c1": 1})
+    assert "a.tif has add_offset -32768" in run(raw, out).warnings[0]

@@ -121,3 +121,82 @@ def test_the_audit_finds_a_row_that_went_to_another_volume(pack, raw, out, monke
     monkeypatch.setattr(target_tables, "_plain", lambda name: real(swap.get(name, name)))
     run(raw, out, "SCAN_A,1\nSCAN_B,2\nSCAN_C,3\n", pack=pack)
     assert sum("does not name scan_" in fault for fault in faults(out, raw)) == 2
+
+
+def numbered(raw, pattern="{}"):
+    for number, name in enumerate(EXPECTED):
+        (raw / f"images/{name}.npy").rename(raw / f"images/{pattern.format(number)}.npy")
+    return raw
+
+
+@pytest.mark.parametrize("header", ["seed,id", ",name", "index,id"])
+def test_of_two_columns_that_fit_the_id_names_the_volumes(header, raw, out):
+    manifest = run(numbered(raw), out, f"{header},omega\n2,0,0.5\n0,1,1.5\n1,2,2.5\n", target_key="omega")
+    assert targets(out) == {"0": 0.5, "1": 1.5, "2": 2.5}
+    assert f"the column {header.partition(',')[2]} names" in manifest.assumed[0].statement
+
+
+def test_ids_may_have_lost_their_zeros(raw, out):
+    run(numbered(raw, "{:03}"), out, "id,omega\n1,1.5\n0,0.5\n2,2.5\n")
+    assert (targets(out), faults(out, raw)) == ({"000": 0.5, "001": 1.5, "002": 2.5}, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "expected"),
+    [
+        ("name,m,M\na,1,10\nb,2,20\nc,3,30", "M,m", [10, 1]),
+        ("name,index,omega\na,0.96,1\nb,0.97,2\nc,0.98,3", None, [0.96, 1]),
+        ("Run,2024,v2\nname,omega,sigma\na,1,10\nb,2,20\nc,3,30", "sigma", 10),
+        ("All the runs\nname omega sigma\na 1 10\nb 2 20\nc 3 30", "sigma", 10),
+    ],
+)
+def test_the_columns_that_are_meant(text, key, expected, raw, out):
+    run(raw, out, text, target_key=key)
+    assert targets(out)["a"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("parent,file,age\nb,a,1\nc,b,2\na,c,3", "columns parent and file name the volumes differently"),
+        ("name\tage\tmass\na\t0.5\t1,200\nb\t0.5\t950\nc\t1\t2", "line 2 has '1,200'"),
+        ("omega\n0,31\n0,25\n0,5", "may be one number or two"),
+    ],
+)
+def test_a_table_that_is_open_to_two_readings(text, words, raw, out):
+    with pytest.raises(DataError, match=words):
+        run(raw, out, text)
+
+
+def test_skipping_never_drops_all_targets(raw, out):
+    with pytest.raises(DataError, match="The volumes are a, b, c"):
+        run(raw, out, "id,age\nx,1\ny,2", on_error="skip")
+
+
+def test_tables_must_agree_on_their_columns(raw, out):
+    put(raw / "more.csv", "name,ill,age\nc,1,-0.25")
+    with pytest.raises(DataError, match=r"(?s)not the same quantities.*ill, age"):
+        run(raw, out, "name,age,ill\na,61.5,1\nb,7,0")
+    run(raw, out, "name,age,ill\na,61.5,1\nb,7,0", target_key="age,ill")
+    assert targets(out) == EXPECTED
+
+
+def test_parameter_files_must_agree_on_their_lines(raw, out):
+    for name in EXPECTED:
+        put(raw / f"params_{name}.txt", "sigma = 0.8\nomega = 0.3" if name == "b" else "omega = 0.3\nsigma = 0.8")
+    with pytest.raises(DataError, match="not the same quantities"):
+        convert("volumes", raw, out, workers=1, target_files="params*")
+
+
+@pytest.mark.parametrize("name", ["cubes/{}", "{}", "sim_{}.npy"])
+def test_rows_that_name_their_samples_in_another_order(name, tmp_path, out):
+    save(tmp_path / "own/cubes", "npy", DATA)
+    text = "sim,omega\n" + "".join(f"{name.format(number)},{number}.5\n" for number in (2, 0, 1))
+    with pytest.raises(DataError, match="its column sim does not rise"):
+        run(tmp_path / "own", out, text, sample_axis=0)
+
+
+def test_a_blank_costs_only_its_sample(tmp_path, out):
+    save((raw := tmp_path / "own") / "cubes", "npy", DATA)
+    run(raw, out, "u,v\n0.5,1\n1.5,\n2.5,3", sample_axis=0, on_error="skip")
+    assert (targets(out), faults(out, raw)) == ({"cubes/0": [0.5, 1], "cubes/2": [2.5, 3]}, [])

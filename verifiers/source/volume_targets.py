@@ -49,4 +49,4 @@ def _from_table(lines: list[str], place: TablePlace, known_as: str) -> Array:
 
 
 def _number(cell: str) -> int | float:
-    return int(cell) if cell.lstrip("+-").isdigit() and len(cell) < 19 else float(cell.replace(",", "."))
+    return int(cell) if cell.lstrip("+-").isdigit() and len(cell) < 19 else float(cell.replace(",", ".") or "nan")

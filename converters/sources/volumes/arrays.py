@@ -44,6 +44,7 @@ class StoredArray:
     of its file, or of its own files if it `is_stored_apart`. `axis_names` has a letter per axis where the file names
     them: Z, Y, X, C for channels, S for colours, T for time and Q for others. `role` is what the file says that it is:
     data, label, or an overview of lower resolution. `companions` are further files under RAW that belong to it.
+    `nifti` has the fields of such a header that place it in another way than `affine` does.
     """
 
     path: AnyPath = field(repr=False)
@@ -58,6 +59,7 @@ class StoredArray:
     absent_chunks: int = 0
     grid: Grid | None = None
     affine: list[list[float]] | None = None
+    nifti: dict[str, float | list[float]] | None = field(default=None, compare=False)
     declared_origin: Vector = NO_OFFSET
     unapplied: Unapplied = ()
     channel_names: tuple[str, ...] = ()

@@ -72,7 +72,11 @@ def _orders(volumes: Sequence[Picked]) -> list[str | None]:
     _ask_about_samples(unproved, guess)
     if guess not in proved and any(array.shape[axis] > 1 for each in unproved for array in _open_arrays(each.arrays)):
         statement = f"the {'last' if axis else 'first'} axis holds channels, not space or samples"
-        assume("axes", f"{statement}, as in {example.title} of the shape {example.shape}", "--axes")
+        statement += f", as in {example.title} of the shape {example.shape}"
+        if example.axis_names[axis : axis + 1] == "T":
+            assume("axes", f"{statement}, although the file calls it time", "--axes or --sample-axis")
+        else:
+            assume("axes", statement, "--axes")
     return [order or guess for order in proved]
 
 

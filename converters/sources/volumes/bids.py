@@ -19,7 +19,7 @@ from dataprep.core import limits
 from dataprep.core.errors import DataError
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.manifest import ClassEntry
-from dataprep.core.raw.accounting import leave
+from dataprep.core.raw.accounting import assume, leave
 from dataprep.core.raw.textfiles import read_table
 from dataprep.core.raw.tree import Tree
 from dataprep.core.text import abridged, natural_key, storable
@@ -68,6 +68,8 @@ def find_bids(
     if label_glob is not None:
         labels = [file for file in labels if fnmatchcase(file.name, label_glob)]
         leave(names.difference(file.name for file in labels), "--label-files leaves them out.", asked=True)
+    elif brains := [file.name for file in labels if file.entities.get("desc") == "brain"]:
+        assume("labels", "these masks of the whole brain are labels", "--label-files", brains)
     cases = _cases(_chosen_scans(scans, chosen), chosen)
     return _with_labels(cases, labels, _legend(labels, tree, encoding)), taken
 

@@ -40,6 +40,9 @@ SUFFIX = re.compile(r"\.(npy|npz|h5|hdf5|hdf|nii|nii\.gz|zarr|nrrd|nhdr|mh[ad]|(
 _ZARR_MARKERS = (".zarray", ".zgroup", "zarr.json")
 _CHUNK_FILE = re.compile(r"(c[./])?\d+([./]\d+)*")
 _H5PY_FILTERS = (1, 2, 3, 5, 6, 32000)  # gzip, shuffle, Fletcher's checksum, n-bit, scale-offset and LZF
+_NIFTI_PLACEMENT = (
+    "sform_code", "qform_code", "pixdim", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z",
+)  # fmt: skip
 _NIFTI_UNITS = {1: "meter", 2: "mm", 3: "micron"}  # By the low three bits of xyzt_units.
 
 
@@ -214,7 +217,9 @@ def _nifti(path: AnyPath, name: str) -> list[StoredArray]:
     is_placed = bool(header["sform_code"] or header["qform_code"])
     grid = nifti_grid(affine, is_placed, _NIFTI_UNITS.get(int(header["xyzt_units"]) % 8, ""))
     layout = (proxy.dtype, int(proxy.offset), True, packing, scale)
-    return [FlatArray(path, name, "", shape, dtype, flat_grain(shape, True), *layout, grid=grid, affine=affine)]
+    own = {key: np.nan_to_num(header[key]).tolist() for key in _NIFTI_PLACEMENT}
+    grain = flat_grain(shape, True)
+    return [FlatArray(path, name, "", shape, dtype, grain, *layout, grid=grid, affine=affine, nifti=own)]
 
 
 _LISTERS: dict[str, Callable[[AnyPath, str], list[StoredArray]]] = {

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dataprep.converters.sources.volumes.arrays import Arrays, StoredArray, Stray
 from dataprep.converters.sources.volumes.modalities import is_modality
 from dataprep.converters.sources.volumes.names import DATA_WORDS, LABEL_WORDS, names_label
+from dataprep.converters.sources.volumes.split_keys import splits_among
 from dataprep.core.errors import BadItemError, DataError
 from dataprep.core.raw.accounting import assume, leave
 from dataprep.core.text import abridged
@@ -50,7 +51,8 @@ def pick_arrays(arrays: list[StoredArray], file: str, keys: dict[str, str | None
         unnamed.add(needed)
     if needed not in picked or (volumes and len(picked) < len(keys) and not any(keys.values())):
         listed = abridged(array.key for array in arrays)
-        raise DataError(f"It is unclear which arrays of {file} to convert: {listed}.", remedy=_CHOOSE)
+        hint = " If each holds the samples of a split, give --sample-axis 0." if splits_among(arrays) else ""
+        raise DataError(f"It is unclear which arrays of {file} to convert: {listed}.", remedy=_CHOOSE + hint)
     taken = {array.key for array in picked.values()}
     rest = [array for array in arrays if array.key not in taken]
     return Picked({field: picked[field] for field in keys if field in picked}, frozenset(unnamed), rest)

@@ -13,8 +13,8 @@ from dataprep.core.text import natural_key
 
 _NUMBER = re.compile(r"_(\d{4})$")
 _MODALITY = re.compile(
-    r"(?i)[-_.]?(?<![a-z0-9])(t1(?:c|ce|gd|n|w|km)?|t2(?:f|w|star|flair)?|flair|dwi|adc|hbv|pdw?|swi|ct(?:res)?|pet|suv"
-    r"|mri?)(?![a-z0-9])"
+    r"(?i)[-_.]{0,2}(?<![a-z0-9])(t1(?:c|ce|gd|n|w|km)?|t2(?:f|w|star|flair)?|flair|dwi|adc|hbv|pdw?|swi|ct(?:res)?|pet|suv"
+    r"|mri?|pt$)(?![a-z0-9])"
 )
 _MOST_NUMBERED_CHANNELS = 16  # A longer run numbers cases or moments.
 # nnU-Net's order for BraTS, under the names of each year and of BIDS.
@@ -56,7 +56,7 @@ def chosen_channels(files: Collection[str], chosen: Sequence[str]) -> Channels:
     """Each of `chosen` is a word of a file's name or a folder. If no path has any, they must be keys."""
     # A case's own number may have four digits too, so a channel's must end the name.
     words = (re.escape(word) + ("$" if word.isdigit() else "") for word in sorted(chosen, key=len, reverse=True))
-    pattern = re.compile(rf"(?i)[-_.]?(?<![a-z0-9])({'|'.join(words)})(?![a-z0-9])")
+    pattern = re.compile(rf"(?i)[-_.]{{0,2}}(?<![a-z0-9])({'|'.join(words)})(?![a-z0-9])")
     tags = {file: found[-1].lower() for file in files if (found := pattern.findall(bare(file)))}
     if not tags:
         return Channels()

@@ -168,7 +168,8 @@ def _partners(labels: dict[str, str], volumes: dict[str, str], globs: Globs) -> 
         stem = bare(file)
         case = without_channel(stem) if globs.data else stem.removesuffix("_0000")
         folder = ("folder", _folder_words(stem) or stem.rpartition("/")[0])
-        for key in {*_name_keys(stem), *_name_keys(case), folder, *_case_keys(stem), *_case_keys(case)}:
+        whole = ("case", stem.rpartition("/")[0], tuple(re.findall("[^-_.]+", stem.rpartition("/")[2])))
+        for key in {*_name_keys(stem), *_name_keys(case), folder, whole, *_case_keys(stem), *_case_keys(case)}:
             by_key.setdefault(key, []).append(file)
     for label in labels.keys() - partners.keys():
         keys = [*_name_keys(bare(label)), *_case_keys(bare(label)), *_folder_keys(label)]

@@ -1,6 +1,6 @@
 """Finding cases that hold many samples, or have a target."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from dataprep.converters.sources.volumes.target_files import TargetFiles
 from dataprep.converters.sources.volumes.target_tables import TableTarget
 from dataprep.converters.sources.volumes.target_values import read_targets, rows_of
 from dataprep.converters.sources.volumes.targets import TargetChoice, Targets, check_finite, common_type, usual_shape
-from dataprep.core.errors import BadItemError, UsageError, require_whole
+from dataprep.core.errors import BadItemError, DataError, UsageError, require_whole
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.ledger import Note
 from dataprep.core.text import abridged, storable
@@ -64,6 +64,8 @@ def find_cases(finder: CaseFinder, options: ScienceOptions, request: Request) ->
     headers = sorter.sort(replace(finder, target_files=options.target_files).headers(listed), request)
     if key is not None and files is None and not any(each.targets for each in headers.values()):
         _refuse_key(key, choice, headers)
+    if files and any(files.orphans.values()) and not any(each.targets for each in headers.values()):
+        _refuse_files(files.glob, headers)
     cases = finder.find({name: Headers(each.pairs, each.contents) for name, each in headers.items()})
 
     targets: TargetsBySplit = {}
@@ -100,6 +102,15 @@ def _refuse_key(key: str, choice: TargetChoice, headers: dict[str, SplitHeaders]
     raise UsageError(
         f"--target-key {key!r} is the key of no array that is smaller than a volume.",
         remedy=f"The small arrays are {known}." if known else hint,
+    )
+
+
+def _refuse_files(glob: str, headers: dict[str, SplitHeaders]) -> None:
+    """Skipping them all would leave a dataset with no targets."""
+    names = abridged((pair.name for each in headers.values() for pair in each.pairs), 3)
+    raise DataError(
+        f"What --target-files {glob!r} chooses has no volume of the same name, nor a column that names one.",
+        remedy=f"The volumes are {names}. Name each file after its volume, or give a table a column id of those names.",
     )
 
 
@@ -147,6 +158,7 @@ def _bring_to_one_form(cases: Cases, targets: TargetsBySplit) -> None:
     every = [(split, name, each) for split, own in targets.items() for name, each in own.items()]
     if not every:
         return
+    _require_same_columns(each.array for *_, each in every)
     shapes = {each.array.title: (each.rows.shape[1:],) for *_, each in every}
     (shape,) = usual_shape(shapes, "targets", "Save as many numbers for each volume.")
     for split, name, each in every:
@@ -157,3 +169,12 @@ def _bring_to_one_form(cases: Cases, targets: TargetsBySplit) -> None:
     dtype = common_type(each for own in targets.values() for each in own.values())
     for own in targets.values():
         own.update({name: each._replace(rows=each.rows.astype(dtype)) for name, each in own.items()})
+
+
+def _require_same_columns(arrays: Iterable[StoredArray]) -> None:
+    tables = (each for each in arrays if isinstance(each, TableTarget) and each.words)
+    kinds = {tuple(map(str.casefold, each.words)): each for each in tables}
+    if len(kinds) > 1:
+        listed = (storable(f"{each.name} has {abridged(each.words, 8)}") for each in kinds.values())
+        remedy = "Give them the same names in the same order, or choose columns with --target-key."
+        raise DataError("The targets are not the same quantities:", listed, remedy)

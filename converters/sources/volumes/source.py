@@ -159,12 +159,14 @@ def _details(fields: dict[str, Oriented]) -> dict[str, object]:
         details["spacing"] = list(spacing)
     if unit := unit_name(data.array.grid):
         details["unit"] = unit
+    if nifti := data.array.parts[0].nifti:
+        details["nifti"] = nifti
     details["sources"] = {field: origin_of(each) for field, each in fields.items()}
     return details
 
 
 def _as_released(details: dict[str, object]) -> dict[str, object]:
-    return {key: value for key, value in details.items() if key not in ("spacing", "unit")}
+    return {key: value for key, value in details.items() if key not in ("spacing", "unit", "nifti")}
 
 
 def _schema(split: str, volumes: list[dict[str, Oriented]]) -> Schema:

@@ -11,6 +11,7 @@ import tifffile
 
 from dataprep.converters.sources.volumes.arrays import StoredArray
 from dataprep.converters.sources.volumes.grids import Grid, spaced_grid
+from dataprep.converters.sources.volumes.unapplied import Unapplied, read_unapplied
 from dataprep.core.limits import MAX_LABEL_FILE_BYTES
 
 
@@ -43,6 +44,13 @@ def tiff_grid(tiff: tifffile.TiffFile, at: int) -> Grid | None:
             "TIFF", (float(imagej.get("spacing", 1)), 1 / (per_unit_y or 1), 1 / (per_unit_x or 1)), units
         )
     return None
+
+
+def calibration(tiff: tifffile.TiffFile) -> Unapplied:
+    """ImageJ's straight line, by which it also saves signed 16-bit values as unsigned ones."""
+    imagej = tiff.imagej_metadata or {}
+    line = {"scale_factor": imagej.get("c1"), "add_offset": imagej.get("c0")}
+    return read_unapplied(line) if imagej.get("cf") == 0 else ()
 
 
 def with_sidecar(array: StoredArray) -> StoredArray:

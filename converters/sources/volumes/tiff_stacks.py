@@ -9,7 +9,7 @@ import tifffile
 
 from dataprep.converters.sources.volumes.arrays import FlatArray, StoredArray, reading
 from dataprep.converters.sources.volumes.slices import missing_slice
-from dataprep.converters.sources.volumes.tiff_metadata import ome_channels, tiff_grid, with_sidecar
+from dataprep.converters.sources.volumes.tiff_metadata import calibration, ome_channels, tiff_grid, with_sidecar
 from dataprep.converters.sources.volumes.tiff_pages import decoded, open_tiff, require_all_pages
 from dataprep.core.errors import BadItemError
 from dataprep.core.storage.paths import AnyPath
@@ -56,9 +56,12 @@ def read_slices(folder: AnyPath, name: str, slices: tuple[str, ...]) -> StoredAr
     with open_tiff(paths[0]) as tiff:
         series = tiff.series[0]
         shape, dtype, axes, grid = (len(slices), *series.shape), series.dtype, f"Z{series.axes}", tiff_grid(tiff, 0)
+        unapplied = calibration(tiff)
     size = sum(path.stat().st_size for path in paths)
     layout = (shape, dtype, (1,) * len(shape), dtype, 0, False, "pages")
-    return _Slices(folder, name, "", *layout, stored_bytes=size, grid=grid, axis_names=axes, companions=slices)
+    return _Slices(
+        folder, name, "", *layout, stored_bytes=size, grid=grid, axis_names=axes, companions=slices, unapplied=unapplied
+    )
 
 
 def read_stacks(path: AnyPath, name: str) -> list[StoredArray]:
@@ -75,7 +78,7 @@ def read_stacks(path: AnyPath, name: str) -> list[StoredArray]:
             arrays: list[StoredArray] = [_Pages(path, name, "", *layout, axis_names=f"Z{first.axes}")]
         else:
             arrays = [_stack(tiff, at, path, name) for at in range(count)]
-    return [with_sidecar(array) for array in arrays]
+        return [with_sidecar(replace(array, unapplied=calibration(tiff))) for array in arrays]
 
 
 def _stack(tiff: tifffile.TiffFile, at: int, path: AnyPath, name: str) -> StoredArray:

@@ -71,7 +71,7 @@ class PredictionFile:
 
     def write(self, values: ScratchArray, affine: Array | None, work: Path) -> None:
         """It is made in `work` and then moved, so that no half-written file has its name."""
-        made, unit = work / self.path.name, self.volume.get("unit", "")
+        made = work / self.path.name
         if self._format == "zarr":
             _write_zarr(made, values, self._zarr_attributes())
         else:
@@ -81,9 +81,9 @@ class PredictionFile:
                     _write_values(new.file, values)
                 elif made.suffix == ".gz":
                     with gzip.GzipFile("", "wb", 1, new.file, mtime=0) as packed:
-                        _write_nifti(packed, values, affine, unit)
+                        _write_nifti(packed, values, affine, self.volume)
                 else:
-                    _write_nifti(new.file, values, affine, unit)
+                    _write_nifti(new.file, values, affine, self.volume)
                 new.store()
         _move(made, self.path)
 
@@ -106,14 +106,18 @@ def _write_values(file: IO[bytes] | gzip.GzipFile, values: ScratchArray) -> None
         file.write(bytes_of(values.view().reshape(-1)[start : start + _VALUES_AT_ONCE]))
 
 
-def _write_nifti(file: IO[bytes] | gzip.GzipFile, values: ScratchArray, affine: Array | None, unit: str) -> None:
+def _write_nifti(
+    file: IO[bytes] | gzip.GzipFile, values: ScratchArray, affine: Array | None, volume: VolumeDetails
+) -> None:
     nibabel = import_extra("nibabel", "nifti", "Writing NIfTI")
     header = nibabel.Nifti1Header() if max(values.shape) <= _LONGEST_NIFTI1_SIDE else nibabel.Nifti2Header()
     header.set_data_dtype(values.dtype)
     header.set_data_shape(values.shape[::-1])
     header.set_qform(affine, "scanner")  # It also sets the spacing.
     header.set_sform(affine, "scanner")
-    header.set_xyzt_units(_NIFTI_UNITS.get(unit, "unknown"))
+    for key, value in volume.get("nifti", {}).items():
+        header[key] = [*value[:4], 1, 1, 1, 1] if key == "pixdim" else value
+    header.set_xyzt_units(_NIFTI_UNITS.get(volume.get("unit", ""), "unknown"))
     header["descrip"] = _MARK
     header.write_to(file)
     _write_values(file, values)
