@@ -22,7 +22,8 @@ from dataprep.readers import SegmentationReader
 with SegmentationReader(sys.argv[1], batch_size=4, training=False, output="numpy") as reader:
     classes = np.arange(reader.num_classes)[:, None, None]
     pairs = (pair for batch in reader for pair in zip(batch["index"], batch["mask"]))
-    reader.write_predictions(((index, (mask == classes).astype(np.float32)) for index, mask in pairs), sys.argv[2])
+    scores = ((index, (mask == classes).astype(np.float32)) for index, mask in pairs)
+    reader.write_predictions(scores, sys.argv[2], format="tif")
 """
 
 
