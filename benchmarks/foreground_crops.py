@@ -1,13 +1,12 @@
 """Mirrored 96^3 crops of CT-sized volumes, a third of them on the foreground, against MONAI's from its cache."""
 
-import os
 import sys
 import time
 from itertools import islice
 
 import numpy as np
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, run
+from benchmarks.harness import DATAPREP, PEERS, Bench, core_counts, run
 from dataprep.readers import VolumeReader
 
 SHAPE, EDGE, VOLUMES = (256, 256, 192), 96, 8
@@ -28,14 +27,19 @@ def make_raw(bench: Bench) -> None:
 
 
 def main(bench: Bench) -> None:
-    out, steps = bench.folder / "out", round(300 * bench.scale)
     make_raw(bench)
-    run(DATAPREP, "convert", "volumes", bench.folder / "raw", out)
-    print(f"{steps} training batches of {BATCH}")
+    run(DATAPREP, "convert", "volumes", bench.folder / "raw", bench.folder / "out")
+    for cores, workers in core_counts():
+        race(bench, cores, workers)
+
+
+def race(bench: Bench, cores: str, workers: int) -> None:
+    out, steps = bench.folder / "out", round(300 * bench.scale)
+    print(f"{steps} training batches of {BATCH}, {cores}")
 
     def ours() -> float:
         options = {"foreground": 0.33, "draw": "case", "symmetries": "flips", "device": "cpu", "output": "torch"}
-        with VolumeReader(out, batch_size=BATCH, crop=EDGE, repeat=True, workers=os.cpu_count(), **options) as reader:
+        with VolumeReader(out, batch_size=BATCH, crop=EDGE, repeat=True, workers=workers, **options) as reader:
             batches = iter(reader)
             list(islice(batches, WARMUP))
             began = time.perf_counter()
@@ -50,6 +54,4 @@ def main(bench: Bench) -> None:
     }
     *monai, own = bench.race(timers | {"VolumeReader": ours}).values()
     fastest = [min(each) for each in zip(*monai, strict=True)]
-    bench.ratio(
-        "VolumeReader, foreground crops", "times as fast as MONAI's fastest loader from its cache", fastest, own
-    )
+    bench.ratio(f"Foreground crops, {cores}", "times as fast as MONAI's fastest loader from its cache", fastest, own)

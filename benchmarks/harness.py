@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,6 +61,17 @@ class Bench(NamedTuple):
     def ratio(self, work: str, measure: str, numerators: list[float], denominators: list[float]) -> None:
         """Each round gives its own ratio."""
         self.rows.append((work, measure, _spread([a / b for a, b in zip(numerators, denominators, strict=True)])))
+
+
+def core_counts() -> Iterator[tuple[str, int]]:
+    """One core, and then all. Meanwhile this process, and those that it starts, are kept to that many."""
+    every = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, {min(every)})
+        yield "on one core", 1
+    finally:
+        os.sched_setaffinity(0, every)
+    yield "on all cores", len(every)
 
 
 def run(*command: object) -> str:

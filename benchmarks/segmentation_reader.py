@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from benchmarks.harness import DATAPREP, PEERS, Bench, run
+from benchmarks.harness import DATAPREP, PEERS, Bench, core_counts, run
 
 PHOTOS, CLASSES, BATCH, CROP, WARMUP = 400, 21, 16, 512, 8
 
@@ -63,14 +63,14 @@ def main(bench: Bench) -> None:
     raw, out = make_raw(bench), bench.folder / "out"
     run(DATAPREP, "convert", "segmentation", raw, out)
     steps = max(4, round(100 * bench.scale))
-    sizes = (os.cpu_count(), BATCH, WARMUP, steps, CROP)
-    print(f"{steps} batches of {BATCH} crops from JPEG photos")
-    theirs, ours = bench.race(
-        {
-            "torchvision v2 Dataset": bench.timer(
-                peer, PEERS / "torchvision_segmentation.py", raw, *sizes, self_timed=True
-            ),
-            "SegmentationReader": bench.timer(sys.executable, "-c", OURS, out, *sizes, self_timed=True),
-        }
-    ).values()
-    bench.ratio("SegmentationReader", "times as fast as a torchvision v2 Dataset", theirs, ours)
+    for cores, workers in core_counts():
+        sizes = (workers, BATCH, WARMUP, steps, CROP)
+        print(f"{steps} batches of {BATCH} crops from JPEG photos, {cores}")
+        script = PEERS / "torchvision_segmentation.py"
+        theirs, ours = bench.race(
+            {
+                "torchvision v2 Dataset": bench.timer(peer, script, raw, *sizes, self_timed=True),
+                "SegmentationReader": bench.timer(sys.executable, "-c", OURS, out, *sizes, self_timed=True),
+            }
+        ).values()
+        bench.ratio(f"SegmentationReader, {cores}", "times as fast as a torchvision v2 Dataset", theirs, ours)

@@ -11,6 +11,7 @@ from dataprep.core.execution.threads import ahead, in_chunks, thread_pool
 from dataprep.readers.outputs.base import aligned_zeros
 from dataprep.readers.plan import Pick, Step
 from dataprep.readers.reader import Batch, Batches, Shapes
+from dataprep.readers.recycling import Recycler
 
 Slots = dict[str, NDArray[Any]]
 
@@ -26,12 +27,9 @@ def threaded_batches(steps: Iterator[Step], make: Callable[[Executor, Step], Bat
         yield from batches
 
 
-def empty_batch(step: Step, shapes: Shapes, uncleared: Container[str] = ()) -> Batch:
+def empty_batch(step: Step, shapes: Shapes) -> Batch:
     """Zeros. Pages that nothing is written to cost nothing."""
-    return {
-        key: aligned_zeros((len(step.index), *shape), dtype, key not in uncleared)
-        for key, (shape, dtype) in shapes.items()
-    }
+    return {key: aligned_zeros((len(step.index), *shape), dtype) for key, (shape, dtype) in shapes.items()}
 
 
 def slots_of(batch: Batch, number: int) -> Slots:
@@ -42,9 +40,12 @@ def filled_batches(
     steps: Iterator[Step], shapes: Shapes, fill: Callable[[Pick, Slots], None], workers: int, whole: Container[str] = ()
 ) -> Batches:
     """`fill` writes every value of the keys in `whole`, so those are not cleared first."""
+    memory = Recycler()
 
     def make(pool: Executor, step: Step) -> Batch:
-        batch, picks = empty_batch(step, shapes, whole), step.picks()
+        batch, picks = {}, step.picks()
+        for key, (shape, dtype) in shapes.items():
+            batch[key] = (memory.empty if key in whole else aligned_zeros)((len(picks), *shape), dtype)
         in_chunks(pool, lambda number: fill(picks[number], slots_of(batch, number)), len(picks), 1)
         return batch
 

@@ -16,7 +16,8 @@ from monai import data, transforms
 
 out, loader = Path(sys.argv[1]), sys.argv[2]
 edge, batch_size, warmup, steps = map(int, sys.argv[3:])
-keys = ("data", "label")
+keys, workers = ("data", "label"), len(os.sched_getaffinity(0))
+torch.set_num_threads(workers)
 
 
 def load(file: Path) -> dict[str, torch.Tensor]:
@@ -37,7 +38,7 @@ pipeline = [
 ]
 cache = data.CacheDataset(sorted(out.glob("train/data-*.npy")), pipeline, copy_cache=False, progress=False)
 sampler = torch.utils.data.RandomSampler(cache, True, batch_size * (warmup + steps))
-options = {"batch_size": batch_size, "sampler": sampler, "num_workers": 0 if loader == "none" else os.cpu_count()}
+options = {"batch_size": batch_size, "sampler": sampler, "num_workers": 0 if loader == "none" else workers}
 if loader == "threads":
     batches = iter(data.ThreadDataLoader(cache, use_thread_workers=True, **options))
 else:

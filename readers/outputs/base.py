@@ -13,10 +13,9 @@ Tensor = Any  # The framework's own.
 ALIGNMENT = 64
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: str, cleared: bool = True) -> Array:
-    """An array that TensorFlow can take without a copy. Unless it is `cleared`, it holds anything."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = (np.zeros if cleared else np.empty)(size + ALIGNMENT, np.uint8)
+def aligned_zeros(shape: tuple[int, ...], dtype: str) -> Array:
+    """An array that TensorFlow can take without a copy."""
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % ALIGNMENT)
 
 

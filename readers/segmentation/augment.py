@@ -15,8 +15,8 @@ from dataprep.readers.draws import uniforms
 from dataprep.readers.outputs.packed import Turn
 from dataprep.readers.plan import Step
 from dataprep.readers.reader import Batch
+from dataprep.readers.recycling import Recycler
 from dataprep.readers.segmentation.planes import Bfloat16, Levels, Planes, write_finished
-from dataprep.readers.segmentation.recycling import Recycler
 
 NORMALISATIONS = ("per_band", "zero_centered", "zero_one", "standard_score", None)
 SYMMETRIES = ("all", "flips", "mirror", "none")

@@ -19,9 +19,9 @@ from dataprep.readers.frameworks.forking import keep_from_children
 from dataprep.readers.keywords import Transform
 from dataprep.readers.plan import Pick, Step
 from dataprep.readers.reader import Batch, Batches
+from dataprep.readers.recycling import Recycler
 from dataprep.readers.segmentation.augment import Finisher
 from dataprep.readers.segmentation.dataset import SegmentationDataset
-from dataprep.readers.segmentation.recycling import Recycler
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from dataprep.core.imaging.rows import look_up
 from dataprep.core.model.arrays import Array
 from dataprep.readers.outputs.base import Output, Packed, Tensor
 from dataprep.readers.outputs.packed import Turn, floats
 
 _UNTURNED = Turn((0, 1, 2), ())
-_OPENCV_FLIPS: dict[tuple[int, ...], int] = {(1,): 0, (2,): 1, (1, 2): -1}
 _OPENCV_TYPES = {1: np.uint8, 2: np.int16, 4: np.int32, 8: np.float64}  # By size: a look-up only moves bits.
 _BFLOAT_NAN = 0x7FC0
 
@@ -76,11 +76,9 @@ def write_finished(sample: Array, levels: Levels, turn: Turn, shift: float, slot
         slot[...] = _on_host(sample, levels, turn, shift)
         return
     [planes], [targets] = _with_bands(sample[None]), _with_bands(slot[None])
-    for plane, table, target in zip(planes, _tables(levels, shift, len(planes)), targets, strict=True):
-        turned = np.ascontiguousarray(plane)
-        turned = turned if turn.axes[1] == 1 else cv2.transpose(turned)
-        turned = cv2.flip(turned, _OPENCV_FLIPS[tuple(turn.flips)]) if turn.flips else turned
-        cv2.LUT(turned, table, target.view(table.dtype))
+    if turn.axes[1] != 1:
+        planes = np.stack([cv2.transpose(np.ascontiguousarray(plane)) for plane in planes])
+    look_up(targets, np.flip(planes, tuple(turn.flips)), _tables(levels, shift, len(planes)))
 
 
 def full_scale(dtype: str) -> int:

@@ -24,6 +24,7 @@ from dataprep.readers.outputs.packed import Narrowed
 from dataprep.readers.plan import EpochPlan, Step
 from dataprep.readers.probing import require_in_place
 from dataprep.readers.reader import Batch, Batches, Reader, Shapes, dtype_name
+from dataprep.readers.recycling import Recycler
 from dataprep.readers.segmentation.augment import NORMALISATIONS, SYMMETRIES, Finisher
 from dataprep.readers.segmentation.dataset import SegmentationDataset
 from dataprep.readers.segmentation.loading import StepDataset, WorkerProcesses, finished
@@ -31,7 +32,6 @@ from dataprep.readers.segmentation.passes import noted, only_pairs, split_id, tr
 from dataprep.readers.segmentation.places import Places
 from dataprep.readers.segmentation.planes import Levels
 from dataprep.readers.segmentation.predictions import write_class_maps
-from dataprep.readers.segmentation.recycling import Recycler
 from dataprep.readers.segmentation.scales import check_scale, warn_of_gaps
 from dataprep.readers.segmentation.stored import fixed_size, record_sizes
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dataprep.core.imaging.rows import copy_rows
 from dataprep.core.model.arrays import Array
 from dataprep.readers.draws import sample_rng
 from dataprep.readers.filling import Slots, filled_batches, slots_of
@@ -87,7 +88,8 @@ class CpuBackend:
             self.keys.fill(crop, slots)
             slots["turn"][:] = crop.turn, *crop.flips
             for field in self.fields:
-                slots[field.name][...] = self._window(crop, field)
+                window, slot = self._window(crop, field), slots[field.name]
+                copy_rows(*(each.reshape(*slot.shape[:2], -1) for each in (slot, window)))
 
         shapes: Shapes = self.keys.shapes | {"turn": ((4,), "int64")}
         for field in self.fields:
@@ -130,7 +132,7 @@ class CpuBackend:
 def _turn_into(result: Array, window: Array, crop: Crop, field: VolumeField) -> None:
     """From D, H, W, C as stored to C, D, H, W as the crop's symmetry has it."""
     if field.channels == 1 and PERMUTATIONS[crop.turn][2] == 2:
-        _copy_rows(unturned(result, crop)[0], window[..., 0])
+        copy_rows(unturned(result, crop)[0], window[..., 0])
         return
     # A few planes at a time stay in the cache. They are cut across an axis that is not the result's fastest.
     across = (slice(None),) if PERMUTATIONS[crop.turn][2] == 0 else ()
@@ -142,10 +144,3 @@ def _turn_into(result: Array, window: Array, crop: Crop, field: VolumeField) -> 
             target[part] = planes[..., source]
     for channel in field.negated(crop.flips):
         np.negative(result[channel], out=result[channel])
-
-
-def _copy_rows(target: Array, rows: Array) -> None:
-    """NumPy reverses one value at a time. So bytes go as words of eight, whose own order it swaps as it copies."""
-    if target.strides[2] == -1 and rows.strides[2] == 1 and rows.dtype == target.dtype and not rows.shape[2] % 8:
-        target, rows = target[..., ::-1].view("<u8"), rows.view(">u8")[..., ::-1]
-    target[...] = rows
