@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,14 +65,24 @@ class Bench(NamedTuple):
 
 
 def core_counts() -> Iterator[tuple[str, int]]:
-    """One core, and then all. Meanwhile this process, and those that it starts, are kept to that many."""
+    """One core, and then all in two ways. Meanwhile this process, and those that it starts, are kept to them.
+
+    Some hosts put both cores of a virtual machine on one of their own if those often halt and wake each other, as they
+    do under Python's threads. A loop of idle priority on each core prevents the halts, and yields to any other work.
+    """
     every = os.sched_getaffinity(0)
-    try:
+    with ExitStack() as stack:
+        stack.callback(os.sched_setaffinity, 0, every)
         os.sched_setaffinity(0, {min(every)})
         yield "on one core", 1
-    finally:
         os.sched_setaffinity(0, every)
-    yield "on all cores", len(every)
+        yield "on all cores", len(every)
+        for core in every:
+            loop = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+            stack.callback(loop.kill)
+            os.sched_setaffinity(loop.pid, {core})
+            os.sched_setscheduler(loop.pid, os.SCHED_IDLE, os.sched_param(0))
+        yield "on all cores, kept awake", len(every)
 
 
 def run(*command: object) -> str:

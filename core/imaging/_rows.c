@@ -11,7 +11,7 @@
 #define PREFETCH(address) (void)(address)
 #endif
 
-enum { CACHE_LINE = 64, BYTES_AHEAD = 16384, TABLE_ENTRIES = 256 };
+enum { CACHE_LINE = 64, BYTES_AHEAD = 8192, STREAMED_BYTES = 1 << 19, TABLE_ENTRIES = 256 };
 
 static char *row_of(const Py_buffer *array, Py_ssize_t plane, Py_ssize_t row)
 {
@@ -25,26 +25,44 @@ static inline void gather(char *restrict to, const char *restrict from, Py_ssize
         memcpy(to + at * (Py_ssize_t)size, from + at * step, size);
 }
 
-static void reverse_bytes(char *restrict to, const char *restrict from, Py_ssize_t count)
+#if defined(__SSE2__)
+#include <emmintrin.h>
+
+static inline __m128i reversed(__m128i values, Py_ssize_t size)
 {
-    Py_ssize_t at = 0;
-    for (uint64_t word; at + 8 <= count; at += 8) {
-        memcpy(&word, from - at - 7, 8);
-        word = (word & 0x00FF00FF00FF00FF) << 8 | (word >> 8 & 0x00FF00FF00FF00FF);
-        word = (word & 0x0000FFFF0000FFFF) << 16 | (word >> 16 & 0x0000FFFF0000FFFF);
-        word = word << 32 | word >> 32;
-        memcpy(to + at, &word, 8);
-    }
-    if (at < count)
-        gather(to + at, from - at, count - at, -1, 1);
+    values = size == 8 ? _mm_shuffle_epi32(values, 0x4E) : _mm_shuffle_epi32(values, 0x1B);
+    if (size <= 2)
+        values = _mm_or_si128(_mm_slli_epi32(values, 16), _mm_srli_epi32(values, 16));
+    return size == 1 ? _mm_or_si128(_mm_slli_epi16(values, 8), _mm_srli_epi16(values, 8)) : values;
 }
+
+/* Past the cache, which would first fetch each line that is about to be overwritten. The source is always read
+ * upwards, which is twice as fast. Returns whether the row's place and size allow for this. */
+static bool stream_row(char *to, const char *lowest, Py_ssize_t bytes, Py_ssize_t step, Py_ssize_t size)
+{
+    if (((uintptr_t)to | (uintptr_t)bytes) % 16 || 8 % size)
+        return false;
+    for (Py_ssize_t at = 0; at < bytes; at += 16) {
+        __m128i values = _mm_loadu_si128((const __m128i *)(lowest + at));
+        if (step > 0)
+            _mm_stream_si128((__m128i *)(to + at), values);
+        else
+            _mm_stream_si128((__m128i *)(to + bytes - 16 - at), reversed(values, size));
+    }
+    return true;
+}
+#define END_STREAM() _mm_sfence()
+#else
+#define stream_row(...) false
+#define END_STREAM()
+#endif
 
 static void copy_row(char *to, const char *from, Py_ssize_t count, Py_ssize_t step, Py_ssize_t size)
 {
     if (step == size)
         memcpy(to, from, (size_t)(count * size));
     else if (step == -size && size == 1)
-        reverse_bytes(to, from, count);
+        gather(to, from, count, -1, 1);
     else if (step == -size && size == 2)
         gather(to, from, count, -2, 2);
     else if (step == -size && size == 4)
@@ -62,18 +80,23 @@ static void copy_all(const Py_buffer *target, const Py_buffer *source)
     Py_ssize_t planes = source->shape[0], rows = source->shape[1], count = source->shape[2];
     Py_ssize_t size = source->itemsize, step = source->strides[2], bytes = count * size;
     Py_ssize_t lead = BYTES_AHEAD / (bytes + CACHE_LINE) + 1, next_plane = lead / rows, next_row = lead % rows;
+    Py_ssize_t back = step < 0 ? bytes - size : 0;
+    bool is_dense = step == size || step == -size, streams = is_dense && target->len >= STREAMED_BYTES;
     for (Py_ssize_t plane = 0; plane < planes; plane++)
         for (Py_ssize_t row = 0; row < rows; row++) {
-            if (next_plane < planes && (step == size || step == -size)) {
-                const char *next = row_of(source, next_plane, next_row) - (step < 0 ? bytes - size : 0);
+            if (next_plane < planes && is_dense) {
+                const char *next = row_of(source, next_plane, next_row) - back;
                 for (Py_ssize_t at = 0; at < bytes; at += CACHE_LINE)
                     PREFETCH(next + at);
                 PREFETCH(next + bytes - 1);
             }
             if (++next_row == rows)
                 next_row = 0, next_plane++;
-            copy_row(row_of(target, plane, row), row_of(source, plane, row), count, step, size);
+            char *to = row_of(target, plane, row), *from = row_of(source, plane, row);
+            if (!(streams && stream_row(to, from - back, bytes, step, size)))
+                copy_row(to, from, count, step, size);
         }
+    END_STREAM();
 }
 
 static inline void look_up_row(char *restrict to, const uint8_t *restrict from, Py_ssize_t count, Py_ssize_t step,

@@ -35,6 +35,15 @@ def test_copying(dtype):
             assert memory.tobytes() == expected.tobytes()
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16"])
+@pytest.mark.parametrize("width", [96, 97])
+def test_copying_a_crop_that_is_too_large_for_the_cache(dtype, width):
+    target = np.empty(shape := (64, 96, width), dtype)
+    for source in list(views(shape, dtype, (1, -1)))[::3]:
+        rows.copy_rows(target, source)
+        assert target.tobytes() == source.tobytes()
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "f8"])
 def test_looking_up(dtype):
     for shape in SHAPES[:-1]:

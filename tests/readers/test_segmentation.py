@@ -339,7 +339,7 @@ def test_inria_warns_of_nan_and_fills_it_per_band(tmp_path, caplog):
     for cache in (None, tmp_path / "cache"):
         [mended] = samples(reader_of(out, kind=InriaReader, normalize="per_band", training=False, cache=cache))
         np.testing.assert_allclose(mended["image"].transpose(1, 2, 0)[~IS_VALUE], 0, atol=1e-5)
-    assert caplog.messages == [message]
+    assert caplog.messages == [of_nodata, message]
 
 
 def test_inria_takes_the_new_options_and_marks_padding_as_unknown(tmp_path, caplog):
