@@ -218,4 +218,4 @@ def test_from_the_command_line(raw, out):
         "convert", "imagenet", raw, out, "--fold", "2/5", "--group", r"patient\d+", "--classes", "sick,healthy"
     )
     assert (result.returncode, "validation: 8 records" in result.stdout) == (0, True), result.stderr
-    assert "--classes" not in dataprep("convert", "volumes", "--help").stdout
+    assert "--classes" not in dataprep("convert", "inria", "--help").stdout

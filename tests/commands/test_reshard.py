@@ -54,6 +54,7 @@ def write_upstream(tf, folder, compression="", first_label=1):
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP"])
+@pytest.mark.slow
 def test_adopting_shuffles_and_keeps_every_payload(compression, tf, tmp_path, out):
     upstream = write_upstream(tf, tmp_path / "upstream", compression)
     before = snapshot(upstream)

@@ -135,7 +135,7 @@ def test_a_flipped_bit_is_refused_by_index_and_by_reads(reference, finished):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_a_split_crosses_into_other_processes(reference, method, tmp_path):
     split = open_split(copy_tree(reference.out, tmp_path / "copy"), "train")
     expected = list(split)
@@ -148,6 +148,7 @@ def test_a_split_crosses_into_other_processes(reference, method, tmp_path):
         split[len(split)]
 
 
+@pytest.mark.slow
 def test_clean_output_passes_every_further_check(reference):
     report = verify(reference.out, deep=True, against=reference.raw, world_size=3, batch_size=2, strict=True)
     has_foreground = (reference.out / "foreground").exists()

@@ -31,7 +31,7 @@ def test_a_subset_is_seeded_and_still_accounts_for_the_source(reference, tmp_pat
     assert len(one := kept("one", 1, 0)) == 1
     assert one < kept("two", 2, 0)
     assert len({kept(f"seed{seed}", 1, seed) for seed in range(6)}) > 1
-    assert verify(tmp_path / "one", deep=True, against=reference.raw).findings == []
+    assert verify(tmp_path / "one", deep=True, against=reference.raw, workers=1).findings == []
     assert {change.kind for change in diff(reference.out, tmp_path / "one").changes} == {"removed"}
 
 

@@ -20,7 +20,8 @@ def test_the_same_bytes_and_proofs(reference, s3, tmp_path):
     reference.case.convert(raw, out)
     assert snapshot(s3.download("out", tmp_path / "copy")) == reference.files
     report = verify(out, deep=True, against=raw)
-    assert (report.findings, report.unchecked, len(report.proved)) == ([], [], 4)
+    has_foreground = (reference.out / "foreground").exists()
+    assert (report.findings, report.unchecked, len(report.proved)) == ([], [], 4 + has_foreground)
     np.testing.assert_equal(list(open_split(out)), list(open_split(reference.out)))
     assert (inspect(out), diff(out, reference.out).same_bytes) == (inspect(reference.out), True)
     assert not any(file.written for file in index(out))
