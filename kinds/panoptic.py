@@ -23,7 +23,7 @@ FIELDS = (
     Field("panoptic/instance_mask", "bytes", meaning="8-bit PNG: a number for each thing, else 0"),
 )
 KEYS = tuple(field.name for field in FIELDS)
-SEMANTIC, CATEGORY, INSTANCE = KEYS
+CATEGORY = KEYS[1]
 
 
 def stuff_offset(stuff_labels: Iterable[int]) -> int:

@@ -18,6 +18,7 @@ _BARE_MARKERS = frozenset({0x00, 0x01, *range(0xD0, 0xD9)})
 _ORIENTATION_TAG = 0x0112
 _SHORT, _LONG = 3, 4
 _XMP_ORIENTATION = re.compile(rb"""tiff:Orientation(?:=["']|>)([2-8])""")
+CHROMA_MARGIN = 2  # Upsampling a row's colour looks at the row below.
 
 
 class OrientationTag(NamedTuple):

@@ -8,14 +8,12 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from dataprep.core.imaging.decoding import decode_strictly
-from dataprep.core.imaging.jpeg import cut_below
+from dataprep.core.imaging.jpeg import CHROMA_MARGIN, cut_below
 from dataprep.core.imaging.pixels import Pixels
 from dataprep.readers.classification.recipes import Recipe
 from dataprep.readers.classification.samples import Sample
 from dataprep.readers.outputs.base import aligned_zeros
 from dataprep.readers.resizing import resized
-
-_CHROMA_MARGIN = 2  # Upsampling a row's colour looks at the row below.
 
 
 def decode_whole(sample: Sample) -> Pixels:
@@ -38,7 +36,7 @@ def _decode_enough(sample: Sample, bottom: int, reduction: int) -> tuple[Any, fl
     if not isinstance(sample.image, bytes) or sample.header is None:
         return sample.image, 1
     factor = next(each for each in (8, 4, 2, 1) if each <= max(1, reduction))
-    data, height = cut_below(sample.image, sample.header, bottom + _CHROMA_MARGIN * factor)
+    data, height = cut_below(sample.image, sample.header, bottom + CHROMA_MARGIN * factor)
     least = {"min_height": -(-height // factor), "min_width": -(-sample.width // factor)} if factor > 1 else {}
     try:
         # Not strict: the rows that were cut off are left over.

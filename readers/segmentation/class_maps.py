@@ -2,26 +2,27 @@
 
 import io
 import os
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import imagecodecs
 import numpy as np
 
-from dataprep.core.errors import DataError, OutputError
+from dataprep.core.errors import DataError
 from dataprep.core.imaging.geotiff import Georeference, georeference_tags, nodata_tag
+from dataprep.core.imaging.png_chunks import png_chunk
 from dataprep.core.model.arrays import Array
 from dataprep.core.model.manifest import is_safe_path
 from dataprep.core.storage.files import write_atomically, writing_to
-from dataprep.core.storage.paths import AnyPath, StrPath, as_path
+from dataprep.core.storage.paths import AnyPath, StrPath, as_path, read_range
+from dataprep.readers.replacing import MARK
 from dataprep.readers.segmentation.windows import Size
 
 FORMATS = ("tif", "png")
 BLOCK = 256  # The side of a TIFF's blocks.
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25
-_MARK, _MARK_WITHIN = "dataprep prediction", 1024
+_MARK_WITHIN = 1024
 _PNG_HEADER_BYTES = 33
 
 
@@ -31,13 +32,8 @@ def path_for(folder: StrPath, tile: str, format: str) -> AnyPath:
     return as_path(folder) / f"{tile}.{format}"
 
 
-def require_free(path: AnyPath) -> None:
-    """A prediction has the name of its image, and so may the image's true mask."""
-    if path.exists():
-        with path.open("rb") as file:
-            if _MARK.encode() not in file.read(_MARK_WITHIN):
-                remedy = "Choose another folder, or remove it."
-                raise OutputError(f"{path} exists, and is no earlier prediction.", remedy=remedy)
+def is_prediction(path: AnyPath) -> bool:
+    return MARK.encode() in read_range(path, 0, _MARK_WITHIN)
 
 
 def joined(strips: Iterator[Array], size: Size, dtype: str) -> Array:
@@ -50,8 +46,8 @@ def joined(strips: Iterator[Array], size: Size, dtype: str) -> Array:
 
 def write_png(path: AnyPath, ids: Array) -> None:
     """Gray, since a palette's indexes do not survive every decoder."""
-    png, text = bytes(imagecodecs.png_encode(ids, filter=imagecodecs.PNG.FILTER.NONE)), f"Comment\0{_MARK}".encode()
-    chunk = len(text).to_bytes(4) + b"tEXt" + text + zlib.crc32(b"tEXt" + text).to_bytes(4)
+    png = bytes(imagecodecs.png_encode(ids, filter=imagecodecs.PNG.FILTER.NONE))
+    chunk = png_chunk(f"tEXtComment\0{MARK}".encode())
     _store(path, png[:_PNG_HEADER_BYTES] + chunk + png[_PNG_HEADER_BYTES:])
 
 
@@ -66,7 +62,7 @@ def write_tiled_tiff(
     _write_tiff(
         path,
         _blocks(strips),
-        description=_MARK,
+        description=MARK,
         shape=size,
         dtype=dtype,
         tile=(BLOCK, BLOCK),

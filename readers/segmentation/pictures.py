@@ -15,7 +15,6 @@ from dataprep.core.model.schema import Record
 from dataprep.kinds.segmentation_records import image_of, mask_of
 from dataprep.readers.segmentation.windows import Size
 
-_CHROMA_MARGIN = 2  # Upsampling a row's colour looks at the row below.
 _PNG_CHUNKS_AT, _PNG_HEADER_AT = 8, 16
 _PLAIN_GRAY = [8, 0, 0, 0, 0]  # Bits, colour type, compression, filter method and interlacing.
 
@@ -42,7 +41,7 @@ class Picture(NamedTuple):
             return self.image
         header = jpeg.read_header(self.image)
         if header and header.portable and header.channels in (1, 3):
-            data, _ = jpeg.cut_below(self.image, header, bottom + _CHROMA_MARGIN)
+            data, _ = jpeg.cut_below(self.image, header, bottom + jpeg.CHROMA_MARGIN)
             with suppress(ValueError):
                 # Not strict: the rows that were cut off are left over. The conversion has checked the whole file.
                 pixels: Array = simplejpeg.decode_jpeg(data, "RGB", strict=False)

@@ -9,12 +9,13 @@ from dataprep.core.errors import DataError, UsageError, require_choice
 from dataprep.core.model.arrays import Array
 from dataprep.core.storage.paths import AnyPath, StrPath
 from dataprep.kinds.segmentation_records import mask_dtype
+from dataprep.readers.replacing import require_replaceable
 from dataprep.readers.segmentation.class_maps import (
     BLOCK,
     FORMATS,
+    is_prediction,
     joined,
     path_for,
-    require_free,
     write_png,
     write_tiled_tiff,
 )
@@ -42,7 +43,7 @@ def write_class_maps(
     for name, mosaic in mosaics(places, patches, meaning.decide):
         strips, georeference = mosaic.strips(places.ignore, meaning.dtype, BLOCK), places.tiles[name]["georeference"]
         written.append(path := path_for(folder, name, format or ("tif" if georeference else "png")))
-        require_free(path)
+        require_replaceable(path, is_prediction)
         if path.suffix == ".png":
             write_png(path, joined(strips, mosaic.size, meaning.dtype))
         else:

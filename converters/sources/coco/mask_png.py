@@ -6,12 +6,12 @@ greatest length is two zero bits, so long runs cost nothing to write. The bytes 
 """
 
 import struct
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from dataprep.converters.sources.coco.runs import Ints, row_major_edges
+from dataprep.core.imaging.png_chunks import png_chunk
 
 _Bits = tuple[int, int]  # A value and its width. Deflate fills bytes from the lowest bit.
 
@@ -75,11 +75,7 @@ _START_BITS, _START_WIDTHS = np.array(
 ).T.copy()
 
 
-def _chunk(body: bytes) -> bytes:
-    return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
-
-_IMAGE_END = _chunk(b"IEND")
+_IMAGE_END = png_chunk(b"IEND")
 
 
 def masks_to_png(strings: Sequence[bytes], height: int, width: int) -> list[bytes]:
@@ -98,9 +94,9 @@ def masks_to_png(strings: Sequence[bytes], height: int, width: int) -> list[byte
     stream, byte_ends = _deflate(edges[1:] - edges[:-1], firsts, ends)
     checksums = _adler32(edges, firsts, size)
 
-    head = b"\x89PNG\r\n\x1a\n" + _chunk(b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0))
+    head = b"\x89PNG\r\n\x1a\n" + png_chunk(b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0))
     return [
-        head + _chunk(_STREAM_START + stream[start:end] + checksum.to_bytes(4, "big")) + _IMAGE_END
+        head + png_chunk(_STREAM_START + stream[start:end] + checksum.to_bytes(4, "big")) + _IMAGE_END
         for start, end, checksum in zip([0, *byte_ends], byte_ends, checksums, strict=False)
     ]
 

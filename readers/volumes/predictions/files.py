@@ -14,13 +14,14 @@ from urllib.parse import quote
 
 import numpy as np
 
-from dataprep.core.errors import OutputError, UsageError, require_choice
+from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import import_extra
 from dataprep.core.model.arrays import Array, bytes_of
 from dataprep.core.model.manifest import is_safe_path
 from dataprep.core.storage.files import NewFile
 from dataprep.core.storage.paths import AnyPath, read_range
 from dataprep.kinds.volumes import VolumeDetails, spacing_of
+from dataprep.readers.replacing import MARK, require_replaceable
 from dataprep.readers.volumes.predictions.scratch import ScratchArray
 
 FileFormat = Literal["nifti", "npy", "zarr"]
@@ -29,7 +30,6 @@ _VALUES_AT_ONCE = 4 << 20
 _ZARR_CHUNK = 128
 _LONGEST_NIFTI1_SIDE = 32767
 _NIFTI_UNITS = {"meter": "meter", "millimeter": "mm", "mm": "mm", "micrometer": "micron"}
-_MARK = "dataprep prediction"
 _NPY_HEADER_BYTES = 256  # NumPy pads such a header to 128, so the length marks the file as ours.
 
 
@@ -48,10 +48,7 @@ class PredictionFile:
             import_extra("nibabel", "nifti", "Writing NIfTI")  # Now, and not after the first volume's predictions.
         ending = ("nii" if source.endswith(".nii") else "nii.gz") if self._format == "nifti" else self._format
         self.path = folder / f"{name if is_safe_path(name) else quote(name, safe='')}.{ending}"
-        if self.path.exists() and not _is_prediction(self.path):
-            raise OutputError(
-                f"{self.path} exists, and is no earlier prediction.", remedy="Choose another folder, or remove it."
-            )
+        require_replaceable(self.path, _is_prediction)
         self._channel_axis = sources.get("label", sources["data"])["axes"].find("C")
 
     def layout(self, shape: Sequence[int], channels: int | None) -> tuple[int, ...]:
@@ -88,7 +85,7 @@ class PredictionFile:
         _move(made, self.path)
 
     def _zarr_attributes(self) -> dict[str, Any]:
-        volume, attributes = self.volume, dict[str, Any](description=_MARK)
+        volume, attributes = self.volume, dict[str, Any](description=MARK)
         if spacing := spacing_of(cast(VolumeDetails, volume.get("preprocessed", volume))):
             axes = volume["sources"]["data"]["axes"].replace("C", "")
             attributes["spacing"] = [spacing["DHW".index(axis)] for axis in axes]
@@ -118,7 +115,7 @@ def _write_nifti(
     for key, value in volume.get("nifti", {}).items():
         header[key] = [*value[:4], 1, 1, 1, 1] if key == "pixdim" else value
     header.set_xyzt_units(_NIFTI_UNITS.get(volume.get("unit", ""), "unknown"))
-    header["descrip"] = _MARK
+    header["descrip"] = MARK
     header.write_to(file)
     _write_values(file, values)
 
@@ -150,7 +147,7 @@ def _is_prediction(path: AnyPath) -> bool:
     if path.suffix == ".gz":
         with suppress(zlib.error):
             start = zlib.decompressobj(zlib.MAX_WBITS + 16).decompress(start, 4096)
-    return _MARK.encode() in start
+    return MARK.encode() in start
 
 
 def _move(made: Path, path: AnyPath) -> None:
