@@ -22,6 +22,7 @@ RACES = (
     "imagenet_reader",
     "coco_reader",
     "inria_reader",
+    "segmentation_reader",
     "volume_reader",
     "foreground_crops",
     "sampling",
