@@ -30,7 +30,7 @@ install: $(VENV)/.all
 test: bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow" $(TESTS)
 
-test-slow: bytecode
+test-slow: bytecode build/consumers/.done
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow
 
 test-storage: bytecode
@@ -101,6 +101,10 @@ $(VENV)/.all: $(VENV)/.pip $(INPUTS)
 build/peers/.done: $(VENV)/.pip $(INPUTS)
 	$(PIP) --no-deps --upgrade --target build/peers --group peers
 	$(PIP) --no-deps --upgrade --target build/datumaro --group datumaro
+	@touch $@
+
+build/consumers/.done: $(VENV)/.pip $(INPUTS)
+	$(PIP) --no-deps --upgrade --target build/consumers --group consumers
 	@touch $@
 
 # torchvision loads only beside the very build of PyTorch that it was made for.

@@ -19,6 +19,8 @@ RACES = (
     "volume_preprocessing",
     "small_volumes",
     "records",
+    "tars",
+    "append",
     "imagenet_reader",
     "coco_reader",
     "inria_reader",

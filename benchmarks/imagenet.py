@@ -1,6 +1,7 @@
 """ImageNet against a one-process TensorFlow script, litdata, webdataset and cat; verify and index on its shards."""
 
 import itertools
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -9,18 +10,18 @@ from benchmarks.harness import DATAPREP, PEERS, Bench
 from dataprep.converters.demo import draw_dataset
 
 
-def make_raw(bench: Bench, count: int) -> Path:
-    """`count` images in 100 class folders, by repeating the samples'."""
+def make_raw(bench: Bench, count: int, linked: bool = False) -> Path:
+    """`count` images in 100 class folders, by repeating the samples'. Those that are `linked` take no room."""
     if bench.samples:
         pool = sorted((bench.samples / "imagenet").rglob("*.JPEG"))
     else:
         draw_dataset(bench.folder / "drawn")
         pool = sorted((bench.folder / "drawn").rglob("*.jpg"))
-    raw = bench.folder / "raw"
+    raw, pool = bench.folder / "raw", [shutil.copyfile(path, bench.folder / f"{k}.jpg") for k, path in enumerate(pool)]
     for number, path in zip(range(count), itertools.cycle(pool)):
         synset = f"n{number % 100:08d}"
         (raw / "train" / synset).mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, raw / "train" / synset / f"{synset}_{number}.JPEG")
+        (os.link if linked else shutil.copyfile)(path, raw / "train" / synset / f"{synset}_{number}.JPEG")
     print(f"{count:,} images, {sum(path.stat().st_size for path in raw.rglob('*.JPEG')) / 1e9:.2f} GB")
     return raw
 

@@ -20,6 +20,9 @@ def bench(
     dtype: Annotated[Literal["float32", "float16", "uint8"], Option()] = "float32",
     workers: Annotated[int | None, Option(metavar="N", help="Threads or processes.  [default: one per core]")] = None,
     cache: Annotated[str | None, Option(metavar="DIR|memory", help="Read each shard from a copy there.")] = None,
+    cache_limit: Annotated[str | None, Option(metavar="SIZE", help="The most that the cache folder may hold.")] = None,
+    key_map: shared.Keys = None,
+    label_base: shared.LabelBase = None,
     synthetic: Annotated[bool, Option("--synthetic", help="Read nothing: batches of the right shapes.")] = False,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -28,7 +31,10 @@ def bench(
         from dataprep.reports.timing import time_reader
 
         options = {"backend": backend, "device": device, "dtype": dtype, "workers": workers, "synthetic": synthetic}
-        timing = time_reader(out, split, batch_size, steps, warmup, crop=crop, cache=cache, **options)
+        foreign = {"key_map": shared.parse_keys(key_map), "label_base": label_base}
+        timing = time_reader(
+            out, split, batch_size, steps, warmup, crop=crop, cache=cache, cache_limit=cache_limit, **options, **foreign
+        )
         if as_json:
             return say_json(vars(timing))
         data = "synthetic data" if synthetic else f"{timing.backend} backend, {timing.workers} workers"

@@ -47,6 +47,7 @@ def _add_command(to: typer.Typer, layout: str) -> None:
     from dataprep.kinds.registry import get_kind, get_layout
 
     def command(
+        context: typer.Context,
         raw: shared.Raw,
         out: shared.Out,
         *,
@@ -60,20 +61,23 @@ def _add_command(to: typer.Typer, layout: str) -> None:
         on_error: shared.OnError = "fail",
         check: shared.Check = "decode",
         overwrite: shared.Overwrite = False,
+        append: shared.Append = False,
         strict: shared.Strict = False,
         dry_run: shared.DryRun = False,
         as_json: shared.AsJson = False,
         **own: Any,
     ) -> None:
-        options = {name: value for name, value in locals().items() if name not in ("own", "layout")}
+        options = {name: value for name, value in locals().items() if name not in ("context", "own", "layout")}
+        if append and getattr(context.get_parameter_source("format"), "name", "") == "DEFAULT":
+            own["format"] = None  # Then it is the output's.
         _run(layout, **options, **own)
 
     source, kind = source_type(layout), get_kind(get_layout(layout).kind)
     depends = "default_format" in vars(source)  # On the other options.
     about = Flag(f"The container.  [default: {kind.default_format}]" if depends else "The container.")
     container = Option("format", Literal[tuple(formats_for(kind))], None if depends else kind.default_format, about)
-    raw, out, *common, _ = inspect.signature(command).parameters.values()
-    parameters = [raw, out, *map(_parameter, (container, *all_options(layout))), *common]
+    context, raw, out, *common, _ = inspect.signature(command).parameters.values()
+    parameters = [context, raw, out, *map(_parameter, (container, *all_options(layout))), *common]
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     to.command(layout, help=inspect.getdoc(source))(command)

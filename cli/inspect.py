@@ -14,7 +14,7 @@ def inspect(
     split: Annotated[str | None, Option(metavar="NAME", help="The split of --record.  [default: the first]")] = None,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Show what a dataset holds: ours, or anyone's TFRecord or OFRecord files."""
+    """Show what a dataset holds: ours, or anyone's TFRecord, OFRecord or WebDataset files."""
     if split and record is None:
         raise BadParameter("it needs --record.", param_hint="--split")
     with running():

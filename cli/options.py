@@ -31,6 +31,17 @@ Check = Annotated[Literal["decode", "header"], Option(help="Decode every image, 
 Strict = Annotated[bool, Option("--strict", help="Stop for any guess, unused input or warning.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished output, once the new one is complete.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the plan and the expected size, and write nothing.")]
+Append = Annotated[bool, Option("--append", help="Add what is new to a finished output, and keep its shards.")]
+Keys = Annotated[
+    list[str] | None,
+    Option(
+        "--key",
+        metavar="WORD=KEY",
+        help="Where another writer's records keep a value, as in image=png or label=target. Repeatable. "
+        "Or tfds or webdataset, for their usual keys.",
+    ),
+]
+LabelBase = Annotated[int | None, Option(metavar="N", help="The label that another writer gave its first class.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -43,3 +54,11 @@ def parse_counts(values: list[str] | None, option: str, split_optional: bool = T
             raise BadParameter(f"{value!r} is not {'N or ' if split_optional else ''}SPLIT=N.", param_hint=option)
         counts[split or "*"] = int(count)
     return counts or None
+
+
+def parse_keys(values: list[str] | None) -> str | dict[str, str] | None:
+    if values and len(values) == 1 and "=" not in values[0]:
+        return values[0]
+    if odd := [value for value in values or () if "=" not in value]:
+        raise BadParameter(f"{odd[0]!r} is not WORD=KEY. A preset must stand alone.", param_hint="--key")
+    return {word: key for word, _, key in (value.partition("=") for value in values or ())} or None

@@ -12,11 +12,13 @@ def reshard(
     out: Annotated[str, Argument(metavar="OUT", help="A folder of shards, from any writer. It is only read.")],
     new: Annotated[str, Argument(metavar="NEW", help="A new or empty folder, or an earlier run's to resume.")],
     format: Annotated[
-        str | None, Option(metavar="NAME", help="Change the container, as to ofrecord or tfrecord.")
+        str | None, Option(metavar="NAME", help="Change the container: tfrecord, ofrecord or webdataset.")
     ] = None,
     subset: Annotated[
         list[str] | None, Option(metavar="[SPLIT=]N", help="Keep N records, or a fraction such as 0.1. Repeatable.")
     ] = None,
+    key_map: shared.Keys = None,
+    label_base: shared.LabelBase = None,
     splits: shared.Splits = None,
     shards: shared.Shards = None,
     shard_size: shared.ShardSize = None,
@@ -31,6 +33,7 @@ def reshard(
     """Change the shard count or the container, take a subset, or adopt another writer's shards."""
     options = {name: value for name, value in locals().items() if name not in ("out", "new", "as_json")}
     options |= {"shards": shared.parse_counts(shards, "--shards"), "subset": _parse_subset(subset or [])}
+    options["key_map"] = shared.parse_keys(key_map)
     with running("Interrupted. Run the same command again to resume.") as progress:
         import msgspec
 

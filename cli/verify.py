@@ -21,7 +21,11 @@ def verify(
         bool, Option("--deep", help="Decode every record. Warn of sorted labels, duplicates and leaks.")
     ] = False,
     against: Annotated[
-        str | None, Option(metavar="RAW", help="Compare every record with the raw data, and rebuild one shard.")
+        list[str] | None,
+        Option(
+            metavar="RAW",
+            help="Compare every record with the raw data, and rebuild one shard. Repeatable.",
+        ),
     ] = None,
     annotations: Annotated[list[str] | None, Option(metavar="[SPLIT=]FILE", help="As given to convert.")] = None,
     images: Annotated[list[str] | None, Option(metavar="[SPLIT=]DIR", help="As given to convert coco.")] = None,

@@ -1,15 +1,20 @@
 """The convert operation."""
 
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 from dataprep.converters.choices.listing import list_chosen
 from dataprep.converters.choices.options import Choices
+from dataprep.converters.growth.appending import append, matched, open_earlier, plan_of_additions, undealt
+from dataprep.converters.growth.options import recalled_common, recalled_source, require_appendable
 from dataprep.converters.keywords import ConvertKeywords
 from dataprep.converters.output.rerun import Rerun, differences, refuse_changes
 from dataprep.converters.output.workspace import Workspace
 from dataprep.converters.pipeline.assembly import Assembly
+from dataprep.converters.pipeline.earlier import Earlier
 from dataprep.converters.pipeline.fitting import fit_to_kind
 from dataprep.converters.pipeline.hints import explain, other_command
 from dataprep.converters.pipeline.judging import announce, announce_changes, judge_class_names, refuse_objections
@@ -58,6 +63,8 @@ def convert(
         on_error: `"fail"`, or `"skip"` to leave bad items out and list them in the ledger.
         check: `"decode"` every image, or trust one whose `"header"` and end are sound.
         overwrite: replace a finished output that differs, once the new one is complete.
+        append: add the items, classes and splits that a finished output lacks, and keep its shards as they are. `raw`
+            may hold all the data or only the new items. Options that are not given are the output's.
         strict: stop for any guess, unused input or warning.
 
     The other keywords belong to one layout or a few, and `dataprep convert LAYOUT --help` explains them.
@@ -66,13 +73,25 @@ def convert(
     common, own = Options.take_from(options)
     source, choices = make_source(dataset, own)  # Wrong usage is reported before anything is looked at.
     workspace, progress = usable_workspace(raw, out), progress or Progress()
-    with common.engine_choice.open(preload=[get_layout(dataset).source.partition(":")[0]], isolates=True) as engine:
-        plan = make_plan(dataset, source, choices, as_path(raw), common, progress, engine, workspace.scratch)
+    with (
+        common.engine_choice.open(preload=[get_layout(dataset).source.partition(":")[0]], isolates=True) as engine,
+        ExitStack() as lock,
+    ):
+        earlier = None
+        if common.append:  # What is new depends on what the output holds, so that must not change meanwhile.
+            lock.enter_context(workspace.locked())
+            earlier = open_earlier(workspace)
+        if earlier:
+            common, source, choices = _as_before(earlier, dataset, common, own)
+        plan = make_plan(dataset, source, choices, as_path(raw), common, progress, engine, workspace.scratch, earlier)
         for folder in plan.source_folders():  # Links can lead out of RAW.
             workspace.refuse_overlap(as_path(raw) / folder)
         _state_account(plan, common)
-        with workspace.locked():
-            return execute_plan(plan, common, workspace, engine, progress)
+        if earlier:
+            return append(plan, earlier, common, workspace, engine, progress, source.order_key())
+        if not common.append:
+            lock.enter_context(workspace.locked())
+        return execute_plan(plan, common, workspace, engine, progress)
 
 
 @lists_keywords(Options)
@@ -88,12 +107,25 @@ def plan_conversion(
     common, own = Options.take_from(options)
     source, choices = make_source(dataset, own)
     old = None if out is None else usable_workspace(raw, out).finished()
+    earlier = Earlier.of(as_path(out), old) if old and out is not None and common.append else None
+    if earlier:
+        common, source, choices = _as_before(earlier, dataset, common, own)
     with LocalEngine(worker_count(common.engine_choice.workers), isolates=True) as engine:
-        plan = make_plan(dataset, source, choices, as_path(raw), common, progress or Progress(), engine, Path())
-    if old and not common.overwrite:
+        progress = progress or Progress()
+        plan = make_plan(dataset, source, choices, as_path(raw), common, progress, engine, Path(), earlier)
+    if earlier:
+        plan = plan_of_additions(*matched(plan, earlier), earlier, common)
+    elif old and not common.overwrite:
         refuse_changes(out, list(differences(plan, old)))
     _state_account(plan, common)
     return plan.summary()
+
+
+def _as_before(
+    earlier: Earlier, dataset: str, common: Options, own: Mapping[str, object]
+) -> tuple[Options, Source, Choices]:
+    require_appendable(earlier.out, earlier.manifest, dataset)
+    return recalled_common(common, earlier.manifest), *recalled_source(earlier.manifest, own)
 
 
 def _state_account(plan: Plan, options: Options) -> None:
@@ -122,22 +154,26 @@ def make_plan(
     progress: Progress,
     engine: Engine,
     scratch: AnyPath,
+    earlier: Earlier | None = None,
 ) -> Plan:
+    """Beside an `earlier` output, the plan has all items of RAW and no shards yet."""
     kind = get_kind(get_layout(dataset).kind)
     format_name = options.format or source.default_format() or kind.default_format
     require_choice(f"The format of {dataset}", format_name, formats_for(kind))
     conventions = get_format(format_name).conventions
-    request = Request(raw, options.wanted_splits, conventions, options.check == "decode", progress, engine, scratch)
+    request = Request(
+        raw, options.wanted_splits, conventions, options.check == "decode", progress, engine, scratch, earlier=earlier
+    )
     with accounting(Accountant(options.wanted_splits, options.on_error == "skip")) as accountant:
         try:
-            listing, chosen = list_chosen(source, request, choices, options.seed)
+            listing, chosen, members = list_chosen(source, request, choices, options.seed)
             settled = source.settled_options(listing)
             judge_class_names(listing.classes)
             progress.start("Planning", None, "items")
             kind = get_kind(own_kind) if (own_kind := source.kind_for(listing)) else kind
             for split in listing.splits:
                 fit_to_kind(split, kind, conventions)
-            splits = plan_splits(listing, options, get_format(format_name))
+            splits = (undealt if earlier else plan_splits)(listing, options, get_format(format_name))
             sources = (
                 each.source for split in listing.splits for part in (split.items, split.unwritten) for each in part
             )
@@ -155,7 +191,9 @@ def make_plan(
         **chosen,
     }
     remote = isinstance(raw, RemotePath) or isinstance(scratch, RemotePath)
-    return Plan(dataset, format_name, stored, listing.classes, splits, remote, account=account, kind=own_kind)
+    return Plan(
+        dataset, format_name, stored, listing.classes, splits, remote, account=account, kind=own_kind, members=members
+    )
 
 
 def execute_plan(plan: Plan, options: Options, workspace: Workspace, engine: Engine, progress: Progress) -> Manifest:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from dataprep.converters.pipeline.options import WriteKeywords
+from dataprep.converters.pipeline.options import GrowKeywords
 from dataprep.core.model.arrays import DType
 from dataprep.core.storage.paths import StrPath
 
 
-class ConvertKeywords(WriteKeywords, total=False):
+class ConvertKeywords(GrowKeywords, total=False):
     seed: int
     check: str
     strict: bool

@@ -3,17 +3,24 @@
 import dataclasses
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from dataprep.converters.choices.options import Choices
 from dataprep.converters.conversion import make_plan
+from dataprep.converters.growth.appending import matched
+from dataprep.converters.growth.comparing import compare
+from dataprep.converters.growth.matching import Match
+from dataprep.converters.growth.options import recalled_common, recalled_source
+from dataprep.converters.pipeline.earlier import Earlier
 from dataprep.converters.pipeline.options import Options
 from dataprep.converters.pipeline.plan import Plan
 from dataprep.converters.pipeline.write_loop import make_jobs, staged_sources, write_shards
 from dataprep.converters.sources.registry import make_source, source_type
 from dataprep.core.execution.engines import Engine, run_stage
+from dataprep.core.model.account import Account
 from dataprep.core.model.manifest import Manifest
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.progress import Progress
@@ -60,7 +67,7 @@ def reproduction(
     source, _ = make_source(manifest.dataset, {**source_type(manifest.dataset).recalled_options(manifest), **paths})
     shards = None if "resharded" in stored else stored["shards"]
     choices = Choices.of(manifest)
-    listed = ["train" if choices.holds_out and canonical_split(name) == "val" else name for name in manifest.splits]
+    listed = _as_raw_has(manifest, choices)
     options = Options(manifest.format, listed, shards, seed=stored["seed"], on_error="skip", check=stored["check"])
     with tempfile.TemporaryDirectory(prefix="dataprep-") as folder:
         with _no_warnings():
@@ -69,6 +76,34 @@ def reproduction(
             )
         kept = {name: split for name, split in plan.splits.items() if name in manifest.splits}
         yield Reproduction(dataclasses.replace(plan, splits=kept), Path(folder), engine, progress)
+
+
+class Relisting(NamedTuple):
+    """RAW beside an output that was appended to. `members` are as in the plan."""
+
+    matches: dict[str, Match]
+    members: Mapping[int, Sequence[tuple[str, str]]] | None
+    account: Account
+
+
+def relist(
+    earlier: Earlier, raw: AnyPath, paths: Mapping[str, object], engine: Engine, progress: Progress
+) -> Relisting:
+    """Every item that has a record is built again, and compared with it."""
+    manifest = earlier.manifest
+    source, choices = recalled_source(manifest, paths)
+    options = recalled_common(Options(splits=_as_raw_has(manifest, choices), on_error="skip"), manifest)
+    with tempfile.TemporaryDirectory(prefix="dataprep-") as folder, _no_warnings():
+        scratch = Path(folder) / "scratch"
+        listed = make_plan(manifest.dataset, source, choices, raw, options, progress, engine, scratch, earlier)
+        plan, matches = matched(listed, earlier)
+        with staged_sources(plan, scratch, engine, progress, hash_only=False):
+            compare(plan, matches, earlier, Path(folder), engine, progress)
+    return Relisting(matches, plan.members, plan.account)
+
+
+def _as_raw_has(manifest: Manifest, choices: Choices) -> list[str]:
+    return ["train" if choices.holds_out and canonical_split(name) == "val" else name for name in manifest.splits]
 
 
 @contextmanager

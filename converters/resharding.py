@@ -25,6 +25,8 @@ def reshard(
     *,
     subset: float | Mapping[str, float] | None = None,
     seed: int | None = None,
+    key_map: str | Mapping[str, str] | None = None,
+    label_base: int | None = None,
     progress: Progress | None = None,
     **options: Unpack[WriteKeywords],
 ) -> Manifest:
@@ -33,8 +35,10 @@ def reshard(
     subset: how many records to keep, or a fraction as a float, or a mapping from split to either. Inria's tiles and
         volumes are kept whole, and counted in place of records.
 
-    The other options are those of `convert`, but for `check` and `strict`. `format` may change between tfrecord
-    and ofrecord. `seed` decides the subset and the shuffle of train, and is by default that of `out`.
+    key_map, label_base: as for `ImageNetReader` and `CocoReader`. The new records have our keys and our first label.
+    The other options are those of `convert`, but for `check`, `strict` and `append`. `format` may change among
+    tfrecord, ofrecord and webdataset. `seed` decides the subset and the shuffle of train, and is by default
+    that of `out`.
     """
     from dataprep.converters.sources.shards.source import ShardSource  # Converting starts faster without it.
 
@@ -43,10 +47,10 @@ def reshard(
     if seed is None:
         seed = manifest.options["seed"] if manifest else 0
     common, unknown = Options.take_from({**options, "seed": seed})
-    if refused := [*unknown, *({"check", "strict"} & options.keys())]:
+    if refused := [*unknown, *({"check", "strict", "append"} & options.keys())]:
         raise UsageError(f"reshard has no option {', '.join(refused)}.")
     with common.engine_choice.open() as engine, accounting(Accountant()) as accountant:
-        source = ShardSource(root, manifest, common.format, subset, common.seed)
+        source = ShardSource(root, manifest, common.format, subset, common.seed, (key_map, label_base))
         conventions = get_format(source.format).conventions
         request = Request(root, common.wanted_splits, conventions, False, progress, engine, workspace.scratch)
         try:
@@ -56,7 +60,7 @@ def reshard(
         splits, remote = plan_splits(listing, common, get_format(source.format)), isinstance(root, RemotePath)
         announce(account := accountant.close((), lambda _: ()))
         account = manifest.account if manifest else account
-        kind = manifest.kind if manifest else None
+        kind = manifest.kind if manifest and dataset == manifest.dataset else None
         plan = Plan(dataset, source.format, stored, listing.classes, splits, remote, account=account, kind=kind)
         with workspace.locked():
             return execute_plan(plan, common, workspace, engine, progress)

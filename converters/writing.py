@@ -5,11 +5,16 @@ import logging
 import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, nullcontext
+from functools import partial
 from typing import TypeVar, Unpack, cast
 
 from dataprep.converters.conversion import execute_plan
+from dataprep.converters.growth.appending import append, open_earlier, undealt
+from dataprep.converters.growth.options import recalled_common, require_appendable
 from dataprep.converters.output.workspace import Workspace
-from dataprep.converters.pipeline.options import Options, WriteKeywords
+from dataprep.converters.pipeline.earlier import Earlier
+from dataprep.converters.pipeline.options import GrowKeywords, Options
 from dataprep.converters.pipeline.plan import Plan, plan_splits
 from dataprep.converters.pipeline.source import Listing, SplitListing
 from dataprep.converters.pipeline.write_loop import BadItemsError, make_jobs
@@ -56,7 +61,7 @@ def write_dataset(
     name: Callable[[Given], object] | None = None,
     seed: int = 0,
     progress: Progress | None = None,
-    **options: Unpack[WriteKeywords],
+    **options: Unpack[GrowKeywords],
 ) -> Manifest:
     """Write `build(item)` for each item of each split into shards, with indexes, ledgers and a manifest.
 
@@ -68,12 +73,13 @@ def write_dataset(
 
     The other options are those of `convert`, but for `check` and `strict`. Calling it again resumes an interrupted
     run, unless `build`, what it reads, or the script or its arguments have changed. Over a finished output it builds
-    every item again, and compares.
+    every item again, and compares. With `append=True` it adds the items that the output lacks: give all items, with
+    the new ones last, or give `name` and only the new ones.
     """
     try:
         common, unknown = Options.take_from({**options, "seed": seed})
         if refused := [*unknown, *({"check", "strict"} & options.keys())]:
-            close = difflib.get_close_matches(refused[0], WriteKeywords.__annotations__, 1, 0.75)
+            close = difflib.get_close_matches(refused[0], GrowKeywords.__annotations__, 1, 0.75)
             raise UsageError(
                 f"write_dataset has no option {', '.join(refused)}.",
                 remedy="".join(f"Did you mean {each}?" for each in close),
@@ -81,8 +87,16 @@ def write_dataset(
         if not callable(build):
             raise UsageError("build must be a function that takes one item and returns a dict.")
         splits = list_items(items, cast(Callable[[object], object] | None, name))
-        with witnessed():
-            return _write(Workspace(as_path(out)), splits, cast(Build, build), schema, common, progress or Progress())
+        with witnessed(), ExitStack() as lock:
+            workspace, earlier = Workspace(as_path(out)), None
+            workspace.refuse_stray_files()
+            if common.append:
+                lock.enter_context(workspace.locked())
+                earlier = open_earlier(workspace)
+            if earlier:
+                require_appendable(out, earlier.manifest, OWN_RECORDS)
+                common = recalled_common(common, earlier.manifest)
+            return _write(workspace, splits, cast(Build, build), schema, common, progress or Progress(), earlier)
     except DataprepError as error:
         error.spell_as_keywords()
         raise
@@ -95,12 +109,14 @@ def _write(
     given: GivenSchema | None,
     options: Options,
     progress: Progress,
+    earlier: Earlier | None,
 ) -> Manifest:
     require_choice("format", format_name := options.format or "tfrecord", FORMATS)
     if absent := [wanted for wanted in options.wanted_splits if not match_split(wanted, splits)]:
         raise UsageError(f"There is no split {', '.join(absent)} among {', '.join(splits)}.")
     schema, may_cast = None if given is None else given_schema(given), given is not None
-    workspace.refuse_stray_files()
+    if earlier and schema is None:
+        schema = next(iter(earlier.manifest.splits.values())).schema
     reads.forget_writes()
     unclaimed_reads.clear()
     modules = module_stamps()
@@ -117,7 +133,7 @@ def _write(
         )
         function = Shipped(build, (stages[0].path, hexdigest(stages[0].data)) if stages else None)
 
-        samples = take_samples(splits, build, infers=not may_cast, skips=options.on_error == "skip")
+        samples = take_samples(splits, build, infers=schema is None, skips=options.on_error == "skip")
         schema = schema or inferred_schema([sample.values for sample in samples])
         require_storable(schema, FORMATS[format_name])
         size, listings = note_expectations(samples, build, schema, may_cast), []
@@ -128,16 +144,19 @@ def _write(
                 builder = UserBuilder(function, schema, may_cast, fingerprint, modules)
                 listings.append(SplitListing(split, schema, builder, members, {"items": len(members)}))
         listings[0].stages = stages
-        planned = plan_splits(Listing((), listings), options, FORMATS[format_name])
+        planned = (undealt if earlier else plan_splits)(Listing((), listings), options, FORMATS[format_name])
         caveat = (
             "A change in a database, on the network or in a file that only native code reads may go unseen. "
             f"To start afresh, delete {workspace.work}"
         )
         # Not remote, even for a bucket: that would call build from several threads.
         plan = Plan(OWN_RECORDS, format_name, {"seed": options.seed}, (), planned, False, UserJob, resume_caveat=caveat)
-        with workspace.locked():
-            _forget_stale_work(plan, workspace)
+        with nullcontext() if options.append else workspace.locked():
             try:
+                if earlier:
+                    prepare = partial(_forget_stale_work, workspace=workspace)
+                    return append(plan, earlier, options, workspace, engine, progress, prepare=prepare)
+                _forget_stale_work(plan, workspace)
                 return execute_plan(plan, options, workspace, engine, progress)
             except BadItemsError as error:
                 error.remedy += " Editing the script's other code, or changing its arguments, starts afresh."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from numbers import Integral
 
-from dataprep.core.text import printable, redacted
+from dataprep.core.text import parse_size, printable, redacted
 
 _PROBLEMS_SHOWN = 50
 # A flag in a remedy, with its value if that is one of the usual ones. A whole command stays as it is.
@@ -113,3 +113,12 @@ def require_whole(option: str, value: object, least: int, most: int | None = Non
         span = f"of {least} or more" if most is None else f"from {least} to {most}"
         raise UsageError(f"{option} must be a whole number {span}, not {value!r}.")
     return number
+
+
+def require_size(name: str, value: int | str) -> int:
+    """Bytes, from a number or from text with a unit."""
+    if not isinstance(value, str):
+        return require_whole(name, value, 1)
+    if (size := parse_size(value)) is None or value.strip()[-1].isdigit():
+        raise UsageError(f"{name} must be a size such as 128MB or 1GiB, not {value!r}.")
+    return size

@@ -36,11 +36,11 @@ def keywords_module() -> str:
     code = (
         '"""The keywords of `convert`, for editors and type checkers. `make generate` writes this file."""\n\n'
         "from typing import Any, Literal\n"
-        "from dataprep.converters.pipeline.options import WriteKeywords\n"
+        "from dataprep.converters.pipeline.options import GrowKeywords\n"
         "from dataprep.core.model.arrays import DType\n"
         "from dataprep.core.storage.paths import StrPath\n"
         f"{''.join(sorted(imports))}\n\n"
-        "class ConvertKeywords(WriteKeywords, total=False):\n    seed: int\n    check: str\n    strict: bool\n"
+        "class ConvertKeywords(GrowKeywords, total=False):\n    seed: int\n    check: str\n    strict: bool\n"
     ) + _DOTTED.sub(r"\2", body)
     for arguments in (["check", "--fix-only"], ["format"]):
         command = [sys.executable, "-m", "ruff", *arguments, "--quiet", "--stdin-filename", "converters/keywords.py"]

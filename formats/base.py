@@ -1,15 +1,15 @@
 """What a container must provide to be written, indexed, verified and read."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, Self
 
 import msgspec
 
-from dataprep.core.hashing import hexdigest
-from dataprep.core.model.manifest import ShardEntry
+from dataprep.core.hashing import Buffer, hexdigest
+from dataprep.core.model.manifest import ClassEntry, ShardEntry, SplitEntry
 from dataprep.core.model.schema import Record, Schema
 from dataprep.core.storage.files import FileSum
 from dataprep.core.storage.paths import AnyPath
@@ -24,16 +24,27 @@ BAD_PAYLOAD = "payload checksum is wrong"
 REFETCH = "Restore the file from a copy, or write it again."
 
 
+class TarSample(NamedTuple):
+    """A record of a tar: its files by field. With no `key`, the writer makes one."""
+
+    key: str | None
+    members: dict[str, Buffer]
+
+
+Encoded = bytes | TarSample  # A record as a container of records stores it.
+
+
 class Units(msgspec.Struct):
     """The checksummed pieces of one file, in order: records, or rows of an array.
 
     `sizes` are bytes in the file, framing included. `crcs` (CRC-32C) and `digests` (XXH3-128) cover
-    the payload alone.
+    the payload alone, but for a tar's `crcs`, which cover its headers too. A tar also has the `lines` of its index.
     """
 
     sizes: list[int] = []
     crcs: list[int] = []
     digests: list[bytes] = []
+    lines: list[bytes] = []
 
     def add(self, size: int, crc: int, digest: bytes) -> None:
         self.sizes.append(size)
@@ -66,7 +77,10 @@ def locate(file: object, record: int | None, offset: int | None) -> str:
 
 @dataclass
 class Scan:
-    """One pass over a file. `complete` is false if damage hid the rest of it; `sum` is then None."""
+    """One pass over a file. `complete` is false if damage hid the rest of it; `sum` is then None.
+
+    `passed_over` names what it holds beside its records.
+    """
 
     units: Units = field(default_factory=Units)
     ids: list[str | None] = field(default_factory=list)
@@ -74,6 +88,7 @@ class Scan:
     start: int = 0
     one_record: bool = False
     sum: FileSum | None = None
+    passed_over: list[str] = field(default_factory=list)
 
     @property
     def complete(self) -> bool:
@@ -89,6 +104,7 @@ class DamagedRecordError(Exception):
 
     path: str | None = None
     offset: int | None = None
+    remedy = ""  # Where it is not to mend the file.
 
     def at(self, path: AnyPath, offset: int) -> Self:
         self.path, self.offset = str(path), offset
@@ -96,8 +112,8 @@ class DamagedRecordError(Exception):
 
 
 class ShardWriter(Protocol):
-    def write(self, record: Record | bytes) -> None:
-        """Bytes are a payload that is encoded already, which only record containers take."""
+    def write(self, record: Record | Encoded) -> None:
+        """Only containers of records take one that is encoded already."""
 
     def finish(self) -> list[WrittenFile]:
         """Sync the shard's files, and describe each."""
@@ -112,12 +128,16 @@ class ShardReader(Protocol):
 
 
 class Format(Protocol):
-    """`file_name` matches the names that its shards have, from any writer."""
+    """`file_name` matches the names that its shards have, from any writer.
+
+    `record_overhead` is about how many bytes a record takes beyond its values.
+    """
 
     name: str
     conventions: Conventions
     file_name: re.Pattern[str]
     stock_readers: tuple[StockReader, ...]
+    record_overhead: int
 
     def shard_bounds(self, records: int, shards: int) -> list[int]:
         """The longer shards lie so that a stock reader's ranks, if they divide the shards, differ by one at most."""
@@ -129,13 +149,19 @@ class Format(Protocol):
         """`expected` records will be written, or fewer if some are skipped."""
 
     def sidecar_names(self, file: str) -> tuple[str, ...]:
-        """The indexes and checksum tables that belong to one file."""
+        """The index and the checksum table that belong to one file, in that order, as far as it has them."""
 
     def sidecars(self, file: str, units: Units) -> dict[str, bytes]:
         """Their content, by path."""
 
     def split_sidecars(self, split: str, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
         """Indexes that cover a whole split, by path."""
+
+    def dataset_sidecars(self, splits: Mapping[str, SplitEntry], classes: Sequence[ClassEntry]) -> dict[str, bytes]:
+        """Files that describe all splits to stock readers, by path."""
+
+    def hasher(self, schema: Schema) -> Callable[[Record], str]:
+        """Gives the checksum that the ledger would have for a record."""
 
     def scan(self, path: AnyPath, schema: Schema, sizes: Sequence[int] | None = None) -> Scan:
         """Check and hash a whole file. Trusted unit `sizes` let the scan go on past a damaged length."""

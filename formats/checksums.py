@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from dataprep.core.errors import DataError
 
 CHECKSUMS_VERSION = 1
+CHECKSUMS_FOLDER = "checksums"
 _MAGIC = b"DPCRC\0"
 _HEADER = struct.Struct("<6sH")
 
 
 def checksums_path(file: str) -> str:
-    return f"checksums/{file}.crc"
+    return f"{CHECKSUMS_FOLDER}/{file}.crc"
 
 
 def encode_checksums(crcs: Sequence[int]) -> bytes:

@@ -1,4 +1,4 @@
-"""TFRecord files that went through gzip or zlib as a whole."""
+"""Shards that went through gzip or zlib as a whole."""
 
 import io
 import zlib
@@ -21,7 +21,7 @@ def compression_of(head: bytes) -> str | None:
     return None
 
 
-def inflated(file: IO[bytes]) -> IO[bytes]:
+def inflated(file: IO[bytes]) -> io.BufferedReader:
     """Stricter than TensorFlow, which accepts a lost trailer and stops after the first of several zlib streams."""
     return io.BufferedReader(_Inflater(file), _BLOCK)
 

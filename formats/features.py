@@ -39,6 +39,12 @@ class Feature(NamedTuple):
     values: list[Any]
 
 
+class ShapedFeature(Feature):
+    """A value from another container, where it is known how many `axes` it has."""
+
+    axes = 0
+
+
 class Run(bytes):
     """A list of numbers as it lies in the payload. NumPy makes and reads a long one far faster than a loop does."""
 

@@ -1,7 +1,6 @@
 """What TFRecord and OFRecord share: feature maps back to back, each behind its length."""
 
-import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from array import array
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,9 +9,8 @@ from itertools import accumulate, count
 from typing import IO, TYPE_CHECKING
 
 from dataprep.core.errors import BadItemError, DataError
-from dataprep.core.hashing import Hasher, crc32c, digest
+from dataprep.core.hashing import Hasher, crc32c, digest, hexdigest
 from dataprep.core.limits import MAX_RECORD_BYTES
-from dataprep.core.model.manifest import ShardEntry
 from dataprep.core.model.schema import Record, Schema
 from dataprep.core.storage.files import FileSum, SyncedFile
 from dataprep.core.storage.paths import AnyPath, read_fully
@@ -21,6 +19,7 @@ from dataprep.formats.base import (
     BAD_PAYLOAD,
     REFETCH,
     DamagedRecordError,
+    Encoded,
     Fault,
     Fetch,
     Scan,
@@ -32,27 +31,15 @@ from dataprep.formats.base import (
 from dataprep.formats.checksums import checksums_path, decode_checksums, encode_checksums
 from dataprep.formats.dali_index import decode_index, encode_index, index_path
 from dataprep.formats.features import FeatureCodec
-from dataprep.formats.spelling import Conventions
-from dataprep.formats.stock import StockReader, longer_shards_first
+from dataprep.formats.records import RecordFormat, Stored
 
 if TYPE_CHECKING:
     from dataprep.formats.values import RecordDecoder
 
 
-class FramedFormat(ABC):
-    """A record is a header that starts with the payload's length, the payload, and a footer.
+class FramedFormat(RecordFormat):
+    """A record is a header that starts with the payload's length, the payload, and a footer."""
 
-    Such files describe themselves, so another writer's can be read too. A `compressible` one may have gone through
-    gzip or zlib as a whole. `empty_harm` says what an empty file does to stock readers, if anything.
-    """
-
-    name: str
-    title: str
-    conventions: Conventions
-    file_name: re.Pattern[str]
-    stock_readers: tuple[StockReader, ...]
-    compressible = False
-    empty_harm = ""
     codec: FeatureCodec
     header_size: int
     footer_size: int
@@ -67,16 +54,6 @@ class FramedFormat(ABC):
     def payload_length(self, header: bytes) -> int:
         """Raises DamagedRecordError if the header is not valid."""
 
-    @abstractmethod
-    def starts_file(self, head: bytes, file_size: int) -> bool:
-        """Whether a file that starts with these bytes is of this format."""
-
-    @abstractmethod
-    def shard_files(self, split: str, number: int, total: int, schema: Schema) -> tuple[str, ...]: ...
-
-    def shard_bounds(self, records: int, shards: int) -> list[int]:
-        return longer_shards_first(records, shards)
-
     def encoder(self, schema: Schema) -> Callable[[Record], bytes]:
         if all(self.codec.holds_as_it_is(field) and not field.optional for field in schema.fields):
             return partial(self.codec.encode, schema)
@@ -90,10 +67,6 @@ class FramedFormat(ABC):
 
         return RecordDecoder(self.codec, schema)
 
-    @property
-    def has_checksums(self) -> bool:
-        return self.footer_size > 0
-
     @contextmanager
     def writer(self, paths: Sequence[AnyPath], schema: Schema, expected: int) -> Iterator["_Writer"]:
         with SyncedFile(paths[0]) as file:
@@ -106,12 +79,6 @@ class FramedFormat(ABC):
         tables = (encode_index(units.sizes), encode_checksums(units.crcs))
         return dict(zip(self.sidecar_names(file), tables, strict=False))
 
-    def split_sidecars(self, split: str, shards: Sequence[ShardEntry], schema: Schema) -> dict[str, bytes]:
-        return {}
-
-    def usage_hint(self, split: str, shards: int) -> str | None:
-        return None
-
     def reader(
         self, files: Sequence[PinnedFile], schema: Schema | None, sidecars: Sequence[bytes], fetch: Fetch
     ) -> "_Reader":
@@ -119,7 +86,6 @@ class FramedFormat(ABC):
         return _Reader(self, files[0], schema, decode_index(sidecars[0]), crcs, fetch)
 
     def scan(self, path: AnyPath, schema: Schema, sizes: Sequence[int] | None = None, hashed: bool = True) -> Scan:
-        """Unless `hashed`, every checksum is still tested, but the scan has no `sum` and its digests are empty."""
         scan, hasher, offset = Scan(), Hasher(), 0
         with path.open("rb", buffering=0) as file:
             end = path.stat().st_size
@@ -146,7 +112,27 @@ class FramedFormat(ABC):
         scan.sum = FileSum(end, hasher.hexdigest()) if hashed else None
         return scan
 
-    def record_sizes(self, path: AnyPath) -> list[int]:
+    def index_of(self, path: AnyPath, given: bytes | None = None) -> bytes:
+        sizes = self._hop(path) if given is None else decode_index(given)
+        if sum(sizes) != (size := path.stat().st_size):
+            raise DataError(f"it covers {sum(sizes):,} bytes, and the shard has {size:,}")
+        return encode_index(sizes)
+
+    def record_sizes(self, index: bytes) -> list[int]:
+        return decode_index(index)
+
+    def places(self, index: bytes) -> Iterator[tuple[int, int]]:
+        sizes = decode_index(index)
+        for offset, size in zip(accumulate(sizes, initial=self.header_size), sizes, strict=False):
+            yield offset, size - self.header_size - self.footer_size
+
+    def payload_of(self, data: bytes) -> bytes:
+        return data
+
+    def checksum(self, payload: bytes) -> str:
+        return hexdigest(payload)
+
+    def _hop(self, path: AnyPath) -> list[int]:
         """Hop from header to header, reading no payload. Raises DataError at a bad one."""
         sizes: list[int] = []
         with path.open("rb", buffering=0) as file:
@@ -161,8 +147,7 @@ class FramedFormat(ABC):
                 offset += sizes[-1]
         return sizes
 
-    def stream(self, file: IO[bytes], name: object) -> Iterator[memoryview]:
-        """Each checked payload of a file that cannot seek, such as a compressed one. Raises DataError."""
+    def stream(self, file: IO[bytes], name: object, passed_over: list[str] | None = None) -> Iterator[Stored]:
         offset = 0
         for number in count():
             try:
@@ -178,7 +163,7 @@ class FramedFormat(ABC):
                     raise DamagedRecordError(BAD_PAYLOAD)
             except DamagedRecordError as error:
                 raise DataError(f"{locate(name, number, offset)}: {error}.", remedy=REFETCH) from None
-            yield memoryview(body)[:length]
+            yield Stored(offset + self.header_size, length, memoryview(body)[:length])
             offset += self.header_size + len(body)
 
     def _checked_length(self, header: bytes, remaining: int, known: int | None) -> int:
@@ -228,8 +213,9 @@ class _Writer:
         self._container, self._file, self._encode = container, file, container.encoder(schema)
         self._units = Units()
 
-    def write(self, record: Record | bytes) -> None:
-        payload = record if isinstance(record, bytes) else self._encode(record)
+    def write(self, record: Record | Encoded) -> None:
+        payload = self._encode(record) if isinstance(record, dict) else record
+        assert isinstance(payload, bytes)
         if len(payload) > MAX_RECORD_BYTES:
             raise BadItemError("too-large", f"its record would be over the limit of {MAX_RECORD_BYTES:,} bytes")
         if not payload and not self._container.has_checksums:  # Without them, zeros would pass for records.

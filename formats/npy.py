@@ -4,12 +4,13 @@ Either way, each step along axis 0 has its own checksum.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from dataprep.core.hashing import Hasher, crc32c, digest
-from dataprep.core.model.manifest import ShardEntry
-from dataprep.core.model.schema import Schema
+from dataprep.core.model.manifest import ClassEntry, ShardEntry, SplitEntry
+from dataprep.core.model.schema import Record, Schema
 from dataprep.core.storage.files import FileSum, SyncedFile
 from dataprep.core.storage.paths import AnyPath
 from dataprep.core.storage.pinned import PinnedFile
@@ -30,6 +31,7 @@ from dataprep.formats.stock import StockReader, longer_shards_first, runs_of_rec
 
 class Npy:
     name = "npy"
+    record_overhead = 0
     conventions = Conventions(arrays=True)
     file_name = re.compile(r"\.npy$")
     stock_readers: tuple[StockReader, ...] = (
@@ -61,6 +63,14 @@ class Npy:
             f"{INDEX_FOLDER}/{split}/{name}.txt": "".join(f"{shard.files[column]}\n" for shard in shards).encode()
             for column, name in enumerate(schema.names)
         }
+
+    def dataset_sidecars(self, splits: Mapping[str, SplitEntry], classes: Sequence[ClassEntry]) -> dict[str, bytes]:
+        return {}
+
+    def hasher(self, schema: Schema) -> Callable[[Record], str]:
+        from dataprep.formats.npy_arrays import row_checksum
+
+        return partial(row_checksum, schema)
 
     def usage_hint(self, split: str, shards: int) -> str:
         return f"DALI: give this folder as file_root, and a list from {INDEX_FOLDER}/{split}/ as file_list"

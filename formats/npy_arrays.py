@@ -15,15 +15,25 @@ from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.base import (
     BAD_PAYLOAD,
     DamagedRecordError,
+    Encoded,
     Fetch,
     Span,
     Units,
     WrittenFile,
+    record_checksum,
 )
 from dataprep.formats.checksums import decode_checksums
 from dataprep.formats.npy_header import BAD_HEADER, HEADER_BYTES, NpyHeader, decode_header
 
 CHECKED_MAP_BYTES = 256 << 20
+
+
+def row_checksum(schema: Schema, record: Record) -> str:
+    return record_checksum([digest(bytes_of(_as_stored(record[field.name], field))) for field in schema.fields])
+
+
+def _as_stored(value: Any, field: Field) -> Array:
+    return np.asarray(value, np.dtype(field.dtype).newbyteorder("<"), order="C")
 
 
 class _Stack:
@@ -35,7 +45,7 @@ class _Stack:
         self._units = Units()
 
     def append(self, value: Any) -> None:
-        array = np.asarray(value, np.dtype(self.field.dtype).newbyteorder("<"), order="C")
+        array = _as_stored(value, self.field)
         header = NpyHeader(array.dtype.str, (self._expected, *array.shape))
         if self._header is None:
             self._header = header
@@ -56,7 +66,7 @@ class ArrayWriter:
     def __init__(self, files: Sequence[SyncedFile], schema: Schema, expected: int) -> None:
         self._stacks = [_Stack(file, field, expected) for file, field in zip(files, schema.fields, strict=True)]
 
-    def write(self, record: Record | bytes) -> None:
+    def write(self, record: Record | Encoded) -> None:
         assert isinstance(record, dict)
         for stack in self._stacks:
             stack.append(record[stack.field.name])

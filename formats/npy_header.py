@@ -25,7 +25,10 @@ class NpyHeader(NamedTuple):
 
     def fits(self, descr: str, rows: int, file_size: int) -> bool:
         """A header has no checksum of its own, but all that it says is known from elsewhere."""
-        return (self.descr, self.shape[0], HEADER_BYTES + rows * self.row_bytes) == (descr, rows, file_size)
+        # An append may have brought longer names than this file has room for.
+        is_narrower = self.descr[:2] == descr[:2] == "|S" and int(self.descr[2:]) < int(descr[2:])
+        is_whole = (self.shape[0], HEADER_BYTES + rows * self.row_bytes) == (rows, file_size)
+        return is_whole and (self.descr == descr or is_narrower)
 
     def encode(self) -> bytes:
         text = f"{{'descr': '{self.descr}', 'fortran_order': False, 'shape': {self.shape}, }}"

@@ -1,15 +1,16 @@
 """What a file is, judged by its content first and its name second."""
 
 import re
+from contextlib import suppress
 
 from dataprep.core.errors import DataError
 from dataprep.core.storage.paths import AnyPath, read_range
-from dataprep.formats.compressed import compression_of
-from dataprep.formats.framed import FramedFormat
-from dataprep.formats.registry import FORMATS, FRAMED_FORMATS
+from dataprep.formats.base import DamagedRecordError
+from dataprep.formats.compressed import compression_of, inflated
+from dataprep.formats.records import RecordFormat
+from dataprep.formats.registry import FORMATS, RECORD_FORMATS
 
-READABLE_TITLES = " or ".join(container.title for container in FRAMED_FORMATS.values())
-COMPRESSED_FORMAT = next(container for container in FRAMED_FORMATS.values() if container.compressible)
+READABLE_TITLES = "TFRecord, OFRecord or WebDataset"
 
 _SIGNATURES = {
     b"\xff\xd8\xff": "a JPEG image",
@@ -31,30 +32,43 @@ class NotARecordFileError(DataError):
 
 
 class CompressedError(NotARecordFileError):
-    """Such a file can be read from its start, and no other way."""
+    """Such a file can be read from its start, and no other way. It is likely to hold the `container`."""
+
+    container: RecordFormat
 
 
-def format_by_name(name: str) -> FramedFormat | None:
-    return next((each for each in reversed(FRAMED_FORMATS.values()) if each.file_name.search(name)), None)
+def format_by_name(name: str) -> RecordFormat | None:
+    return next((each for each in reversed(RECORD_FORMATS.values()) if each.file_name.search(name)), None)
 
 
 def needs_manifest(name: str) -> bool:
     """Whether a file is named as a shard that can only be read as a part of one of our outputs."""
-    return any(each.file_name.search(name) for each in FORMATS.values() if each.name not in FRAMED_FORMATS)
+    return any(each.file_name.search(name) for each in FORMATS.values() if each.name not in RECORD_FORMATS)
 
 
-def sniff(path: AnyPath) -> FramedFormat:
+def inflated_format(compressed: AnyPath) -> RecordFormat | None:
+    with suppress(DamagedRecordError), compressed.open("rb") as file:
+        head = inflated(file).read1(_HEAD_BYTES)
+        return next((each for each in RECORD_FORMATS.values() if each.compressible and each.starts_file(head, 0)), None)
+    return None
+
+
+def sniff(path: AnyPath) -> RecordFormat:
     """A file named like a shard whose start is unknown bytes counts as a damaged one."""
     head, size = read_range(path, 0, _HEAD_BYTES), path.stat().st_size
     # A valid length goes first: a plain TFRecord can start with gzip's or zlib's magic.
-    for container in FRAMED_FORMATS.values():
+    for container in RECORD_FORMATS.values():
         if container.starts_file(head, size):
             return container
     if compression := compression_of(head):
-        raise CompressedError(
+        error = CompressedError(
             f"it is {compression}-compressed, and neither DALI nor an index can reach into that",
-            remedy="Decompress it first.",
+            remedy="Decompress it first, or let dataprep reshard do that.",
         )
+        compressible = [each for each in RECORD_FORMATS.values() if each.compressible]
+        by_name = [each for each in compressible if each is format_by_name(path.name)]
+        error.container = inflated_format(path) or (by_name or compressible)[0]
+        raise error
     kind = next((kind for signature, kind in _SIGNATURES.items() if head.startswith(signature)), None)
     if kind is None and head and not re.search(rb"[\x00-\x08\x0e-\x1f]", head) and size > 12:
         kind = "text"

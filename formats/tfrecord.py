@@ -24,7 +24,8 @@ class TFRecord(FramedFormat):
         StockReader("tf.data, sharded by file", alternate_files, "files", harm="hang, or drop records"),
         StockReader("DALI's readers.tfrecord", runs_of_records, "records", pads=True),
     )
-    compressible = True
+    compressible = has_checksums = True
+    dali_keywords = ("path", "index_path")
     codec = FeatureCodec({"bytes": 1, "float32": 2, "int64": 3}, wrapped=True)
     header_size = 12
     footer_size = 4

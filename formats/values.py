@@ -99,7 +99,7 @@ class RecordDecoder:
 
 
 def _values(feature: Feature) -> Value:
-    return feature.values if feature.dtype in ("bytes", None) else np.array(*feature[::-1])
+    return feature.values if feature.dtype in ("bytes", None) else np.array(feature.values, feature.dtype)
 
 
 def _as_run(array: Array, dtype: str) -> Run:

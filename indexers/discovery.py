@@ -3,7 +3,6 @@
 import glob
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import compress
 
 from dataprep.core.errors import DataError
@@ -11,24 +10,25 @@ from dataprep.core.model.manifest import has_ledger
 from dataprep.core.model.splits import STANDARD_SPLITS, canonical_split, split_order
 from dataprep.core.storage.paths import AnyPath, for_each, read_range, relative_name, walk_files
 from dataprep.core.text import abridged
-from dataprep.formats.base import DamagedRecordError
-from dataprep.formats.compressed import inflated
-from dataprep.formats.dali_index import INDEX_FOLDER, decode_index, index_path
+from dataprep.formats.base import Units
+from dataprep.formats.dali_index import INDEX_FOLDER, index_path
+from dataprep.formats.records import RecordFormat
 from dataprep.formats.sniff import (
-    COMPRESSED_FORMAT,
     READABLE_TITLES,
     CompressedError,
     NotARecordFileError,
     format_by_name,
+    inflated_format,
     needs_manifest,
     sniff,
 )
+from dataprep.formats.webdataset.container import FORMAT as WEBDATASET
 
 _NEVER_SHARDS = (".idx", ".crc", ".json", ".jsonl", ".txt", ".md", ".csv", ".pbtxt", ".jpg", ".jpeg", ".png")
-_INDEX_START = re.compile(rb"0 \d+\r?\n")
+_INDEX_START = re.compile(rb"(0|v1\.\d) \d+\r?\n")
 _NUMBERED = re.compile(r"-(\d+)-of-(\d+)")
 _DIGITS = re.compile("[0-9]+")
-_AFTER_STEM = re.compile(r"(-\d+-of-\d+|\.(tfrec|record|ofrecord)|[-_.]?\d+(\.|$)).*", re.IGNORECASE)
+_AFTER_STEM = re.compile(r"(-\d+-of-\d+|\.(tfrec|record|ofrecord|tar$|tar\.|tgz$)|[-_.]?\d+(\.|$)).*", re.IGNORECASE)
 _MOST_SHARDS = 1_000_000
 
 
@@ -44,22 +44,23 @@ def is_shard(path: AnyPath) -> bool:
             return not _INDEX_START.match(read_range(path, 0, 24))
         return path.is_file() and bool(sniff(path))
     except CompressedError:
-        return _inflates_to_shard(path)
+        return inflated_format(path) is not None
     except NotARecordFileError:
         return False
     except OSError:
         return format_by_name(path.name) is not None
 
 
-def _inflates_to_shard(compressed: AnyPath) -> bool:
-    with suppress(DamagedRecordError), compressed.open("rb") as file:
-        return COMPRESSED_FORMAT.starts_file(inflated(file).read(12), 0)
-    return False
+def _is_archive(path: AnyPath) -> bool:
+    """Any tar may hold samples, but one that lies beside other shards is more likely their raw data or a backup."""
+    return format_by_name(path.name) is WEBDATASET
 
 
 def would_be_read_as_shard(out: AnyPath, name: str, splits: Iterable[str]) -> bool:
     """Whether a file in one of our folders falls to the globs that stock readers use."""
     globbed = tuple({*splits, "train", "val"})
+    if _is_archive(out / name):
+        return name.startswith(globbed)
     if "/" in name.removeprefix(f"{INDEX_FOLDER}/"):
         return name.endswith(".idx") or needs_manifest(name) or is_shard(out / name)
     return name.removeprefix(f"{INDEX_FOLDER}/").startswith(globbed) or is_shard(out / name)
@@ -68,7 +69,8 @@ def would_be_read_as_shard(out: AnyPath, name: str, splits: Iterable[str]) -> bo
 def select_shards(paths: list[AnyPath]) -> list[AnyPath]:
     """In natural order: `part-2` comes before `part-10`. A damaged shard is known by its siblings."""
     verdicts = for_each(paths[0], is_shard, paths) if paths else []
-    series = {_series_of(path) for path in compress(paths, verdicts)}
+    found = list(compress(paths, verdicts))
+    series = {_series_of(path) for path in [path for path in found if not _is_archive(path)] or found}
     return sorted((path for path in paths if _series_of(path) in series), key=_natural_order)
 
 
@@ -163,22 +165,20 @@ def find_index(shard: AnyPath, root: AnyPath) -> AnyPath | None:
     folders = [folder for folder in shard.parents if folder == root or root in folder.parents]
     candidates = [folder / index_path(relative_name(shard, folder)) for folder in reversed(folders)]
     candidates += [path.with_suffix("") for path in candidates]
+    if _is_archive(shard):
+        candidates += [
+            folder / WEBDATASET.sidecar_names(relative_name(shard, folder))[0] for folder in reversed(folders)
+        ]
     candidates += [shard.with_name(shard.name + ".idx"), shard.with_suffix(".idx")]
     return next((path for path in candidates if path.is_file()), None)
 
 
-def index_problem(text: bytes, sizes: list[int]) -> str | None:
-    """Why an index does not describe records of these sizes, if it does not."""
+def index_problem(container: RecordFormat, text: bytes, units: Units) -> str | None:
+    """Why an index does not describe these records, if it does not."""
     try:
-        listed = decode_index(text)
+        return container.index_problem(text, units)
     except DataError as error:
         return error.message
-    if len(listed) != len(sizes):
-        return f"it lists {len(listed):,} records, and the shard has {len(sizes):,}"
-    wrong = next((number for number, size in enumerate(sizes) if listed[number] != size), None)
-    if wrong is not None:
-        return f"it gives record {wrong:,} {listed[wrong]:,} bytes, and the shard has {sizes[wrong]:,}"
-    return None
 
 
 def _natural_order(path: AnyPath) -> list[tuple[int, str]]:

@@ -1,6 +1,6 @@
 """The index operation."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ from dataprep.core.progress import Progress
 from dataprep.core.storage.files import FileSum, write_atomically, writing_to
 from dataprep.core.storage.paths import ONE_PATH, AnyPath, StrPath, as_path
 from dataprep.core.text import counted
-from dataprep.formats.dali_index import INDEX_FOLDER, encode_index, index_path
-from dataprep.formats.registry import get_format
+from dataprep.formats.base import Fault, Units
+from dataprep.formats.dali_index import INDEX_FOLDER
+from dataprep.formats.registry import RECORD_FORMATS, get_format
 from dataprep.indexers.discovery import find_index, index_problem
 from dataprep.indexers.scanning import REBUILD, Scanner, describe_faults, scan_foreign, scan_own, sums_with_sidecars
 from dataprep.indexers.targets import Target, TargetFinder
@@ -27,8 +28,12 @@ class IndexFile:
 
 
 class _Indexed(NamedTuple):
+    """`units` are there only to say how an index differs."""
+
     sidecars: dict[str, bytes]
-    problems: list[str]
+    problems: Sequence[str] = ()
+    format: str = ""
+    units: Units = Units()
 
 
 @dataclass(frozen=True)
@@ -36,18 +41,25 @@ class _IndexTask:
     root: AnyPath
     name: str
     own: tuple[str, dict[str, FileSum], Schema] | None  # For our shards: format, hashes and schema.
+    check: bool
 
     def __str__(self) -> str:
         return self.name
 
     def __call__(self) -> _Indexed:
         if self.own:
-            scan, remedy = scan_own(self.root, self.name, *self.own), REBUILD
-            sidecars = get_format(self.own[0]).sidecars(self.name, scan.units)
+            format_name, scan, remedy = self.own[0], scan_own(self.root, self.name, *self.own), REBUILD
         else:
-            _, scan, remedy = scan_foreign(self.root / self.name, for_index=True)
-            sidecars = {index_path(self.name): encode_index(scan.units.sizes)}
-        return _Indexed({} if scan.faults else sidecars, describe_faults(self.root / self.name, scan, remedy))
+            found, scan, remedy = scan_foreign(self.root / self.name, for_index=True)
+            format_name = found or ""
+            if not scan.faults and (problem := RECORD_FORMATS[format_name].why_not_indexable(scan.units)):
+                scan.faults, remedy = [Fault(problem)], "Leave it out, or let dataprep reshard write it anew."
+        if scan.faults:
+            return _Indexed({}, describe_faults(self.root / self.name, scan, remedy), format_name, Units())
+        sidecars = list(get_format(format_name).sidecars(self.name, scan.units).items())
+        return _Indexed(
+            dict(sidecars if self.own else sidecars[:1]), [], format_name, scan.units if self.check else Units()
+        )
 
 
 def index(
@@ -69,33 +81,35 @@ def index(
     placer = _Placer(None if out is None else as_path(out), check, finder.problems)
     placer.refuse_clashes(targets)
     sizes = [target.size for target in targets]
-    results = Scanner("Indexing", workers, progress).run([_task(target) for target in targets], sizes)
+    results = Scanner("Indexing", workers, progress).run([_task(target, check) for target in targets], sizes)
     sound = []
     for target, result in zip(targets, results, strict=True):
         placer.problems += result.problems
-        placer.place(target.root, result.sidecars, None if target.manifest else find_index(target.path, target.root))
+        placer.place(target.root, result, None if target.manifest else find_index(target.path, target.root))
         if not result.problems:
             sound.append(target)
     for root, lists in _split_sidecars(sound):
-        placer.place(root, lists)
+        placer.place(root, _Indexed(lists))
     if placer.problems:
         done = f"{counted(len(placer.indexes), 'index files')} {'correct' if check else 'in place'}"
         raise DataError(f"Found {counted(len(placer.problems), 'problems')} ({done}):", placer.problems)
     return placer.indexes
 
 
-def _task(target: Target) -> _IndexTask:
+def _task(target: Target, check: bool) -> _IndexTask:
     manifest = target.manifest
     if manifest is None or target.schema is None:
-        return _IndexTask(target.root, target.name, None)
+        return _IndexTask(target.root, target.name, None, check)
     sums = sums_with_sidecars(manifest, [target.name])
-    return _IndexTask(target.root, target.name, (manifest.format, sums, target.schema))
+    return _IndexTask(target.root, target.name, (manifest.format, sums, target.schema), check)
 
 
 def _split_sidecars(sound: list[Target]) -> Iterator[tuple[AnyPath, dict[str, bytes]]]:
     """Indexes of whole splits, for each split whose files were all found sound."""
     names = {(target.root, target.name) for target in sound}
     for root, manifest in {target.root: target.manifest for target in sound if target.manifest}.items():
+        if all((root, name) in names for shard in manifest.shards() for name in shard.files):
+            yield root, get_format(manifest.format).dataset_sidecars(manifest.splits, manifest.classes)
         for split_name, split in manifest.splits.items():
             if all((root, name) in names for shard in split.shards for name in shard.files):
                 yield root, get_format(manifest.format).split_sidecars(split_name, split.shards, split.schema)
@@ -118,9 +132,9 @@ class _Placer:
                     remedy="Give the folder that holds both, or index them one folder at a time.",
                 )
 
-    def place(self, root: AnyPath, sidecars: dict[str, bytes], existing_index: AnyPath | None = None) -> None:
+    def place(self, root: AnyPath, result: _Indexed, existing_index: AnyPath | None = None) -> None:
         """Another writer's index is kept up where it is, since that is where their readers look."""
-        for name, content in sidecars.items():
+        for name, content in result.sidecars.items():
             folder, _, inside = name.partition("/")
             if self._out and folder != INDEX_FOLDER:
                 continue
@@ -128,16 +142,18 @@ class _Placer:
             with writing_to(path.parent):
                 existing = path.read_bytes() if path.is_file() else None
                 if existing != content and self._check:
-                    self.problems.append(f"{path}: {_difference(name, existing, content)}. Run dataprep index.")
+                    self.problems.append(f"{path}: {_difference(name, existing, result)}. Run dataprep index.")
                     continue
                 if existing != content:
                     write_atomically(path, content)
             if folder == INDEX_FOLDER:
-                self.indexes.append(IndexFile(path, content.count(b"\n"), existing != content))
+                container = RECORD_FORMATS.get(result.format)
+                entries = container.count(content) if container else content.count(b"\n")
+                self.indexes.append(IndexFile(path, entries, existing != content))
 
 
-def _difference(name: str, existing: bytes | None, content: bytes) -> str:
+def _difference(name: str, existing: bytes | None, result: _Indexed) -> str:
     if existing is None:
         return "it is missing"
-    problem = index_problem(existing, list(map(int, content.split()[1::2]))) if name.endswith(".idx") else None
+    problem = index_problem(RECORD_FORMATS[result.format], existing, result.units) if name.endswith(".idx") else None
     return problem or "it differs from what the shards give"

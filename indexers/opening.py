@@ -4,34 +4,40 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from dataprep.core.errors import DataError
+from dataprep.core.errors import DataError, UsageError, require_size
 from dataprep.core.model.manifest import MANIFEST_NAME, Manifest, ShardEntry, find_manifest, has_ledger
 from dataprep.core.model.splits import match_split
 from dataprep.core.storage.failures import raise_if_machine_failed
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path, for_each, local_path, relative_name
 from dataprep.core.storage.pinned import PinnedFile, Version
 from dataprep.formats.base import REFETCH
-from dataprep.formats.dali_index import decode_index, encode_index, index_path
-from dataprep.formats.registry import get_format
-from dataprep.formats.sniff import NotARecordFileError, needs_manifest, sniff
+from dataprep.formats.registry import RECORD_FORMATS, get_format
+from dataprep.formats.sniff import NotARecordFileError, needs_manifest
 from dataprep.indexers.discovery import find_index, find_shards, group_by_split, is_shard, numbering_gaps
-from dataprep.indexers.scanning import REBUILD, read_if_intact
+from dataprep.indexers.scanning import REBUILD, read_if_intact, sniff_through_gzip
 from dataprep.indexers.split import OpenShard, Split
+from dataprep.indexers.unpacking import unpacked
 
 
-def open_split(path: StrPath, split: str = "train", *, cache: StrPath | None = None) -> Split:
+def open_split(
+    path: StrPath, split: str = "train", *, cache: StrPath | None = None, cache_limit: int | str | None = None
+) -> Split:
     """Random access to one split of a folder of shards, ours or another writer's, with no framework.
 
     `val` and `validation` stand for each other. Raises DataError if a shard is missing or has the
     wrong size, or if an index is stale. With `cache`, each shard is copied to that folder when first needed.
+    `cache_limit`, in bytes or as text such as `"200GB"`, bounds all copies in that folder.
     """
+    if cache_limit is not None and cache is None:
+        raise UsageError("cache_limit needs a folder as cache.")
+    limit = None if cache_limit is None else require_size("cache_limit", cache_limit)
     openers = _openers(path)
     name = match_split(split, openers)
     if name is None:
         raise DataError(f"{path} has no split {split!r}. Choose one of: {', '.join(openers)}.")
     opened = openers[name]()
     if cache is not None:
-        opened.cache_in(local_path(cache, "cache"))
+        opened.cache_in(local_path(cache, "cache"), limit)
     return opened
 
 
@@ -57,7 +63,7 @@ def _openers(path: StrPath) -> dict[str, Callable[[], Split]]:
 
 
 def _commit_of(root: AnyPath) -> Version | None:
-    """A commit removes the manifest first and writes it last. While this stays the same, so do the files."""
+    """A commit writes the manifest last. While this stays the same, so do the shards."""
     with suppress(OSError):
         return PinnedFile(root / MANIFEST_NAME).version
     return None
@@ -65,11 +71,17 @@ def _commit_of(root: AnyPath) -> Version | None:
 
 def _open_own(root: AnyPath, manifest: Manifest, commit: Version | None, name: str) -> Split:
     opened = for_each(root, partial(_open_own_shard, root, manifest), manifest.splits[name].shards)
-    if _commit_of(root) != commit and find_manifest(root) != manifest:
+    if _commit_of(root) != commit and not _are_kept(manifest, name, find_manifest(root)):
         raise DataError(f"{root} was converted again while it was being opened.", remedy="Open it again.")
     if problems := [problem for _, problems in opened for problem in problems]:
         raise DataError(f"The split {name} of {root} cannot be opened:", problems)
     return Split(name, [shard for shard, _ in opened], manifest, REBUILD)
+
+
+def _are_kept(manifest: Manifest, split: str, now: Manifest | None) -> bool:
+    """As they are by an append."""
+    files = (file for shard in manifest.splits[split].shards for file in shard.files)
+    return now is not None and all(now.files.get(file) == manifest.files[file] for file in files)
 
 
 def _open_own_shard(root: AnyPath, manifest: Manifest, shard: ShardEntry) -> tuple[OpenShard, list[str]]:
@@ -89,7 +101,7 @@ def _open_own_shard(root: AnyPath, manifest: Manifest, shard: ShardEntry) -> tup
             if not sidecars[-1]:
                 problems.append(f"{sidecar} is missing, stale or damaged. Run dataprep index.")
     name, total = shard.files[0], sum(manifest.files[file].size for file in shard.files)
-    index = root / index_path(name) if index_path(name) in manifest.files else None
+    index = root / RECORD_FORMATS[manifest.format].sidecar_names(name)[0] if manifest.format in RECORD_FORMATS else None
     return OpenShard(
         name, manifest.format, tuple(files), shard.records, tuple(sidecars), index, total, shard.details
     ), problems
@@ -116,17 +128,12 @@ def _open_foreign(root: AnyPath, name: str, paths: list[AnyPath], whole: bool = 
 
 
 def _open_foreign_shard(root: AnyPath, path: AnyPath) -> OpenShard:
-    file, container = PinnedFile(path), sniff(path)
-    if (index := find_index(path, root)) is None:
-        sizes = container.record_sizes(path)
-    else:
-        try:
-            sizes = decode_index(index.read_bytes())
-            if sum(sizes) != file.size:
-                raise DataError(f"it covers {sum(sizes):,} bytes, and the shard has {file.size:,}")
-        except DataError as error:
-            raise DataError(
-                f"{index} does not fit {path.name}: {error.message}.", remedy="Run dataprep index."
-            ) from None
-    name = relative_name(path, root)
-    return OpenShard(name, container.name, (file,), len(sizes), (encode_index(sizes),), index, sum(sizes))
+    (container, is_compressed), name = sniff_through_gzip(path), relative_name(path, root)
+    file, index = (unpacked(path), None) if is_compressed else (PinnedFile(path), find_index(path, root))
+    try:
+        text = container.index_of(file.path, index.read_bytes() if index else None)
+    except DataError as error:
+        if index is None:
+            raise DataError(error.message.replace(str(file.path), str(path))) from None
+        raise DataError(f"{index} does not fit {path.name}: {error.message}.", remedy="Run dataprep index.") from None
+    return OpenShard(name, container.name, (file,), container.count(text), (text,), index, file.size)

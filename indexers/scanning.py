@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from dataprep.core.execution.engines import Engine, Result, run_stage, worker_count
 from dataprep.core.execution.local import LocalEngine
-from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.manifest import Manifest, places_of
 from dataprep.core.model.schema import Schema
 from dataprep.core.progress import Progress
 from dataprep.core.storage.failures import raise_if_machine_failed
 from dataprep.core.storage.files import FileSum
 from dataprep.core.storage.paths import AnyPath, read_range
 from dataprep.formats.base import BAD_PAYLOAD, REFETCH, Fault, Scan, locate
-from dataprep.formats.checksums import checksums_path, decode_checksums
-from dataprep.formats.dali_index import decode_index, index_path
-from dataprep.formats.registry import get_format
-from dataprep.formats.sniff import NotARecordFileError, sniff
+from dataprep.formats.checksums import CHECKSUMS_FOLDER, decode_checksums
+from dataprep.formats.records import RecordFormat
+from dataprep.formats.registry import FRAMED_FORMATS, RECORD_FORMATS, get_format
+from dataprep.formats.sniff import CompressedError, NotARecordFileError, sniff
 from dataprep.formats.spelling import CUSTOMARY_IDS
 
 REBUILD = "Run the same convert command again to rebuild this shard."
@@ -52,9 +52,19 @@ class ForeignScan(NamedTuple):
     remedy: str = REFETCH
 
 
+def sniff_through_gzip(path: AnyPath) -> tuple[RecordFormat, bool]:
+    """The container, and whether it is a compressed tar. Stock readers stream those, so they count as sound."""
+    try:
+        return sniff(path), False
+    except CompressedError as error:
+        if error.container.name in FRAMED_FORMATS:
+            raise
+        return error.container, True
+
+
 def scan_foreign(path: AnyPath, for_index: bool = False) -> ForeignScan:
     try:
-        container = sniff(path)
+        container = sniff(path) if for_index else sniff_through_gzip(path)[0]
         # Parsing a payload is also the only check that a format without checksums allows.
         ids = () if for_index and container.has_checksums else CUSTOMARY_IDS
         return ForeignScan(container.name, container.scan(path, Schema((), ids), hashed=not for_index))
@@ -66,12 +76,13 @@ def scan_foreign(path: AnyPath, for_index: bool = False) -> ForeignScan:
 
 def read_if_intact(out: AnyPath, name: str, sums: dict[str, FileSum]) -> bytes | None:
     """A small file's content, if it is what the manifest says."""
-    try:
-        data = read_range(out / name, 0, max(0, sums[name].size) + 1) if name in sums else None
-    except OSError as error:
-        raise_if_machine_failed(error, out / name)
-        return None
-    return data if data is not None and FileSum.of(data) == sums[name] else None
+    for path in places_of(out, name, sums[name]) if name in sums else ():
+        try:
+            if FileSum.of(data := read_range(path, 0, max(0, sums[name].size) + 1)) == sums[name]:
+                return data
+        except OSError as error:
+            raise_if_machine_failed(error, path)
+    return None
 
 
 def scan_own(out: AnyPath, name: str, format_name: str, sums: dict[str, FileSum], schema: Schema) -> Scan:
@@ -80,12 +91,14 @@ def scan_own(out: AnyPath, name: str, format_name: str, sums: dict[str, FileSum]
     try:
         size = (out / name).stat().st_size
         scan = container.scan(out / name, schema)
-        if scan.faults and size == expected.size and (index := read_if_intact(out, index_path(name), sums)):
-            scan = container.scan(out / name, schema, decode_index(index))
+        if scan.faults and size == expected.size and (indexed := RECORD_FORMATS.get(format_name)):
+            index = read_if_intact(out, indexed.sidecar_names(name)[0], sums)
+            scan = container.scan(out / name, schema, indexed.record_sizes(index)) if index else scan
     except OSError as error:
         return _unreadable(error, out / name)
     if scan.complete and scan.sum != expected:
-        _locate_changes(scan, read_if_intact(out, checksums_path(name), sums), size == expected.size)
+        tables = [each for each in container.sidecar_names(name) if each.startswith(CHECKSUMS_FOLDER)]
+        _locate_changes(scan, read_if_intact(out, tables[0], sums) if tables else None, size == expected.size)
         if not scan.faults:
             scan.faults.append(_whole_file_fault(scan, size, expected))
     return scan

@@ -8,7 +8,9 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple, SupportsIndex, overload
+from typing import Any, NamedTuple, Protocol, SupportsIndex, overload
+
+import msgspec
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import hash_sequence
@@ -20,7 +22,7 @@ from dataprep.core.storage.pinned import ChangedFileError, PinnedFile
 from dataprep.core.storage.remote import RemotePath
 from dataprep.formats.base import DamagedRecordError, Format, ShardReader, Span, locate
 from dataprep.formats.registry import get_format
-from dataprep.indexers.cache import cached_copy
+from dataprep.indexers.cache import Cache
 from dataprep.indexers.fetching import Fetcher
 
 
@@ -30,6 +32,16 @@ class UnreadableRecordError(DataError):
     def __init__(self, where: str, problem: str, remedy: str) -> None:
         super().__init__(f"{where}: {problem}.", (), remedy)
         self.problem, self.args = problem, (where, problem, remedy)
+
+
+class View(Protocol):
+    """Gives stored records other keys or labels."""
+
+    def stored_keys(self, keys: Collection[str]) -> Collection[str]: ...
+
+    def shift_of_classes(self, keys: Collection[str]) -> int: ...
+
+    def __call__(self, stored: Record) -> Record: ...
 
 
 class OpenShard(NamedTuple):
@@ -67,7 +79,8 @@ class Split(Sequence[Record]):
         self.shards = shards
         self.remedy = remedy
         self._starts = list(accumulate((shard.records for shard in shards), initial=0))
-        self._cache: Path | None = None
+        self._view: View | None = None
+        self._cache: Cache | None = None
         self._copies: dict[int, Sequence[PinnedFile]] = {}
         self._readers: dict[int, ShardReader] = {}
         self._fetcher = Fetcher()
@@ -98,10 +111,13 @@ class Split(Sequence[Record]):
         shard_number, number = self.find(position)
         shard = self.shards[shard_number]
         try:
-            record = self._reader(shard_number).read(number, keys)
+            if view := self._view:
+                record = view(self._reader(shard_number).read(number, keys and view.stored_keys(keys)))
+            else:
+                record = self._reader(shard_number).read(number, keys)
         except DamagedRecordError as error:
             where = locate(error.path or shard.paths[0], number, error.offset)
-            raise UnreadableRecordError(where, str(error), self.remedy) from None
+            raise UnreadableRecordError(where, str(error), error.remedy or self.remedy) from None
         except ChangedFileError as error:
             raise UnreadableRecordError(locate(error.path, number, None), error.problem, error.remedy) from None
         except OSError as error:
@@ -118,7 +134,9 @@ class Split(Sequence[Record]):
     @property
     def classes(self) -> dict[int, ClassEntry]:
         """The manifest's classes by the label that is stored, which may start at 1 or have gaps."""
-        return {entry.label: entry for entry in self.manifest.classes} if self.manifest else {}
+        stored = self.manifest.classes if self.manifest else ()
+        shift = self._view.shift_of_classes(self[0]) if self._view and stored else 0
+        return {entry.label + shift: msgspec.structs.replace(entry, label=entry.label + shift) for entry in stored}
 
     @property
     def entry(self) -> SplitEntry:
@@ -133,8 +151,9 @@ class Split(Sequence[Record]):
 
     @property
     def is_remote(self) -> bool:
-        """Whether each read is a request."""
-        return self._cache is None and isinstance(self.shards[0].files[0].path, RemotePath)
+        """Whether a read may be a request."""
+        is_copied = self._cache is not None and self._cache.limit is None
+        return not is_copied and isinstance(self.shards[0].files[0].path, RemotePath)
 
     @contextmanager
     def announcing(self) -> Iterator[Callable[[Iterable[int]], None]]:
@@ -143,7 +162,9 @@ class Split(Sequence[Record]):
         def spans(position: int) -> list[Span]:
             shard_number, number = self.find(position)
             with suppress(DamagedRecordError, ChangedFileError, OSError):  # The read reports it, at its turn.
-                return self._reader(shard_number).spans(number)
+                return [
+                    span for span in self._reader(shard_number).spans(number) if isinstance(span[0].path, RemotePath)
+                ]
             return []
 
         if not self.is_remote:
@@ -176,18 +197,27 @@ class Split(Sequence[Record]):
     def fingerprint(self) -> str:
         """A hash that changes with the records or their order. For other writers' shards, names and sizes stand in."""
         if self.manifest:
-            files = (file for shard in self.entry.shards for file in shard.files)
-            return hash_sequence(self.manifest.files[file].hash.encode() for file in files)
+            return self._fingerprint_of(len(self.shards))
         return hash_sequence(os.fsencode(shard.paths[0].name) + shard.sidecars[0] for shard in self.shards)
 
-    def cache_in(self, folder: Path) -> None:
-        """From now on copy each shard to `folder` when it is first needed, and read it there."""
-        key = self.fingerprint
+    def _fingerprint_of(self, count: int) -> str:
+        assert self.manifest
+        files = (file for shard in self.entry.shards[:count] for file in shard.files)
+        return hash_sequence(self.manifest.files[file].hash.encode() for file in files)
+
+    def _earlier_fingerprints(self) -> list[str]:
+        """Those that it had before each append."""
+        counts = self.manifest.shards_by_run(self.name) if self.manifest else []
+        return [self._fingerprint_of(count) for count in accumulate(counts) if 0 < count < len(self.shards)]
+
+    def cache_in(self, folder: Path, limit: int | None = None) -> None:
+        """From now on copy each shard to `folder` when it is first needed, if `limit` allows, and read it there."""
+        key = [*self._earlier_fingerprints(), self.fingerprint][0]  # So an append keeps the copies.
         if self.manifest is None:  # Names and sizes alone would take one dataset for another.
             versions = [f"{file.path} at {file.version}" for shard in self.shards for file in shard.files]
             key = hash_sequence(map(os.fsencode, [key, *versions]))
-        self._cache, self._copies, self._readers = folder.absolute() / key, {}, {}
-        self.remedy = f"Remove the cached copies in {self._cache}. If that does not help: {self.remedy}"
+        self._cache, self._copies, self._readers = Cache(folder.absolute() / key, limit), {}, {}
+        self.remedy = f"Remove the cached copies in {self._cache.folder}. If that does not help: {self.remedy}"
 
     def find(self, position: SupportsIndex) -> tuple[int, int]:
         """The number of a position's shard, and of the record within that."""
@@ -202,10 +232,14 @@ class Split(Sequence[Record]):
         """A shard's files or, with a cache, their copies."""
         files, cache = self.shards[shard_number].files, self._cache
         if cache is not None and shard_number not in self._copies:
-            self._copies[shard_number] = [
-                cached_copy(file, cache / f"{shard_number}-{file.path.name}") for file in files
-            ]
+            self._copies[shard_number] = [cache.copy_of(file, self._copy_name(shard_number, file)) for file in files]
         return self._copies.get(shard_number, files)
+
+    def _copy_name(self, shard_number: int, file: PinnedFile) -> str:
+        """Two outputs may have grown apart from one."""
+        first_run = next(filter(None, self.manifest.shards_by_run(self.name))) if self.manifest else len(self.shards)
+        mark = f"{file.expected.hash[:8]}-" if file.expected and shard_number >= first_run else ""
+        return f"{shard_number}-{mark}{file.path.name}"
 
     def local_paths(self, shard_number: int) -> Sequence[AnyPath]:
         """The paths of a shard's files or, with a cache, of their copies."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.schema import Field
 from dataprep.core.text import text_of
-from dataprep.formats.features import Feature
+from dataprep.formats.features import Feature, ShapedFeature
 from dataprep.formats.spelling import plain_record
 from dataprep.kinds.keys import UNLABELLED
 
@@ -15,16 +15,21 @@ _CLASS_KEYS = (("class/label", "class/text", "class/synset"), ("object/class/lab
 
 @dataclass
 class Survey:
-    """`uses` counts records by key, type and whether they hold exactly one value."""
+    """`uses` counts records by key, type and whether they hold exactly one value. `axes` has those that are known."""
 
     records: int = 0
     uses: Counter[tuple[str, str | None, bool]] = field(default_factory=Counter)
+    axes: set[tuple[str, int]] = field(default_factory=set)
     labels: set[int] = field(default_factory=set)
     named: dict[int, ClassEntry] = field(default_factory=dict)
 
     def add(self, features: dict[str, Feature]) -> None:
         self.records += 1
-        self.uses.update((key, dtype, len(values) == 1) for key, (dtype, values) in features.items())
+        axes = {key: each.axes for key, each in features.items() if isinstance(each, ShapedFeature)}
+        self.uses.update(
+            (key, dtype, not axes[key] if axes else len(values) == 1) for key, (dtype, values) in features.items()
+        )
+        self.axes.update(axes.items())
         plain = {key: feature.values for key, feature in plain_record(features).items()}
         for labels, texts, synsets in ([plain.get(key, []) for key in keys] for keys in _CLASS_KEYS):
             self.labels.update(label for label in labels if isinstance(label, int) and label != UNLABELLED)
@@ -35,6 +40,7 @@ class Survey:
     def merge(self, other: "Survey") -> None:
         self.records += other.records
         self.uses += other.uses
+        self.axes |= other.axes
         self.labels |= other.labels
         self.named = other.named | self.named
 
@@ -47,11 +53,11 @@ class Survey:
     def _field(self, name: str) -> Field:
         typed = {(dtype, single): n for (key, dtype, single), n in self.uses.items() if key == name and dtype}
         single = {single for _, single in typed} == {True} and "object/" not in name
-        count = sum(typed.values())
+        count, axes = sum(typed.values()), max((axes for key, axes in self.axes if key == name), default=1)
         return Field(
             name,
             " or ".join(sorted({dtype for dtype, _ in typed})) or "untyped",
-            () if single else (None,),
+            () if single else (None,) * max(1, axes),
             "" if count == self.records else f"in {count:,} of {self.records:,} records",
             optional=count < self.records,
         )

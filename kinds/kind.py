@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dataprep.core.model.manifest import ClassEntry, SplitEntry
 from dataprep.core.model.schema import Record
@@ -85,6 +85,8 @@ class Kind:
     label_keys, has_positions: with that, the keys that count from the container's first label, and whether the
         container's position key is kept.
     recognise: from the plain keys of another writer's records, the options of such a dataset, or None if it is not one.
+    values_measured: from a split, a field, the records' ids and the options, how many values of each channel the
+        statistics cover.
     """
 
     name: str
@@ -110,6 +112,9 @@ class Kind:
     label_keys: tuple[str, ...] = ()
     has_positions: bool = False
     recognise: Callable[[Collection[str]], dict[str, object] | None] | None = None
+    values_measured: Callable[[SplitEntry, str, Collection[str], Mapping[str, Any]], int] = lambda split, *_: (
+        split.records
+    )
 
     def plain(self, stored: Record) -> Record:
         """A stored record, with the keys that this kind's functions expect."""

@@ -9,6 +9,7 @@ from typing import Any
 from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.model.manifest import Manifest
 from dataprep.formats.spelling import plain_key
+from dataprep.formats.webdataset.fields import KEY
 from dataprep.indexers.split import Split
 from dataprep.kinds.kind import Kind
 
@@ -105,16 +106,16 @@ def recognised(keys: Iterable[str]) -> tuple[str, dict[str, object]]:
     for name in _KINDS:
         if (recognise := get_kind(name).recognise) and (options := recognise(plain)) is not None:
             return next(dataset for dataset, layout in BUILT_IN.items() if layout.kind == name), options
-    return OTHER, {}
+    return OWN_RECORDS if KEY in plain else OTHER, {}
 
 
 def dataset_of(split: Split) -> str:
-    return split.manifest.dataset if split.manifest else recognised(split[0] if split else ())[0]
+    return split.manifest.dataset if split.manifest and not split._view else recognised(split[0] if split else ())[0]
 
 
 def kind_of(where: Split | Manifest) -> Kind:
     manifest = where.manifest if isinstance(where, Split) else where
-    if manifest:
+    if manifest and not (isinstance(where, Split) and where._view):
         return kind_named_by(manifest.dataset, manifest.kind)
     assert isinstance(where, Split)
     return kind_named_by(dataset_of(where))

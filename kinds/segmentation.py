@@ -1,12 +1,14 @@
 """Segmentation: a picture or a window of one, with a class for each pixel."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dataprep.core.errors import BadItemError
 from dataprep.core.model.arrays import array_hash
+from dataprep.core.model.manifest import SplitEntry
 from dataprep.core.model.schema import Record
 from dataprep.core.text import abridged, counted, text_of
 from dataprep.indexers.split import Split
@@ -70,6 +72,13 @@ def _charts(split: Split, names: Names) -> Iterator[Chart]:
     yield Sizes(f"Longest side of {counted(len(sides), 'tiles')}", sides, "px")
 
 
+def _pixels(split: SplitEntry, field: str, ids: Collection[str], options: Mapping[str, Any]) -> int:
+    if size := options.get("resize") or options.get("crop"):
+        return int(split.records * size[0] * size[1])
+    tiles = tiles_in(split.details)
+    return sum(tiles[name]["height"] * tiles[name]["width"] for name in {each.rsplit("/", 2)[0] for each in ids})
+
+
 def _checks(values: str) -> tuple[Check, ...]:
     return (
         Check(f"every image decodes at its declared size, with any mask of that size and of {values}", _pixel_problems),
@@ -88,6 +97,7 @@ KIND = Kind(
     fits=lambda conventions: not conventions.rgb_only,
     picture_hash=lambda record: array_hash(image_of(record)),
     witness=Witness("tile", ("tile",), lambda record, _: text_of(record["tile"])),
+    values_measured=_pixels,
     keeps_sources_whole=True,
     follows_conventions=True,
 )

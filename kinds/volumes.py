@@ -1,7 +1,7 @@
 """Volumes: a block of a volume as D, H, W, C, with its label."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 import numpy as np
@@ -215,6 +215,14 @@ def _charts(split: Split, names: Names) -> Iterator[Chart]:
         yield Sizes(f"Longest side of {counted(len(longest), 'volumes')}", longest, "voxels")
 
 
+def _voxels(split: SplitEntry, field: str, ids: Collection[str], options: Mapping[str, Any]) -> int:
+    shapes = {each.name: each.shape[:3] for each in split.schema.fields if len(each.shape) == 4}
+    if not split.schema.record_per_file:
+        return split.records * math.prod(side or 1 for side in shapes.get(field, ()))
+    volumes = [split.details["volumes"][name] for name in {shard.details["volume"] for shard in split.shards}]
+    return sum(math.prod(each["shape"]) for each in volumes) if field in shapes else len(volumes)
+
+
 KIND = Kind(
     "volumes",
     checks=(
@@ -232,6 +240,7 @@ KIND = Kind(
     reader="dataprep.readers:VolumeReader",
     batch_size=8,
     class_keys=("target",),
+    values_measured=_voxels,
     fits=lambda conventions: conventions.arrays,
     default_format="npy",
     picture_hash=lambda record: array_hash(record["data"]),

@@ -59,6 +59,10 @@ class Epochs(ABC):
     @abstractmethod
     def _state(self) -> State: ...
 
+    @abstractmethod
+    def _earlier_ids(self) -> list[str]:
+        """How a state's dataset would start if it was saved before an append."""
+
     @property
     def rank(self) -> int:
         """As given, or else from a live process group, or else from the launcher."""
@@ -102,7 +106,7 @@ class Epochs(ABC):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass gives the rest of the saved epoch, on any world size and batch size."""
-        loaded = load_state(state, self._state())
+        loaded = load_state(state, self._state(), self._earlier_ids())
         self._plan.epoch, self._plan.start = self._position = (loaded.epoch, loaded.samples)
         self._set_epochs, self._is_spent = self._set_epochs + 1, False
         self._resumed_at = self._set_epochs

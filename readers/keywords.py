@@ -30,6 +30,7 @@ class ReaderKeywords(TypedDict):
     limit: NotRequired[int | None]
     repeat: NotRequired[bool]
     cache: NotRequired[StrPath | None]
+    cache_limit: NotRequired[int | str | None]
     synthetic: NotRequired[bool]
     replicate: NotRequired[bool]
     transform: NotRequired[Transform | None]

@@ -17,7 +17,11 @@ def reader_for(split: Split) -> type[Reader]:
 def match_reader(split: Split, options: Mapping[str, object]) -> tuple[Callable[..., Reader], dict[str, object]]:
     """The reader, and those of `options` that are set, with a crop where batches need one."""
     reader, given = reader_for(split), {name: value for name, value in options.items() if value is not None}
-    if foreign := [name for name in ("backend", "crop") if name in given.keys() - inspect.signature(reader).parameters]:
+    if foreign := [
+        name
+        for name in ("backend", "crop", "key_map", "label_base")
+        if name in given.keys() - inspect.signature(reader).parameters
+    ]:
         raise UsageError(f"The reader for {dataset_of(split)} has no {' or '.join(foreign)}.")
     if "crop" not in given and (crop := reader._fitting_crop(split)):
         given["crop"] = crop

@@ -13,16 +13,18 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dataprep.core.errors import DataError, UsageError, require_whole
+from dataprep.core.errors import UsageError, require_whole
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.model.statistics import Statistics
 from dataprep.core.storage.paths import StrPath
-from dataprep.indexers.opening import open_split, open_splits
+from dataprep.indexers.opening import open_splits
 from dataprep.indexers.split import Split
+from dataprep.kinds.key_maps import GivenKeys
 from dataprep.kinds.registry import kind_of
 from dataprep.readers.draws import Indexes
 from dataprep.readers.epochs import Batch, Batches, Epochs
+from dataprep.readers.foreign import open_filled, view_as_images
 from dataprep.readers.frameworks.launcher import Place, UnknownRankError, cores_of_rank, find_place
 from dataprep.readers.frameworks.tf_data import make_dataset
 from dataprep.readers.keywords import Transform
@@ -47,6 +49,7 @@ class Reader(Epochs):
     least_workers: ClassVar[int] = 1
     _keras_keys: ClassVar[tuple[str, str]]  # The input's, and the target's.
     _channels_first: tuple[str, ...] = ()  # Keys that Keras may want otherwise.
+    _key_map: tuple[GivenKeys, int | None] = None, None  # With the label base.
     _reads_whole_records = False  # In this process, and so they can be fetched ahead.
 
     def __init__(
@@ -71,6 +74,7 @@ class Reader(Epochs):
         repeat_threshold: float = LVIS_THRESHOLD,
         repeat: bool = False,
         cache: StrPath | None = None,
+        cache_limit: int | str | None = None,
         synthetic: bool = False,
         replicate: bool = False,
         transform: Transform | None = None,
@@ -86,9 +90,16 @@ class Reader(Epochs):
         if limit is not None:
             limit = require_whole("limit", limit, 1)
         self._path = path
-        self._split = None if path is None else _open(path, split, cache)
+        self._split = None if path is None else open_filled(path, split, cache, cache_limit)
         manifest = self._split.manifest if self._split else None
-        if self._kind and manifest and (kind := kind_of(manifest)).name != self._kind:
+        if self._split:
+            self._map_keys(self._split)
+        if (
+            self._kind
+            and manifest
+            and not (self._split and self._split._view)
+            and (kind := kind_of(manifest)).name != self._kind
+        ):
             raise UsageError(
                 f"{path} holds {kind.holds or manifest.dataset}, which {type(self).__name__} does not read.",
                 remedy=f"Use {kind.reader.rpartition(':')[2]}.",
@@ -136,6 +147,9 @@ class Reader(Epochs):
         """The samples in an epoch, when no keyword but `crop` is given."""
         return len(split)
 
+    def _map_keys(self, split: Split) -> None:
+        view_as_images(split, *self._key_map)
+
     def _epoch_size(self) -> int | None:
         return len(self._split) if self._split else None
 
@@ -166,9 +180,12 @@ class Reader(Epochs):
             return max(entry.label for entry in self.classes)
         if self._path is None:
             raise UsageError("num_classes needs a path.")
+        splits = [split for split in open_splits(self._path).values() if split]
+        for split in splits:
+            split._view = self._split._view if self._split else None
         labels = {
             label
-            for split in open_splits(self._path).values()
+            for split in splits
             for row in stored_labels(split, np.arange(len(split)), self.workers)
             for label in row
         }
@@ -300,6 +317,9 @@ class Reader(Epochs):
                 return
             plan.epoch, plan.start = plan.epoch + 1, 0
 
+    def _earlier_ids(self) -> list[str]:
+        return self._split._earlier_fingerprints() if self._split else []
+
     def _state(self) -> State:
         plan, dataset = self._plan, self._dataset_id() + self._selection.fingerprint
         return State(STATE_VERSION, dataset, plan.samples, plan.seed, plan.shuffle, *self._position)
@@ -308,13 +328,6 @@ class Reader(Epochs):
 def _shortened(batch: Batch, count: int) -> Batch:
     """For a loader that can only make full batches."""
     return {key: values if len(values) == count else values[:count] for key, values in batch.items()}
-
-
-def _open(path: StrPath, split: str, cache: StrPath | None) -> Split:
-    opened = open_split(path, split, cache=None if cache == "memory" else cache)
-    if not opened:
-        raise DataError(f"The split {split} of {path} has no records.")
-    return opened
 
 
 def dtype_name(dtype: object) -> str:

@@ -56,7 +56,7 @@ class Inspection:
 
 
 def inspect(path: StrPath) -> Inspection:
-    """Describe our output, or any writer's TFRecord or OFRecord files, compressed or not. It verifies nothing."""
+    """Describe our output, or any writer's TFRecord, OFRecord or tar files, compressed or not. It verifies nothing."""
     root = as_path(path)
     if manifest := _manifest_of(root):
         return _from_manifest(root, manifest)
@@ -90,7 +90,7 @@ def find_record(path: StrPath, split: str | None, position: int) -> tuple[str, R
     for file in groups.get(name, ()):
         if 0 <= (number := position - total) < (count := file.count()):
             try:
-                record = file.container.decoder(None)(next(islice(file.payloads(), number, None)))
+                record = file.container.decoder(None)(next(islice(file.stored(), number, None)).payload)
             except DamagedRecordError as error:
                 raise DataError(f"{locate(file.path, number, None)}: {error}.", remedy=REFETCH) from None
             return f"{_name(file.path, root)}, record {number:,}", record

@@ -4,13 +4,16 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
 from dataprep.core.errors import require_whole
 from dataprep.core.storage.paths import StrPath
 from dataprep.indexers.opening import open_split
+from dataprep.kinds.key_maps import GivenKeys
 from dataprep.kinds.registry import kind_of
+from dataprep.readers.foreign import view_as_images
 from dataprep.readers.matching import match_reader
 
 
@@ -34,7 +37,9 @@ def time_reader(
     """Run the reader that matches the dataset, as one rank with nothing else to do."""
     require_whole("steps", steps, 1)
     require_whole("warmup", warmup, 0)
-    make_reader, given = match_reader(opened := open_split(path, split), options)
+    opened = open_split(path, split)
+    view_as_images(opened, cast(GivenKeys, options.get("key_map")), cast(int | None, options.get("label_base")))
+    make_reader, given = match_reader(opened, options)
     batch_size = kind_of(opened).batch_size if batch_size is None else batch_size
     with make_reader(path, split, batch_size=batch_size, repeat=True, replicate=True, **given) as reader:
         batches = iter(reader)

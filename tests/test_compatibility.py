@@ -1,6 +1,7 @@
 """What earlier releases stored still opens whole, and programs written against them still work."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,13 @@ import pytest
 
 from dataprep import readers
 from dataprep.converters import convert, reshard
-from dataprep.core import read_ledger
+from dataprep.core import read_ledger, read_manifest
 from dataprep.indexers import index
 from dataprep.readers import VolumeReader, open_split
 from dataprep.verifiers import diff, verify
 from tests.support import surface
 from tests.support.files import copy_tree, snapshot
-from tests.support.stored import convert_all, described, draw, stateful_reader
+from tests.support.stored import convert_all, described, draw, grow_all, stateful_reader
 
 VERSIONS = sorted(Path(__file__).parent.glob("stored/v*"))
 OUTPUTS = [manifest.parent for version in VERSIONS for manifest in sorted(version.glob("*/manifest.json"))]
@@ -31,6 +32,7 @@ def test_every_format_is_kept():
         "tfrecord",
         "ofrecord",
         "npy",
+        "webdataset",
     }
 
 
@@ -65,6 +67,13 @@ def test_the_writer_gives_the_stored_bytes(tmp_path):
             assert now[name] == then[name], name
 
 
+def test_appends_and_tars_give_the_stored_bytes(tmp_path):
+    grow_all(tmp_path / "now", tmp_path / "raw")
+    for stored in VERSIONS[1].glob("*/manifest.json"):
+        assert read_manifest(tmp_path / "now" / stored.parent.name).files == read_manifest(stored.parent).files
+    assert {out.name for out in OUTPUTS if read_manifest(out).format_version == 2} == {"inria-npy"}
+
+
 def test_converting_again_leaves_a_stored_output_untouched(tmp_path):
     draw(tmp_path / "raw")
     folder = copy_tree(FIRST, tmp_path / "stored")
@@ -76,7 +85,7 @@ def test_converting_again_leaves_a_stored_output_untouched(tmp_path):
 def test_a_rerun_would_find_what_the_release_stored(reference):
     if reference.name in RELEASED["reruns"]:
         assert surface.rerun_terms(reference.manifest) == RELEASED["reruns"][reference.name]
-    elif not reference.case.options.keys() & {"panoptic", "pack"}:  # The release had no such flags.
+    elif not re.search("panoptic|packed|webdataset", reference.name):  # The release had no such flags.
         assert reference.case.dataset not in {terms[0] for terms in RELEASED["reruns"].values()}
 
 
@@ -100,7 +109,8 @@ def test_commands_keep_their_flags():
     for command, flags in RELEASED["flags"].items():
         for spelling, then in flags.items():
             flag = now[command][spelling]
-            assert flag | {"choices": []} == then | {"choices": []}, (command, spelling)
+            wider = {"choices": [], "repeats": then["repeats"] or flag["repeats"]}
+            assert flag | {"choices": []} == then | wider, (command, spelling)
             assert not flag["choices"] or set(then["choices"]) <= set(flag["choices"]), (command, spelling)
 
 

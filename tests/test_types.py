@@ -37,7 +37,7 @@ def test_help_shows_every_keyword_of_convert(function):
 
 @pytest.mark.parametrize("function", [reshard, write_dataset])
 def test_help_shows_every_keyword_of_the_other_writers(function):
-    assert shown(function, COMMON) == COMMON - {"check", "strict"}
+    assert shown(function, COMMON) == COMMON - {"check", "strict", *(["append"] if function is reshard else [])}
 
 
 @pytest.mark.parametrize("name", READERS)

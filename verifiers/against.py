@@ -1,18 +1,19 @@
 """`--against RAW`: that RAW is unchanged, that nothing of it was lost, and that a rerun gives the same bytes."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
 from dataprep.converters.output.rerun import differences
+from dataprep.converters.pipeline.earlier import Earlier
 from dataprep.converters.pipeline.software import software_versions
-from dataprep.converters.reproduction import Reproduction, reproduction
+from dataprep.converters.reproduction import Reproduction, relist, reproduction
 from dataprep.converters.sources.registry import source_type
-from dataprep.core.errors import DataError, DataprepError, UsageError
+from dataprep.core.errors import DataError, DataprepError, OutputError, UsageError
 from dataprep.core.execution.engines import Engine
 from dataprep.core.model.ledger import read_ledger
-from dataprep.core.model.manifest import CUT_FROM
+from dataprep.core.model.manifest import APPENDED, CUT_FROM
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.raw.given import Paths
 from dataprep.core.storage.paths import AnyPath
@@ -20,6 +21,7 @@ from dataprep.core.text import counted
 from dataprep.indexers.scanning import Scanner
 from dataprep.indexers.split import Split
 from dataprep.kinds.registry import OWN_RECORDS, find_layout, load
+from dataprep.verifiers import grown
 from dataprep.verifiers.findings import Finding, Report
 from dataprep.verifiers.source.audit import REMEDY, Audit, is_of_parts
 
@@ -27,7 +29,12 @@ _CHANGED = "Give the RAW that was converted, or convert this one with --overwrit
 
 
 def compare_with_source(
-    out: AnyPath, splits: dict[str, Split], raw: AnyPath, paths: Mapping[str, Paths], scanner: Scanner, report: Report
+    out: AnyPath,
+    splits: dict[str, Split],
+    raws: Sequence[AnyPath],
+    paths: Mapping[str, Paths],
+    scanner: Scanner,
+    report: Report,
 ) -> None:
     manifest = next(iter(splits.values())).manifest
     if manifest is None or manifest.is_adopted or manifest.dataset == OWN_RECORDS:
@@ -36,10 +43,15 @@ def compare_with_source(
         raise UsageError(f"--against needs the package that offers the layout {manifest.dataset}. Install it.")
     if unknown := [f"--{name}" for name in paths if name not in _path_options(manifest.dataset)]:
         raise UsageError(f"{manifest.dataset} has no {' or '.join(unknown)}.")
+    if len(raws) > 1 and not manifest.options.get(APPENDED):
+        raise UsageError("Several folders for --against need an output that was appended to, and not resharded since.")
+    if absent := [raw for raw in raws if not raw.exists()]:
+        report.findings += (Finding("source", str(raw), "there is no such folder", "Check the path.") for raw in absent)
+        return
     ledgers = {name: list(read_ledger(out, name)) for name in splits}
-    audit = Audit(raw, manifest, splits, ledgers, paths, scanner, report.unchecked)
-    if not raw.exists():
-        report.findings.append(Finding("source", str(raw), "there is no such folder", "Check the path."))
+    audit = Audit(raws[0], manifest, splits, ledgers, paths, scanner, report.unchecked)
+    if APPENDED in manifest.options:
+        _compare_grown(Earlier(out, manifest, ledgers, is_audit=True), audit, raws, layout.audit, report)
         return
     try:
         try:
@@ -55,6 +67,31 @@ def compare_with_source(
             _run_audit(layout.audit, _as_listed(audit), report)
     except (DataError, UsageError) as error:
         report.findings.append(_misfit(audit, error))
+
+
+def _compare_grown(earlier: Earlier, whole: Audit, raws: Sequence[AnyPath], name: str | None, report: Report) -> None:
+    """Each folder is audited with the records that came from it, and together they must cover all."""
+    covered, parts = set[str](), Report()
+    for raw in raws:
+        audit = dataclasses.replace(whole, raw=raw)
+        try:
+            with audit.scanner.local_engine() as engine:
+                again = relist(earlier, raw, audit.paths, engine, audit.scanner.progress)
+            covered |= (shards := grown.runs_in(earlier, again.matches))
+            parts.findings += (changes := list(grown.changes(raw, earlier, again.matches, shards)))
+            if name and shards and not changes:
+                manifest, splits, ledgers = grown.part_from(again, earlier, whole.splits, shards)
+                audit = dataclasses.replace(audit, manifest=manifest, splits=splits, ledgers=ledgers)
+                _run_audit(name, _as_listed(audit), parts)
+        except (DataError, OutputError, UsageError) as error:
+            parts.findings.append(_misfit(audit, error))
+    findings = [*parts.findings, *(grown.uncovered(earlier, covered) if parts.ok else ())]
+    report.add(findings, "What was converted and appended has not changed since: each item gives its record again.")
+    if not any(finding.severity == "error" for finding in findings):
+        report.proved += dict.fromkeys(parts.proved)
+    report.unchecked += [*parts.unchecked, "Rebuilding a shard, since the output was appended to."]
+    if name is None:
+        report.unchecked.append(f"The records against RAW, since the layout {whole.manifest.dataset} has no audit.")
 
 
 def _as_listed(audit: Audit) -> Audit:

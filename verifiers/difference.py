@@ -9,7 +9,7 @@ from typing import Literal
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import Hasher, digest
 from dataprep.core.model.ledger import read_ledger
-from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.manifest import APPENDED, Manifest
 from dataprep.core.model.schema import Value
 from dataprep.core.model.splits import match_split
 from dataprep.core.progress import Progress
@@ -113,7 +113,7 @@ def _notes(old: Manifest, new: Manifest) -> Iterator[str]:
         {"dataset": each.dataset, "format": each.format, **each.options, **each.software} for each in (old, new)
     )
     for name in before | after:
-        if before.get(name) != after.get(name) and name not in ("resharded", "adopted"):
+        if before.get(name) != after.get(name) and name not in ("resharded", "adopted", APPENDED):
             yield f"{name} was {before.get(name)}, and is {after.get(name)}."
 
 

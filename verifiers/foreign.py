@@ -5,8 +5,8 @@ from functools import partial
 
 from dataprep.core.model.manifest import has_ledger
 from dataprep.core.storage.paths import AnyPath, for_each, relative_name, size_or_zero
-from dataprep.core.text import abridged, counted
-from dataprep.formats.registry import FRAMED_FORMATS
+from dataprep.core.text import abridged, counted, storable
+from dataprep.formats.registry import RECORD_FORMATS
 from dataprep.indexers.discovery import (
     find_index,
     group_by_split,
@@ -48,7 +48,7 @@ def verify_foreign(root: AnyPath, paths: list[AnyPath], scanner: Scanner, whole_
     )
     if whole_folder and not has_ledger(root) and (others := passed_over(root, paths)):
         report.unchecked.append(f"{counted(len(others), 'files')} that do not start as shards do: {abridged(others)}.")
-    for container in FRAMED_FORMATS.values():
+    for container in RECORD_FORMATS.values():
         if not container.has_checksums and any(result.format == container.name for result in results):
             report.unchecked.append(f"The bytes inside {container.title} values, since that format has no checksums.")
     if unindexed := sum(index is None for index in indexes.values()):
@@ -62,9 +62,15 @@ def _check_file(root: AnyPath, name: str, result: ForeignScan, index: AnyPath | 
     scan = result.scan
     yield from scan_findings(name, scan, result.remedy)
     if scan.complete and not scan.ids:
-        harm = FRAMED_FORMATS[result.format].empty_harm if result.format else ""
+        harm = RECORD_FORMATS[result.format].empty_harm if result.format else ""
         problem = f"it is empty, which {harm}" if harm else "it is empty"
         yield Finding("shard", name, problem, result.remedy, severity="error" if harm else "warning")
-    if index and scan.complete and (mismatch := index_problem(index.read_bytes(), scan.units.sizes)):
+    if scan.passed_over:
+        names = abridged(map(storable, scan.passed_over), 3)
+        problem = f"readers pass over {counted(len(scan.passed_over), 'files')} in it: {names}"
+        remedy = "A sample's files must be regular ones, named KEY.FIELD. If these are data, write the tar again."
+        yield Finding("shard", name, problem, remedy, severity="warning")
+    container = RECORD_FORMATS.get(result.format or "")
+    if index and container and scan.complete and (mismatch := index_problem(container, index.read_bytes(), scan.units)):
         remedy = f"If {name} was not cut short: {REINDEX[0].lower()}{REINDEX[1:]}"
         yield Finding("index", relative_name(index, root), mismatch, remedy)

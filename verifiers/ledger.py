@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dataprep.core.errors import DataError
-from dataprep.core.model.ledger import add_to_tally, imbalances, read_entries
+from dataprep.core.model.ledger import add_to_tally, find_ledger, imbalances, read_entries
 from dataprep.core.model.manifest import Manifest, SplitEntry, Tally
 from dataprep.core.storage.paths import AnyPath
 from dataprep.indexers.scanning import REBUILD
@@ -23,9 +23,9 @@ def check_ledger(
     path = out / split.ledger
     ids = {shard.files[0]: result.ids for shard, result in zip(split.shards, results, strict=True)}
     try:
-        if not manifest.files[split.ledger].matches(path):
+        if (intact := find_ledger(out, manifest, split.ledger)) is None:
             raise DataError("its hash differs from the manifest's" if path.exists() else "the file is missing")
-        tally, listed = _read(path, split)
+        tally, listed = _read(intact, split)
     except DataError as error:
         yield Finding("ledger", split.ledger, error.message, "Run the same convert command again to rebuild it.")
     else:

@@ -1,6 +1,7 @@
 """Verifying a folder that has a manifest."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from dataprep.core.errors import DataError
 from dataprep.core.hashing import UnorderedHash
@@ -57,6 +58,8 @@ def verify_own(out: AnyPath, manifest: Manifest, scanner: Scanner) -> Report:
         report.findings += _check_split(out, manifest, name, results)
         records = sum(len(result.checksums) for result in results)
         report.splits[name] = SplitCount(len(results), records, sum(sizes[span]))
+    for name, content in get_format(manifest.format).dataset_sidecars(manifest.splits, manifest.classes).items():
+        report.findings += check_sidecar(out, name, content, manifest.files)
     if manifest.fingerprints != compute_fingerprints(manifest.splits, manifest.files):
         report.findings.append(Finding("manifest", MANIFEST_NAME, "its fingerprints are wrong", RECONVERT))
     report.findings += _strays(out, manifest)
@@ -100,21 +103,36 @@ def _misplaced(manifest: Manifest, split: SplitEntry, results: Sequence[ShardRes
 
 
 def _strays(out: AnyPath, manifest: Manifest) -> Iterator[Finding]:
+    incoming = _incoming(out) if (unfinished := is_unfinished(out)) else set()
     for name in sorted(
         name for name, _ in walk_files(out, ignore=lambda name: name.startswith(".") or name == "lost+found")
     ):
-        if name == MANIFEST_NAME or name in manifest.files:
+        if name == MANIFEST_NAME or name in manifest.files or name in incoming:
             continue
         if would_be_read_as_shard(out, name, manifest.splits):
             problem = "it is not in the manifest, but stock readers would take it for a shard or an index"
             yield Finding("stray", name, problem, "Move it away.")
         elif not any(map(is_clutter, name.split("/"))):
             yield Finding("stray", name, "it is not part of the dataset", "It does no harm.", severity="warning")
-    if is_unfinished(out):
+    if unfinished:
         yield Finding(
             "stray",
             WORK_FOLDER,
-            "a later conversion into this folder is running or was interrupted; this report is on the earlier output",
+            "a later conversion into this folder is running or was interrupted; "
+            + "this report is on the manifest's files"
+            + (
+                ", and stock readers that glob may find some of the new shards too"
+                if incoming - {*manifest.files, MANIFEST_NAME}
+                else ""
+            ),
             "Run that convert command again to finish it.",
             severity="warning",
         )
+
+
+def _incoming(out: AnyPath) -> set[str]:
+    from dataprep.converters.output.workspace import Workspace  # verify starts faster without the converters.
+
+    with suppress(DataError):
+        return Workspace(out).incoming()
+    return set()

@@ -1,6 +1,6 @@
 """The verify operation. The further checks are imported when asked for, so that a plain one starts without NumPy."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.execution.choice import EngineChoice
 from dataprep.core.model.splits import match_split
 from dataprep.core.progress import Progress
-from dataprep.core.storage.paths import StrPath, as_path
+from dataprep.core.storage.paths import ONE_PATH, StrPath, as_path
 from dataprep.indexers.opening import open_splits
 from dataprep.indexers.scanning import Scanner
 from dataprep.verifiers.files import verify_files
@@ -25,7 +25,7 @@ def verify(
     out: StrPath = ".",
     *,
     deep: bool = False,
-    against: StrPath | None = None,
+    against: StrPath | Sequence[StrPath] | None = None,
     annotations: "Paths" = None,
     images: "Paths" = None,
     world_size: int | None = None,
@@ -48,7 +48,8 @@ def verify(
     not be proved. The further checks run once the files are sound:
 
     deep: decode every record, and look for sorted labels, duplicates and images that splits share.
-    against: the raw data, to compare with. `annotations` and `images` are as they were for `convert`.
+    against: the raw data, to compare with. `annotations` and `images` are as they were for `convert`. After
+        appends from folders of new items, it may be a list of all the folders.
     world_size, batch_size: account for two epochs on all ranks, and forecast what stock readers would do.
     reader: run the real reader too, twice. It may be an importable callable with a reader's arguments.
     limit, crop: the reader's keywords of those names.
@@ -58,6 +59,7 @@ def verify(
     strict: warnings fail too.
     engine, ray_address: as for `convert`.
     """
+    against = None if isinstance(against, list | tuple) and not against else against
     _check_usage(locals())
     choice, path = EngineChoice(engine, workers, ray_address), as_path(out)
     with choice.open() if engine == "ray" else nullcontext() as cluster:
@@ -83,7 +85,8 @@ def verify(
                 from dataprep.verifiers.against import compare_with_source
 
                 paths = {name: value for name, value in (("annotations", annotations), ("images", images)) if value}
-                compare_with_source(path, splits, as_path(against).absolute(), paths, scanner, report)
+                raws = [as_path(raw).absolute() for raw in ([against] if isinstance(against, ONE_PATH) else against)]
+                compare_with_source(path, splits, raws, paths, scanner, report)
             if world_size and batch_size:
                 from dataprep.verifiers.epochs.accounting import Job, check_epochs
 

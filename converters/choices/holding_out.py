@@ -14,6 +14,7 @@ from dataprep.converters.choices.dealing import ALL, Counts, Group, Rules, deal
 from dataprep.converters.choices.grouping import identical, joined, matched
 from dataprep.converters.choices.items import ObjectBuilder, classes_in, renumbered
 from dataprep.converters.choices.options import Choices
+from dataprep.converters.choices.pinning import Pins
 from dataprep.converters.pipeline.source import Candidate, Item, Listing, Request
 from dataprep.core.errors import UsageError
 from dataprep.core.model.manifest import CUT_FROM
@@ -42,16 +43,19 @@ class HoldOut:
         describe: Callable[[Unit], Candidate],
         reach: bool = False,
     ) -> dict[str, list[Unit]]:
+        divided, self._is_done = {name: list(units) for name, units in splits.items()}, True
+        if request.earlier and not match_split("train", splits):
+            return divided
         train = self._train_among(list(splits))
-        held = self._held(request, list(map(describe, splits[train])), reach)
-        divided = {name: list(units) for name, units in splits.items()}
+        candidates = list(map(describe, splits[train]))
+        held = (self._held_beside_earlier if request.earlier else self._held)(request, candidates, reach)
         for name, side in ((train, False), (self._val_name, True)):
             divided[name] = [unit for unit, is_held in zip(splits[train], held, strict=True) if is_held == side]
-        self._is_done = True
-        return {name: divided[name] for name in sorted(divided, key=split_order)}
+        empty = {name for name in (train, self._val_name) if not divided[name]}  # As with a few appended items.
+        return {name: divided[name] for name in sorted(divided.keys() - empty, key=split_order)}
 
     def apply(self, request: Request, listing: Listing) -> Listing:
-        if self._is_done:
+        if self._is_done or (request.earlier and not match_split("train", (each.name for each in listing.splits))):
             return listing
         splits = {split.name: split for split in listing.splits}
         train = splits[self._train_among(list(splits))]
@@ -65,7 +69,8 @@ class HoldOut:
             return Candidate(item.source, blob, keys.setdefault(classes, classes), "" if blob else item.id)
 
         reach = isinstance(train.builder, ObjectBuilder) or any(getattr(item, "entries", ()) for item in train.items)
-        kept, held = self.divide(request, {train.name: train.items}, describe, reach).values()
+        sides = self.divide(request, {train.name: train.items}, describe, reach)
+        kept, held = sides.get(train.name, []), sides.get(self._val_name, [])
         moved = Counter[str]()
         for item in held:
             moved.update(item.contents())
@@ -128,6 +133,29 @@ class HoldOut:
         if lost := sorted({name for each in candidates for name in each.classes} - trained):
             warn(f"Every item of {abridged(lost, 3)} is held out, so training never sees that class. It needs more.")
         return held
+
+    def _held_beside_earlier(self, request: Request, candidates: list[Candidate], reach: bool) -> list[bool]:
+        """The free ones among the new items bring the whole as near to its share as they can."""
+        assert request.earlier
+        pins, share, (fold, folds) = Pins(request.earlier), self._choices.share, self._choices.folds or (1, 2)
+        sides, roots, are_new = pins.settle(request, candidates, self._choices.pattern, self._choices.allow_ungrouped)
+        if free := [number for number, side in enumerate(sides) if side is None]:
+            held, total = pins.counts(are_parts=bool(candidates[0].part))
+            goal = int((total + sum(are_new)) * share + Fraction(1, 2)) if isinstance(share, Fraction) else share or 0
+            wanted = goal - held - sum(bool(side) for side, is_new in zip(sides, are_new, strict=True) if is_new)
+            groups = self._groups([candidates[number] for number in free], [roots[number] for number in free])
+            if share is None:  # A few items always come to the first folds, so those take turns.
+                rules = Rules(None, folds, reach, self._choices.pattern is None, self._seed)
+                dealt = [(side + total) % folds == fold - 1 for side in deal(list(groups.values()), rules)]
+            elif 0 < wanted < len(free):
+                rules = Rules(Fraction(wanted, len(free)), 2, False, self._choices.pattern is None, self._seed)
+                dealt = [side == 0 for side in deal(list(groups.values()), rules)]
+            else:
+                dealt = [wanted > 0] * len(groups)
+            by_root = dict(zip(groups, dealt, strict=True))
+            sides = [by_root[root] if side is None else side for side, root in zip(sides, roots, strict=True)]
+        _warn_of_augmented_copies(candidates, held_out := list(map(bool, sides)))
+        return held_out
 
     def _groups(self, candidates: list[Candidate], roots: list[int]) -> dict[int, Group]:
         """By root. A group's hash is the least of its members', which no order of listing can change."""

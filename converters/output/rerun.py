@@ -16,7 +16,7 @@ from dataprep.core.errors import DataError, OutputError
 from dataprep.core.execution.engines import Engine, run_stage
 from dataprep.core.model.foreground import foreground_path
 from dataprep.core.model.ledger import describe_skip, has_fault, read_entries
-from dataprep.core.model.manifest import Manifest
+from dataprep.core.model.manifest import APPENDED, Manifest
 from dataprep.core.progress import Progress
 from dataprep.core.storage.files import FileSum
 from dataprep.core.storage.paths import AnyPath
@@ -40,6 +40,9 @@ def differences(plan: Plan, old: Manifest) -> Iterator[str]:
     """How the plan differs from a finished output, as far as can be told without reading images."""
     if old.dataset != plan.dataset:
         yield f"it holds {old.dataset}, and this is {plan.dataset}"
+        return
+    if APPENDED in old.options and not plan.copies_records:
+        yield "it has grown with --append, so only --append can compare it with RAW"
         return
     if old.splits.keys() != plan.splits.keys():
         yield f"it has {', '.join(old.splits)}, and this one would have {', '.join(plan.splits)}"
@@ -101,6 +104,7 @@ class Rerun:
                 assembly.add_split(self.plan.splits[name], self.jobs[name], foreground_path(name) in old.files)
             else:
                 assembly.add_bytes(get_format(old.format).split_sidecars(name, split.shards, split.schema))
+        assembly.add_bytes(get_format(old.format).dataset_sidecars(old.splits, old.classes))
         assembly.store()
         self._put_back(assembly)
 
@@ -152,7 +156,7 @@ def refuse_changes(out: object, changes: list[str]) -> None:
         raise OutputError(
             f"{out} holds a finished conversion that differs from this one:",
             changes,
-            "Choose another folder, or add --overwrite to replace all of it.",
+            "Choose another folder, or add --overwrite to replace all of it. To add only what is new, use --append.",
         )
 
 

@@ -12,6 +12,7 @@ from dataprep.converters.output.locking import LOCK_NAME, holding
 from dataprep.core.errors import DataError, OutputError, UsageError
 from dataprep.core.model.manifest import (
     MANIFEST_NAME,
+    PENDING,
     WORK_FOLDER,
     Manifest,
     decode_manifest,
@@ -26,7 +27,7 @@ from dataprep.indexers.discovery import would_be_read_as_shard
 
 _log = logging.getLogger("dataprep")
 _JOURNAL = "commit.json"
-_JOURNAL_VERSION = 1
+_JOURNAL_VERSION, _APPEND_VERSION = 1, 2
 
 
 class Journal(msgspec.Struct):
@@ -96,12 +97,21 @@ class Workspace:
             )
         for_each(self.work, lambda path: remove_tree(path) if path == self.scratch else path.unlink(True), stale)
 
-    def commit(self, moves: dict[str, str], old: Manifest | None) -> None:
-        """Publish staged files, the manifest among them. From the journal on, a rerun completes this."""
-        remove = sorted(set(old.files) - set(moves.values())) if old else []
+    def incoming(self) -> set[str]:
+        """The files that an interrupted append is putting in place."""
+        journal = self._journal()
+        return set(journal.moves.values()) if journal and journal.version == _APPEND_VERSION else set()
+
+    def commit(self, moves: dict[str, str], old: Manifest | None, grows: bool = False) -> None:
+        """Publish staged files, the manifest among them. From the journal on, a rerun completes this.
+
+        An output that `grows` keeps its old manifest until the new one takes its place.
+        """
+        remove = sorted(set(old.files) - set(moves.values())) if old and not grows else []
+        journal = Journal(moves, remove, _APPEND_VERSION if grows else _JOURNAL_VERSION)
         self._confirm_hold()
         sync_folder(self.work)
-        write_atomically(self.work / _JOURNAL, msgspec.json.encode(Journal(moves, remove)))
+        write_atomically(self.work / _JOURNAL, msgspec.json.encode(journal))
         sync_folder(self.work)
         self.complete_commit()
 
@@ -111,24 +121,30 @@ class Workspace:
         if journal is None:
             return False
         [staged_manifest] = [self.work / staged for staged, name in journal.moves.items() if name == MANIFEST_NAME]
+        left = {path.name for path in self.work.iterdir()} - {staged_manifest.name}
+        moves = {staged: name for staged, name in journal.moves.items() if staged in left}
+        pending = {staged: moves.pop(staged) for staged in list(moves) if staged.startswith(PENDING)}
         if staged_manifest.exists():
-            (self.out / MANIFEST_NAME).unlink(missing_ok=True)
-            sync_folder(self.out)
+            if journal.version != _APPEND_VERSION:
+                (self.out / MANIFEST_NAME).unlink(missing_ok=True)
+                sync_folder(self.out)
             self._remove(journal.remove)
-            left = {path.name for path in self.work.iterdir()} - {staged_manifest.name}
-            self.move_into_place({staged: name for staged, name in journal.moves.items() if staged in left})
-            self._refuse_gaps(decode_manifest(staged_manifest.read_bytes(), str(staged_manifest)))
+            self.move_into_place(moves)
+            self._refuse_gaps(decode_manifest(staged_manifest.read_bytes(), str(staged_manifest)), pending.values())
             self._confirm_hold()
             move(staged_manifest, self.out / MANIFEST_NAME)
             sync_folder(self.out)
+        self.move_into_place(pending)
         (self.work / _JOURNAL).unlink()
         self.discard_all_but(())
         return True
 
-    def _refuse_gaps(self, manifest: Manifest) -> None:
+    def _refuse_gaps(self, manifest: Manifest, pending: Collection[str]) -> None:
         """A file that is no longer staged is taken as moved. This catches one that was lost instead."""
         sizes = dict(walk_files(self.out, lambda name: name == WORK_FOLDER))
-        if lost := [name for name, file in manifest.files.items() if sizes.get(name) != file.size]:
+        if lost := [
+            name for name, file in manifest.files.items() if sizes.get(name) != file.size and name not in pending
+        ]:
             raise OutputError(
                 f"{self.out} lost files while they were being put in place: {abridged(lost)}.",
                 remedy="Convert again into a new folder.",
@@ -157,7 +173,7 @@ class Workspace:
             return None
         except (msgspec.DecodeError, UnicodeDecodeError):
             journal = Journal({}, [])
-        if journal.version > _JOURNAL_VERSION:
+        if journal.version > _APPEND_VERSION:
             raise DataError(f"A newer dataprep left {self.out} unfinished.", remedy="Finish it with that release.")
         names = [*journal.moves, *journal.moves.values(), *journal.remove]
         if MANIFEST_NAME not in journal.moves.values() or not all(map(is_safe_path, names)):

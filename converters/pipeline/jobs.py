@@ -113,6 +113,9 @@ class RecordsJob(Staged):
     def details(self) -> dict[str, object]:
         return {}
 
+    def built(self) -> Iterator[Built | BadItemError]:
+        return self._each(self._build)
+
     def __call__(self) -> Outcome:
         with writing_to(self.folder.parent):
             receipt = load_receipt(self.receipt_path)
@@ -133,7 +136,7 @@ class RecordsJob(Staged):
     def _write(self) -> Receipt:
         entries, measurements, observed = [], Measurements(), Counter[str]()
         with get_format(self.format).writer(self.paths, self.schema, len(self.items)) as writer:
-            for item, built in zip(self.items, self._each(self._build), strict=True):
+            for item, built in zip(self.items, self.built(), strict=True):
                 try:
                     if isinstance(built, BadItemError):
                         raise built

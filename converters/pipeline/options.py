@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self, TypedDict
 
-from dataprep.core.errors import UsageError, require_choice, require_whole
+from dataprep.core.errors import UsageError, require_choice, require_size, require_whole
 from dataprep.core.execution.choice import EngineChoice
 from dataprep.core.model.splits import match_split
-from dataprep.core.text import parse_size
 
 DEFAULT_SHARD_BYTES = 128_000_000
 
@@ -28,6 +27,12 @@ class WriteKeywords(TypedDict, total=False):
     ray_address: str | None
 
 
+class GrowKeywords(WriteKeywords, total=False):
+    """Those of all that can add to a finished output."""
+
+    append: bool
+
+
 @dataclass(frozen=True)
 class Options:
     """See `convert`."""
@@ -44,12 +49,15 @@ class Options:
     strict: bool = False
     engine: str = "local"
     ray_address: str | None = None
+    append: bool = False
 
     def __post_init__(self) -> None:
         require_choice("on_error", self.on_error, ("fail", "skip"))
         require_choice("check", self.check, ("decode", "header"))
         require_whole("seed", self.seed, 0, 2**64 - 1)
         require_whole("shard_size", self.shard_bytes, 1)
+        if self.append and self.overwrite:
+            raise UsageError("Give --append or --overwrite, not both.")
         if "*" in self.shards_by_split and self.shard_size is not None:
             raise UsageError("Give either a shard count for all splits or a shard size, not both.")
 
@@ -73,12 +81,7 @@ class Options:
 
     @property
     def shard_bytes(self) -> int:
-        if not isinstance(self.shard_size, str):
-            return DEFAULT_SHARD_BYTES if self.shard_size is None else self.shard_size
-        size = parse_size(self.shard_size)
-        if size is None or self.shard_size.strip()[-1].isdigit():
-            raise UsageError(f"shard_size must be a size such as 128MB or 1GiB, not {self.shard_size!r}.")
-        return size
+        return DEFAULT_SHARD_BYTES if self.shard_size is None else require_size("shard_size", self.shard_size)
 
     @property
     def shards_by_split(self) -> Mapping[str, int]:

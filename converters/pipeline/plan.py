@@ -21,6 +21,7 @@ from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.splits import canonical_split, match_split
 from dataprep.core.text import counted
 from dataprep.formats.base import Format
+from dataprep.formats.registry import get_format
 
 SKIP_REMEDY = "Fix these, or add --on-error skip to leave them out and list them in the ledger."
 _log = logging.getLogger("dataprep")
@@ -98,10 +99,12 @@ class Plan:
     account: Account = field(default_factory=Account)
     resume_caveat: str = ""
     kind: str | None = None  # Where it is not the layout's.
+    appends: bool = False
+    members: Mapping[int, Sequence[tuple[str, str]]] | None = None  # As in `Listed`.
 
     @property
     def copies_records(self) -> bool:
-        return "resharded" in self.options or "adopted" in self.options
+        return not self.appends and ("resharded" in self.options or "adopted" in self.options)
 
     @property
     def stored_options(self) -> dict[str, object]:
@@ -122,7 +125,7 @@ class Plan:
                 len(split.listing.items),
                 len(split.listing.rejected),
                 len(split.shards),
-                sum(item.size for item in split.listing.items),
+                sum(item.size + get_format(self.format).record_overhead for item in split.listing.items),
             )
             for name, split in self.splits.items()
         }
@@ -145,7 +148,13 @@ def _refuse_unusable(listing: Listing, options: Options) -> None:
         others = ", or choose other splits with --split" if len(empty) < len(listing.splits) else ""
         remedy = f"Give the dataset's top folder, with its label files{others}."
         raise UnknownLayoutError(f"Nothing can be written for {', '.join(empty)}.", rejected, remedy)
-    if rejected and options.on_error == "fail":
+    refuse_rejected(listing.splits, options)
+
+
+def refuse_rejected(splits: Sequence[SplitListing], options: Options) -> None:
+    if options.on_error == "fail" and (
+        rejected := [describe_skip(each) for split in splits for each in split.rejected]
+    ):
         raise DataError(f"Found {counted(len(rejected), 'problems')}; nothing was written:", rejected, SKIP_REMEDY)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Type
 
 import msgspec
 
+from dataprep.converters.pipeline.earlier import Earlier
 from dataprep.core.errors import DataError, require_whole
 from dataprep.core.execution.engines import Engine, Result, run_stage
 from dataprep.core.model.arrays import Array
@@ -24,6 +25,7 @@ from dataprep.core.raw.textfiles import codec_name
 from dataprep.core.raw.tree import Tree, list_tree
 from dataprep.core.storage.paths import AnyPath
 from dataprep.core.text import storable
+from dataprep.formats.base import Encoded
 from dataprep.formats.spelling import Conventions
 
 Taken = TypeVar("Taken", contravariant=True)
@@ -89,7 +91,7 @@ class Built(NamedTuple):
     `foreground` has some voxels of each class of a volume.
     """
 
-    record: Record | bytes
+    record: Record | Encoded
     source_hash: str
     repairs: Sequence[Note] = ()
     skips: Sequence[Note] = ()
@@ -151,7 +153,8 @@ class SplitListing:
     `found` is counted from the raw data, not from `items`, so that the ledger's balance can fail.
     `rejected` holds what is known to be unusable before any image is opened, and `left_out` what is not wanted.
     `statistics` and `foreground` are for those that are not measured while building. `earlier_details` are the details
-    without what was added after a release, by which a rerun knows that release's output.
+    without what was added after a release, by which a rerun knows that release's output. `measure` gives
+    those statistics for only some of the items.
     """
 
     name: str
@@ -167,6 +170,7 @@ class SplitListing:
     statistics: dict[str, Statistics] = field(default_factory=dict)
     foreground: Foreground | None = None
     earlier_details: dict[str, object] | None = None
+    measure: Callable[[Sequence[Any]], dict[str, Statistics]] | None = None
 
     @property
     def unwritten(self) -> list[LedgerEntry]:
@@ -205,6 +209,8 @@ class Request:
     `conventions` are the container's. `decode` says that every image is to be decoded, and not only its header read.
     `is_part` says that classes will be left out or items held out, so a split will not be written as it is listed.
     `choose_classes` and `drops_empty` are `--classes` and `--drop-empty`, for a Source that `applies_choices`.
+    With `--append`, `earlier` is the finished output. Such a Source must then store the labels that `join_classes`
+    gives for its classes.
     """
 
     raw: AnyPath
@@ -218,6 +224,8 @@ class Request:
     is_part: bool = False
     choose_classes: Callable[[Sequence[ClassEntry]], Sequence[ChosenClass]] | None = None
     drops_empty: bool = False
+    earlier: Earlier | None = None
+    join_classes: Callable[[Sequence[ClassEntry]], Mapping[ClassEntry, ClassEntry]] | None = None
 
     def divide(
         self, splits: Mapping[str, Sequence[Unit]], describe: Callable[[Unit], Candidate]
@@ -253,7 +261,8 @@ class Request:
         """The splits to convert, in their customary order."""
         names = sorted(available, key=split_order)
         chosen = {wanted: match_split(wanted, names) for wanted in self.splits}
-        if absent := [wanted for wanted, name in chosen.items() if name is None]:
+        absent = [wanted for wanted, name in chosen.items() if name is None]
+        if absent and not (self.earlier and self.earlier.is_audit and len(absent) < len(chosen)):
             raise DataError(f"{self.raw} has no split {', '.join(absent)}.", remedy=f"It has: {', '.join(names)}.")
         return [name for name in names if not chosen or name in chosen.values()]
 
@@ -297,11 +306,13 @@ class Source(ABC):
     Its fields, each with a default, are keywords of `convert` and flags of its command. Its docstring is the help.
     With `has_classes` it also gets `--classes`, which replaces each item's `entry` or `entries`, unless the Source
     `applies_choices` itself, as for masks. `val_name` is what a held-out split is called.
+    With `fixed_labels`, a label is the raw value, so an append cannot give it another number.
     """
 
     has_classes: ClassVar[bool] = True
     applies_choices: ClassVar[bool] = False
     val_name: ClassVar[str] = "val"
+    fixed_labels: ClassVar[bool] = False
 
     @abstractmethod
     def list_items(self, request: Request) -> Listing:
@@ -318,6 +329,10 @@ class Source(ABC):
 
     def kind_for(self, listing: Listing) -> str | None:
         """The name of a built-in kind, where the data decides what its records mean. None stands for the layout's."""
+        return None
+
+    def order_key(self) -> Callable[[LedgerEntry], Any] | None:
+        """For a layout that lists its items by name: where an appended one belongs among the old."""
         return None
 
     def stored_options(self) -> Mapping[str, object]:

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from dataprep.core.errors import DataError
-from dataprep.core.model.manifest import Tally, read_manifest
+from dataprep.core.model.manifest import Manifest, Tally, places_of, read_manifest
 from dataprep.core.storage.paths import AnyPath, StrPath, as_path
 
 LEDGER_VERSION = 1
 CLASS_NOT_CHOSEN, NO_CLASS = "class-not-chosen", "no-class"  # Reasons for what the user chose to leave out.
+NOT_IN_SUBSET = "not-in-subset"
 
 
 class Note(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -26,7 +27,8 @@ class LedgerEntry(msgspec.Struct, omit_defaults=True, gc=False):
 
     `source` is its file under RAW. `shard` and `record` say where it went, and `checksum` is the
     record's hash. `written` and `skipped` count its units, such as images and annotations. `details` has
-    what the manifest would say of the item, where there are too many for that.
+    what the manifest would say of the item, where there are too many for that. After an append, `position` may say
+    where one conversion would have put the record.
     """
 
     v: int
@@ -42,6 +44,7 @@ class LedgerEntry(msgspec.Struct, omit_defaults=True, gc=False):
     repairs: tuple[Note, ...] = ()
     skips: tuple[Note, ...] = ()
     details: dict[str, Any] | None = None
+    position: int | None = None
 
 
 _ENCODER = msgspec.json.Encoder()
@@ -111,8 +114,16 @@ def read_entries(path: AnyPath) -> Iterator[LedgerEntry]:
 def read_ledger(out: StrPath, split: str) -> Iterator[LedgerEntry]:
     """The entries of one split of a finished output, in the order of its records."""
     manifest = read_manifest(out)
-    name = manifest.splits[manifest.split_name(split)].ledger
-    path = as_path(out) / name
-    if not manifest.files[name].matches(path):
-        raise DataError(f"{path} is missing or damaged.", remedy="Run the same convert command again.")
+    return entries_of(as_path(out), manifest, manifest.split_name(split))
+
+
+def find_ledger(out: AnyPath, manifest: Manifest, name: str) -> AnyPath | None:
+    """Where the ledger of this file name lies intact, if anywhere."""
+    return next(filter(manifest.files[name].matches, places_of(out, name, manifest.files[name])), None)
+
+
+def entries_of(out: AnyPath, manifest: Manifest, split: str) -> Iterator[LedgerEntry]:
+    name = manifest.splits[split].ledger
+    if (path := find_ledger(out, manifest, name)) is None:
+        raise DataError(f"{out / name} is missing or damaged.", remedy="Run the same convert command again.")
     return read_entries(path)

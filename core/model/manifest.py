@@ -20,8 +20,13 @@ from dataprep.core.storage.paths import AnyPath, StrPath, as_path, walk_files
 
 MANIFEST_NAME = "manifest.json"
 CUT_FROM = "cut_from"  # In the details of a split whose items were listed as those of another.
+APPENDED = "appended"  # In the options: for each append, the number of shards that it gave each split.
 WORK_FOLDER = ".dataprep"
 FORMAT_VERSION = 1
+# Only where an append has brought longer names to npy shards: a release that knows version 1 would call the older,
+# narrower files damaged.
+WIDENED_VERSION = 2
+PENDING = "pending."
 
 _BLANK_HASH = b"0" * 32
 _OWN_HASH = re.compile(rb'"manifest_hash": "([0-9a-f]{32})"\s*}\s*$')
@@ -122,6 +127,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         """Whether its records are another writer's, taken over by `reshard`."""
         return "adopted" in self.options
 
+    def shards_by_run(self, split: str) -> list[int]:
+        """How many shards of a split the conversion wrote, and then each append."""
+        added = [counts.get(split, 0) for counts in self.options.get(APPENDED, ())]
+        return [len(self.splits[split].shards) - sum(added), *added]
+
     def shards(self) -> Iterator[ShardEntry]:
         for split in self.splits.values():
             yield from split.shards
@@ -153,9 +163,9 @@ def decode_manifest(text: bytes, where: str) -> Manifest:
     intact = bool(match and hexdigest(head + _BLANK_HASH + tail).encode() == match[1])
     try:
         version = msgspec.json.decode(text, type=_Versioned).format_version
-        if version > FORMAT_VERSION:
+        if version > WIDENED_VERSION:
             raise DataError(
-                f"{where} has format version {version}, and this dataprep reads up to {FORMAT_VERSION}: "
+                f"{where} has format version {version}, and this dataprep reads up to {WIDENED_VERSION}: "
                 f"a newer release wrote it{'' if intact else ', or it is damaged'}.",
                 remedy="Upgrade dataprep.",
             )
@@ -194,6 +204,16 @@ def is_unfinished(out: AnyPath) -> bool:
     """Whether a conversion into `out` is running or was interrupted."""
     work = out / WORK_FOLDER
     return work.is_dir() and (isinstance(work, Path) or any(walk_files(work)))  # Some stores keep empty folders.
+
+
+def pending_name(name: str, file: FileSum) -> str:
+    """In the work folder, for a file that an append replaces. It is moved into place only after the manifest."""
+    return f"{PENDING}{hexdigest(name.encode())}.{file.hash}"
+
+
+def places_of(out: AnyPath, name: str, file: FileSum) -> tuple[AnyPath, ...]:
+    """Where to look for a ledger or a list, in turn. It may be moved into place between two looks."""
+    return out / name, out / WORK_FOLDER / pending_name(name, file), out / name
 
 
 def has_ledger(out: AnyPath) -> bool:

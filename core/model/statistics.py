@@ -37,7 +37,8 @@ class Statistics(msgspec.Struct, frozen=True, omit_defaults=True):
     """One field of a split. Each list has an entry per channel, None where no value is finite.
 
     `std` is the population's. `classes` counts a mask's pixels or voxels by value. Values that are `non_finite`
-    or `nodata` are counted there, and nowhere else.
+    or `nodata` are counted there, and nowhere else. `count` has the number of the others, unless the split's sizes
+    give it.
     """
 
     mean: list[float | None]
@@ -47,6 +48,7 @@ class Statistics(msgspec.Struct, frozen=True, omit_defaults=True):
     non_finite: int = 0
     classes: dict[int, int] | None = None
     nodata: int = 0
+    count: list[int] | None = None
 
 
 class Measured(msgspec.Struct, frozen=True):
@@ -54,6 +56,19 @@ class Measured(msgspec.Struct, frozen=True):
 
     channels: list[Moments]
     classes: dict[int, int] | None = None
+
+    @classmethod
+    def of(cls, stored: Statistics) -> "Measured":
+        """It must have its `count`."""
+        rows = zip(stored.count or (), stored.mean, stored.std, stored.min, stored.max, strict=True)
+        channels = [
+            Moments(count, _number(mean), _number(std) * _number(std) * count, _number(low), _number(high))
+            if count
+            else Moments()
+            for count, mean, std, low, high in rows
+        ]
+        channels[0] = msgspec.structs.replace(channels[0], non_finite=stored.non_finite, nodata=stored.nodata)
+        return cls(channels, stored.classes)
 
     def __add__(self, other: "Measured") -> "Measured":
         channels = [a + b for a, b in zip_longest(self.channels, other.channels, fillvalue=Moments())]
@@ -78,7 +93,13 @@ class Measured(msgspec.Struct, frozen=True):
             for values in [(each.mean, math.sqrt(each.spread / (each.count or 1)), each.low, each.high)]
         ]
         mean, std, low, high = ([row[column] for row in rows] for column in range(4))
-        return Statistics(mean, std, low, high, self.non_finite, self.classes, self.nodata)
+        return Statistics(
+            mean, std, low, high, self.non_finite, self.classes, self.nodata, [each.count for each in self.channels]
+        )
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else value
 
 
 Measurements = dict[str, Measured]

@@ -8,7 +8,6 @@ import errno
 import gzip
 import io
 import posixpath
-import re
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -20,17 +19,14 @@ from dataprep.core.limits import expansion_problem
 from dataprep.core.progress import Progress
 from dataprep.core.raw.accounting import accountant
 from dataprep.core.raw.blobs import Blob, MemoryBlob, TarBlob, ZipBlob
+from dataprep.core.raw.tar_headers import BLOCK, END, MAX_NAME_BYTES, PAX_RECORD, padded, stored_name, stored_size
 from dataprep.core.raw.textfiles import read_whole
 from dataprep.core.raw.tree import Tree, member_name
 from dataprep.core.storage.paths import as_path, read_range
 from dataprep.core.storage.read_ahead import RangeFile
 
-_BLOCK = 512
-_END = bytes(_BLOCK)
 _LISTED_TYPES = b"0\x007S12"  # Files, sparse files, hard links and symbolic links.
-_MAX_NAME_BYTES = 1 << 20
 _MAX_DEPTH = 3
-_PAX_RECORD = re.compile(rb"\d+ (path|linkpath|size|GNU\.sparse\.(?:name|size|realsize))=([^\n]*)\n")
 
 _File = IO[bytes] | gzip.GzipFile | io.BufferedReader
 _Pieces = tuple[tuple[int, int, int], ...]  # Each is a place in the member, a place in the archive, and a length.
@@ -70,7 +66,7 @@ def mount_tars(tree: Tree, descend: Callable[[str], bool], progress: Progress) -
             pending = [(_Member(blob.name, 0, blob.size), 0)]
             headers = 0
             while pending:
-                _refuse_bomb(blob, headers * _BLOCK)  # Links to inner tars multiply their members.
+                _refuse_bomb(blob, headers * BLOCK)  # Links to inner tars multiply their members.
                 archive, depth = pending.pop()
                 folders.add(archive.name)
                 for member in _members_in_place(file, archive):
@@ -141,30 +137,28 @@ def _members(file: _File, archive: str, at: int, end: int | None) -> Iterator[_M
     first_header = at  # Of the next member, which may have several.
     while True:
         file.seek(at)
-        header = file.read(_BLOCK)
-        if len(header) < _BLOCK or (end is not None and at + _BLOCK > end):
+        header = file.read(BLOCK)
+        if len(header) < BLOCK or (end is not None and at + BLOCK > end):
             raise _damaged(archive, f"it ends at byte {at:,} with no end marker")
-        if header == _END:
-            if file.read(_BLOCK).strip(b"\0") and (end is None or at + 2 * _BLOCK <= end):
+        if header == END:
+            if file.read(BLOCK).strip(b"\0") and (end is None or at + 2 * BLOCK <= end):
                 raise _damaged(archive, f"the header at byte {at:,} is blank")
             return
         try:
-            if _number(header[148:156]) != sum(header) - sum(header[148:156]) + 8 * ord(" "):
-                raise ValueError
-            size = int(overrides[b"size"]) if b"size" in overrides else _number(header[124:136])
+            size = stored_size(header, overrides)
         except ValueError:
             raise _damaged(archive, f"there is no tar header at byte {at:,}") from None
-        kind, start = header[156:157], at + _BLOCK
+        kind, start = header[156:157], at + BLOCK
         size = 0 if kind == b"1" else size  # Some writers give a hard link its target's size.
         if size < 0 or (end is not None and start + size > end):
-            raise _damaged(archive, f"it ends inside {_stored_name(header, overrides)}")
-        at = start + -(-size // _BLOCK) * _BLOCK
+            raise _damaged(archive, f"it ends inside {stored_name(header, overrides)}")
+        at = start + padded(size)
         if kind in b"LK":  # GNU's long name, or long link target, for the next member.
-            overrides[b"path" if kind == b"L" else b"linkpath"] = file.read(min(size, _MAX_NAME_BYTES)).rstrip(b"\0")
+            overrides[b"path" if kind == b"L" else b"linkpath"] = file.read(min(size, MAX_NAME_BYTES)).rstrip(b"\0")
         elif kind == b"x":  # pax's attributes for the next member.
-            overrides.update(_PAX_RECORD.findall(file.read(min(size, _MAX_NAME_BYTES))))
+            overrides.update(PAX_RECORD.findall(file.read(min(size, MAX_NAME_BYTES))))
         elif kind != b"g":
-            stored, pieces = _stored_name(header, overrides), None
+            stored, pieces = stored_name(header, overrides), None
             if kind == b"1":
                 target = overrides.get(b"linkpath", header[157:257].partition(b"\0")[0]).decode(
                     errors="surrogateescape"
@@ -177,7 +171,7 @@ def _members(file: _File, archive: str, at: int, end: int | None) -> Iterator[_M
                     size, pieces, stop = _sparse_map(file, first_header, start, size)
                 except (tarfile.TarError, ValueError, IndexError):
                     raise _damaged(archive, f"the map of the sparse file {stored} is wrong") from None
-                at = start + -(-(stop - start) // _BLOCK) * _BLOCK
+                at = start + padded(stop - start)
             overrides, first_header = {}, at
             if kind in _LISTED_TYPES and not stored.endswith("/"):
                 member = earlier[posixpath.normpath(stored)] = _Member(member_name(stored) or "", start, size, pieces)
@@ -187,7 +181,7 @@ def _members(file: _File, archive: str, at: int, end: int | None) -> Iterator[_M
                 yield _Member(f"{folder}/", start, 0)
 
 
-def _sparse_map(file: _File, first_header: int, start: int, stored_size: int) -> tuple[int, _Pieces, int]:
+def _sparse_map(file: _File, first_header: int, start: int, stored: int) -> tuple[int, _Pieces, int]:
     """The size with the holes, the pieces, and where the last piece ends in `file`."""
     file.seek(first_header)
     with tarfile.open(fileobj=file, mode="r:") as archive:
@@ -203,7 +197,7 @@ def _sparse_map(file: _File, first_header: int, start: int, stored_size: int) ->
             pieces.append((place, offset, length))
             filled, offset = place + length, offset + length
     # pax counts the blocks of the map in the stored size, and GNU's own format does not.
-    if size < 0 or offset != stored_size + (info.offset_data if info.type == tarfile.GNUTYPE_SPARSE else start):
+    if size < 0 or offset != stored + (info.offset_data if info.type == tarfile.GNUTYPE_SPARSE else start):
         raise ValueError
     return size, tuple(pieces), offset
 
@@ -231,20 +225,6 @@ def _filled(read: Callable[[int, int], bytes], pieces: _Pieces, start: int, size
 def _read_at(file: _File, offset: int, size: int) -> bytes:
     file.seek(offset)
     return file.read(size)
-
-
-def _stored_name(header: bytes, overrides: dict[bytes, bytes]) -> str:
-    name = overrides.get(b"GNU.sparse.name") or overrides.get(b"path")
-    if name is None:
-        name = header[:100].partition(b"\0")[0]
-        if header[345] and header[257:263] == b"ustar\0":
-            name = header[345:500].partition(b"\0")[0] + b"/" + name
-    return name.decode(errors="surrogateescape")
-
-
-def _number(field: bytes) -> int:
-    """Octal text, or GNU's big-endian binary for sizes from 8 GiB."""
-    return int.from_bytes(field[1:], "big") if field[0] == 0x80 else int(field.strip(b"\0 ") or b"0", 8)
 
 
 def _damaged(archive: str, problem: str) -> DataError:

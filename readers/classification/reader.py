@@ -10,11 +10,15 @@ from dataprep.core.extras import is_installed
 from dataprep.core.model.ledger import read_ledger
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
+from dataprep.formats.webdataset.fields import KEY
+from dataprep.indexers.split import Split
+from dataprep.kinds.key_maps import GivenKeys
 from dataprep.readers.classification.cpu_backend import CpuBackend
 from dataprep.readers.classification.dali_backend import DaliBackend
 from dataprep.readers.classification.recipes import make_recipe
 from dataprep.readers.classification.samples import SampleLoader
 from dataprep.readers.draws import Indexes
+from dataprep.readers.foreign import view_as_images
 from dataprep.readers.frameworks.dali import import_dali
 from dataprep.readers.keywords import RecordKeywords
 from dataprep.readers.labels import Labels
@@ -24,7 +28,7 @@ from dataprep.readers.reader import Batches, Reader, Shapes
 
 
 class ImageNetReader(Reader):
-    """Batches of `image` and `label` (int64, from 0) from TFRecord, OFRecord or npy shards, ours or upstream's.
+    """Batches of `image` and `label` (int64, from 0) from shards of any format, ours or another writer's.
 
     backend: `"dali"`, the default if it is installed and there is no `transform`, or `"cpu"`.
     decode: with DALI on a GPU, `"mixed"` decodes and resizes there, and `"cpu"` only normalises there.
@@ -34,6 +38,8 @@ class ImageNetReader(Reader):
     size, resize: the side of an output image, and the shorter side that evaluation resizes to first.
     area, aspect, tries, flip: the training crop's ranges, its attempts to fit, and whether it is mirrored.
     mean, std: RGB on the scale of 0 to 255. They are not applied for `dtype="uint8"`.
+    key_map: for other writers' records, `"tfds"` or the stored keys, as in `{"image": "png", "label": "target"}`.
+    label_base: the stored label of the first class. By default it is 1 in TFRecord, and 0 in the other formats.
 
     The other keywords are those of every reader.
     """
@@ -61,10 +67,13 @@ class ImageNetReader(Reader):
         flip: bool | None = None,
         mean: tuple[float, float, float] | None = None,
         std: tuple[float, float, float] | None = None,
+        key_map: GivenKeys = None,
+        label_base: int | None = None,
         **common: Unpack[RecordKeywords],
     ) -> None:
         crop = {"size": size, "resize": resize, "area": area, "aspect": aspect, "tries": tries, "flip": flip}
         self._recipe = make_recipe(recipe, crop | {"mean": mean, "std": std, "layout": layout})
+        self._key_map = key_map, label_base
         super().__init__(path, split, **common)
         require_choice("dtype", self.dtype, ("float32", "float16", "uint8"))
         if self.dtype != "uint8":
@@ -83,13 +92,18 @@ class ImageNetReader(Reader):
             self._split, self._recipe, self.training, self._plan.seed, self._keeps_in_memory
         )
 
+    def _map_keys(self, split: Split) -> None:
+        key_map, label_base = self._key_map
+        is_anyones_tar = key_map is None and KEY in (split.schema.names if split.schema else split.read(0, [KEY]))
+        view_as_images(split, "webdataset" if is_anyones_tar else key_map, label_base)
+
     def _first_label(self) -> int:
         return self._split.container.conventions.first_label if self._split else 0
 
     def _labels(self, records: Indexes) -> Labels:
         """Our ledger has each record's class in its id, which spares reading the images."""
         split = self._split
-        if not (self._path and split and split.manifest and split.manifest.dataset == "imagenet"):
+        if not (self._path and split and split.manifest and split.manifest.dataset == "imagenet") or split._view:
             return super()._labels(records)
         numbers = {entry.source_id: number for number, entry in enumerate(split.manifest.classes)}
         for number, (_, members) in enumerate(split.manifest.options.get("chosen_classes", ())):

@@ -12,6 +12,7 @@ from dataprep.core.imaging import jpeg
 from dataprep.core.imaging.pixels import Pixels
 from dataprep.indexers.split import Split
 from dataprep.kinds.classification import stored_keys
+from dataprep.kinds.key_maps import suggestion
 from dataprep.kinds.keys import UNLABELLED
 from dataprep.readers.classification.recipes import Recipe, central_windows, random_windows
 from dataprep.readers.draws import Indexes
@@ -59,10 +60,10 @@ class SampleLoader:
             return Loaded(step, samples, *random_windows(self.recipe, sizes, self.seed, step.epoch, step.keys))
         return Loaded(step, samples, central_windows(self.recipe, sizes), np.zeros(len(samples), bool))
 
-    def bad_record(self, index: int, problem: object) -> DataError:
+    def bad_record(self, index: int, problem: object, remedy: str = "") -> DataError:
         return DataError(
             f"{self._split.locate(index)}: {problem}.",
-            remedy="Convert the raw data with dataprep, which checks each image.",
+            remedy=remedy or "Convert the raw data with dataprep, which checks each image.",
         )
 
     def _sample(self, index: int) -> Sample:
@@ -76,9 +77,17 @@ class SampleLoader:
         record = self._split.read(index, (self._image_key, self._label_key))
         image, label = record.get(self._image_key), record.get(self._label_key)
         if not isinstance(image, bytes | np.ndarray) or not isinstance(label, int):
-            raise self.bad_record(index, f"it does not have one {self._image_key} and one {self._label_key}")
+            raise self.bad_record(
+                index,
+                f"it does not have one {self._image_key} and one {self._label_key}",
+                suggestion(list(self._split[index])),
+            )
         if label != UNLABELLED and label < self.first_label:
-            raise self.bad_record(index, f"its label is {label}, and this format's labels start at {self.first_label}")
+            raise self.bad_record(
+                index,
+                f"its label is {label}, and this format's labels start at {self.first_label}",
+                f"If they start at {label}, give label_base={label}.",
+            )
         label -= 0 if label == UNLABELLED else self.first_label
         if isinstance(image, np.ndarray):
             return Sample(image, None, image.shape[0], image.shape[1], label)

@@ -16,9 +16,11 @@ from dataprep.core.text import text_of
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.split import Split
 from dataprep.kinds import detection, photos
+from dataprep.kinds.key_maps import GivenKeys
 from dataprep.kinds.keys import CORNERS
 from dataprep.kinds.registry import kind_of
 from dataprep.readers.detection.samples import image_id
+from dataprep.readers.foreign import view_as_images
 
 if TYPE_CHECKING:
     from pycocotools.coco import COCO
@@ -26,15 +28,19 @@ if TYPE_CHECKING:
 Entry = dict[str, Any]
 
 
-def coco_ground_truth(path: StrPath, split: str = "val", *, masks: bool = True) -> "COCO":
+def coco_ground_truth(
+    path: StrPath, split: str = "val", *, masks: bool = True, key_map: GivenKeys = None, label_base: int | None = None
+) -> "COCO":
     """A pycocotools `COCO` for `COCOeval`, from the shards alone.
 
     Its image and category ids are those in `CocoReader`'s batches, and each category has its original id as
     `source_id`. Boxes are x, y, width and height in pixels. Masks are RLE; `masks=False` saves decoding them.
+    `key_map` and `label_base` are the reader's.
     """
     from pycocotools.coco import COCO
 
     records = open_split(path, split)
+    view_as_images(records, key_map, label_base)
     if kind_of(records) is not detection.KIND:
         raise UsageError(f"{path} does not hold detection records.")
     images: dict[int, Entry] = {}

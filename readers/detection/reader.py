@@ -12,11 +12,11 @@ from dataprep.core.errors import UsageError, require_choice
 from dataprep.core.extras import is_installed
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
-from dataprep.kinds.detection import options_of
+from dataprep.kinds.key_maps import GivenKeys
 from dataprep.readers.detection.batching import Batcher
 from dataprep.readers.detection.mask_rcnn import FEATURES, Parser
 from dataprep.readers.detection.params import Params
-from dataprep.readers.detection.samples import SampleSource
+from dataprep.readers.detection.samples import SampleSource, has_masks
 from dataprep.readers.keywords import RecordKeywords
 from dataprep.readers.outputs.base import Output, as_array
 from dataprep.readers.plan import Step
@@ -56,7 +56,9 @@ class CocoReader(Reader):
         lists of `images` and `targets` in torchvision's detection convention.
     image_size: the height and width that images are fitted into.
     resize: whether plain mode does that too, with its boxes and masks. The other modes always do.
-    use_instance_mask: by default true, unless the shards were converted without masks.
+    use_instance_mask: by default true, unless the shards have no masks.
+    key_map: for other writers' records, `"tfds"` or the stored keys, as in `{"image": "jpg", "boxes": "bbox"}`.
+    label_base: the stored label of the first class, which batches then give as 1. By default labels stay as they are.
 
     The parser's parameters (`image_size`, `min_level` and so on) are keywords, beside those of every reader.
     """
@@ -73,6 +75,8 @@ class CocoReader(Reader):
         mode: str | None = None,
         use_instance_mask: bool | None = None,
         resize: bool | None = None,
+        key_map: GivenKeys = None,
+        label_base: int | None = None,
         **keywords: Unpack[CocoKeywords],
     ) -> None:
         require_choice("mode", mode, (None, "train", "eval", "predict", "plain"))
@@ -89,12 +93,13 @@ class CocoReader(Reader):
             raise UsageError(f'mode="{mode}" contradicts training={options["training"]}.')
         if mode != "plain" and options.get("output") is None and is_installed("tensorflow"):
             options["output"] = "tf"
+        self._key_map = key_map, label_base
         super().__init__(path, split, **options)
         self.mode = mode or ("train" if self.training else "eval")
         require_choice("dtype", self.dtype, ("float32", "float16", *(["uint8"] if mode == "plain" else [])))
-        stored = options_of(self._split.manifest).get("masks", False) if self._split and self._split.manifest else True
+        stored = has_masks(self._split) if self._split else True
         if use_instance_mask and not stored:
-            raise UsageError(f"{path} was converted with --no-masks.", remedy="Convert it again, or leave masks out.")
+            raise UsageError(f"{path} has no masks.", remedy="Convert it again without --no-masks, or leave masks out.")
         self._masks = (stored if use_instance_mask is None else use_instance_mask) and self.mode in ("train", "plain")
         self._parser = Parser(self._params, self.mode == "train", self._masks, self.dtype)
         self._source = self._split and SampleSource(

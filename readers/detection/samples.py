@@ -1,5 +1,6 @@
 """A COCO record, ours or upstream's, as an image and its objects."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,9 +17,13 @@ from dataprep.core.imaging.decoding import decode_strictly
 from dataprep.core.imaging.pixels import Pixels
 from dataprep.core.model.schema import Record
 from dataprep.indexers.split import Split
+from dataprep.kinds.cards import spread
+from dataprep.kinds.detection import options_of
+from dataprep.kinds.key_maps import suggestion
 from dataprep.readers.jpegs import plain_jpeg
 
 _CORNERS = [f"object/bbox/{corner}" for corner in ("ymin", "xmin", "ymax", "xmax")]
+_MOST_TRIED = 1000
 _NEAREST = cv2.INTER_NEAREST_EXACT
 _KEYS = ("encoded", "source_id", *_CORNERS, "object/class/label", "object/is_crowd", "object/area", "object/mask")
 
@@ -108,12 +113,23 @@ class Sample:
         return type(self)(self.source_id, image, fractions, lists[0], lists[1], lists[2], masks)
 
 
+def has_masks(split: Split) -> bool:
+    """Of another writer's records, the first that has an object decides."""
+    if split.manifest and not split._view:
+        return options_of(split.manifest).get("masks", False)
+    boxes, masks = map(split.container.conventions.key, (_CORNERS[0], "object/mask"))
+    records = (split.read(position, (boxes, masks)) for position in spread(len(split), _MOST_TRIED))
+    return next((bool(len(record.get(masks, ()))) for record in records if len(record.get(boxes, ()))), False)
+
+
 class SampleSource:
     def __init__(self, split: Split, masks: bool, regenerate_ids: bool, keep: bool) -> None:
         self._split, self._masks, self._regenerate_ids = split, masks, regenerate_ids
         self._prefix = split.container.conventions.prefix
         self._keys = {self._prefix + key for key in _KEYS if masks or key != "object/mask"}
         self.kept: dict[int, Record] | None = {} if keep else None
+        self._has_foreign_labels = split.manifest is None or split.manifest.is_adopted or bool(split._view)
+        self._warned = set[str]()
 
     def bad_record(self, index: int, problem: object) -> DataError:
         return DataError(f"{self._split.locate(index)}: {problem}.", remedy="Convert the raw data with dataprep.")
@@ -125,7 +141,8 @@ class SampleSource:
             self.kept[index] = stored
         record = {key.removeprefix(self._prefix): value for key, value in stored.items()}
         if not isinstance(record.get("encoded"), bytes):
-            raise BadItemError("no-image", f"it has no {self._prefix}encoded")
+            where = self._split.locate(index)
+            raise DataError(f"{where}: it has no {self._prefix}encoded.", remedy=suggestion(list(self._split[index])))
         count = len(record.get(_CORNERS[0], ()))
 
         def per_object(key: str, dtype: str, optional: bool = False) -> NDArray[Any]:
@@ -137,15 +154,22 @@ class SampleSource:
         masks = record.get("object/mask", []) if self._masks else None
         if masks is not None and len(masks) != count:
             raise BadItemError("uneven", f"it has {count} boxes and {len(masks)} masks; give use_instance_mask=False")
-        return Sample(
-            image_id(record, self._regenerate_ids),
-            _decode(record["encoded"]),
-            np.stack([per_object(key, "f4") for key in _CORNERS], 1),
-            per_object("object/class/label", "i8"),
-            per_object("object/is_crowd", "i8", optional=True),
-            per_object("object/area", "f4", optional=True),
-            masks,
-        )
+        image, boxes = _decode(record["encoded"]), np.stack([per_object(key, "f4") for key in _CORNERS], 1)
+        areas = per_object("object/area", "f4", optional=True)
+        if count and not len(record.get("object/area", ())):
+            areas = ((boxes[:, 2:] - boxes[:, :2]) * np.array(image.shape[:2], np.float32)).prod(1)
+            self._warn_once(
+                "%s has no areas, so those of its boxes stand in. So it is for any other such record.", index
+            )
+        labels, crowds = per_object("object/class/label", "i8"), per_object("object/is_crowd", "i8", optional=True)
+        if self._has_foreign_labels and not labels.all():
+            self._warn_once("%s has the label 0, which detectors take for the background. Give label_base=0.", index)
+        return Sample(image_id(record, self._regenerate_ids), image, boxes, labels, crowds, areas, masks)
+
+    def _warn_once(self, message: str, index: int) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            logging.getLogger("dataprep").warning(message, self._split.locate(index))
 
 
 def image_id(record: Record, regenerate: bool = False) -> int:

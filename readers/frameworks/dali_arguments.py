@@ -7,9 +7,11 @@ from dataprep.core.errors import DataError, UsageError, require_whole
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.storage.files import write_atomically, writing_to
 from dataprep.core.storage.paths import AnyPath, StrPath
-from dataprep.formats import tfrecord
+from dataprep.formats.registry import RECORD_FORMATS
 from dataprep.indexers.opening import open_split
 from dataprep.readers.frameworks.launcher import find_place
+
+_claims: list[object] = []
 
 
 def dali_reader_arguments(
@@ -21,16 +23,18 @@ def dali_reader_arguments(
     training: bool | None = None,
     cache: StrPath | None = None,
 ) -> dict[str, Any]:
-    """Keywords for `fn.readers.tfrecord`: this split's checked shards and indexes, the rank's share, and padding.
+    """Keywords for `fn.readers.tfrecord` or `fn.readers.webdataset`: checked shards and indexes, and the rank's share.
 
-    Every rank then takes the same number of steps. To see each record once, give the reader a `name`, and the
-    iterator that `reader_name` and `LastBatchPolicy.PARTIAL`. DALI itself checks no checksum and cannot resume
-    on another world size. For a URL give `cache`, a local folder: all shards are copied there first.
+    With the padding that they ask for, every rank takes the same number of steps. To see each record once,
+    give the reader a `name`, and the iterator that `reader_name` and `LastBatchPolicy.PARTIAL`. DALI itself checks no
+    checksum and cannot resume on another world size. For a URL give `cache`, a local folder: all shards are copied
+    there first.
     """
     opened, place = open_split(path, split, cache=cache), find_place(rank, world_size)
     require_whole("rank", place.rank, 0, place.world_size - 1)
-    if any(shard.format != tfrecord.FORMAT.name for shard in opened.shards):
-        raise UsageError(f"fn.readers.tfrecord reads TFRecord only, which {path} does not hold.")
+    container = RECORD_FORMATS.get(opened.shards[0].format)
+    if not (container and container.dali_keywords) or len({shard.format for shard in opened.shards}) > 1:
+        raise UsageError(f"DALI's readers take TFRecord only or WebDataset only, which {path} does not hold.")
     if any(shard.index_file is None for shard in opened.shards):
         raise DataError(f"Some shards of {path} have no index.", remedy="Run dataprep index.")
     if place.world_size > len(opened):
@@ -41,10 +45,11 @@ def dali_reader_arguments(
     indexes = [shard.index_file for shard in opened.shards]
     if cache is not None:
         indexes = [_cached_index(path, shard.sidecars[0]) for path, shard in zip(paths, opened.shards, strict=True)]
+        _claims.append(opened._cache)  # DALI opens the copies long after this returns.
     training = canonical_split(split) == "train" if training is None else training
     return {
-        "path": list(map(str, paths)),
-        "index_path": list(map(str, indexes)),
+        container.dali_keywords[0]: list(map(str, paths)),
+        container.dali_keywords[1]: list(map(str, indexes)),
         "shard_id": place.rank,
         "num_shards": place.world_size,
         "pad_last_batch": True,

@@ -1,6 +1,7 @@
 """From records to the columns of a batch."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def surveyed_fields(split: Split) -> dict[str, Field]:
     """For records with no schema of their writer's: a key whose length never varies in a sample is taken as fixed."""
     positions = spread(len(split), _SURVEYED)
     forms: dict[str, list[tuple[str, int]]] = {}
-    sequences = set[str]()
+    sequences, grids = set[str](), dict[str, set[tuple[int, ...]]]()
     with split.announcing() as announce:
         announce(positions)
         for position in positions:
@@ -26,10 +27,14 @@ def surveyed_fields(split: Split) -> dict[str, Field]:
                 forms.setdefault(key, []).append((dtype_of(value), len(value) if _is_list(value) else 1))
                 if isinstance(value, Steps):
                     sequences.add(key)
+                elif isinstance(value, np.ndarray) and value.ndim > 1:
+                    grids.setdefault(key, set()).add(value.shape)
     fields = {}
     for key, seen in forms.items():
         (dtype, length), varies = max(seen, key=lambda form: form[1]), len(set(seen)) > 1 or "object/" in key
-        shape = (None,) if varies or not length else () if length == 1 else (length,)
+        shape: tuple[int | None, ...] = (None,) if varies or not length else () if length == 1 else (length,)
+        if key in grids:
+            shape = tuple(sides[0] if len(set(sides)) == 1 else None for sides in zip_longest(*grids[key]))
         is_optional = len(seen) < len(positions)
         fields[key] = Field(key, dtype, (None, None) if key in sequences else shape, optional=is_optional)
     return fields

@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import cached_property
 from typing import Unpack
 
+import msgspec
 import numpy as np
 
 from dataprep.core.errors import DataError, DataprepError, UsageError, require_choice
@@ -13,7 +14,10 @@ from dataprep.core.execution.threads import ahead, in_chunks, thread_pool
 from dataprep.core.model.schema import Record
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
+from dataprep.indexers.split import Split
+from dataprep.kinds.key_maps import KeyMap
 from dataprep.readers.draws import sample_rng
+from dataprep.readers.foreign import stored_keys
 from dataprep.readers.keywords import RecordKeywords
 from dataprep.readers.outputs.base import Output
 from dataprep.readers.plan import Step
@@ -32,6 +36,8 @@ class RecordReader(Reader):
     where a record lacks an optional key. A stored `index` or `valid` comes as `record/index` or `record/valid`.
 
     keys: read only these.
+    key_map: new names for stored keys, as in `{"label": "cls"}`.
+    label_base: the stored label of the first class. `label` and `labels` then count from 0.
     transform: `transform(record, rng)` decodes or augments one record and returns a dict, in evaluation too.
     dtype: if given, floats are cast to it. By default every value keeps its stored type.
 
@@ -47,16 +53,24 @@ class RecordReader(Reader):
         split: str = "train",
         *,
         keys: Collection[str] | None = None,
+        key_map: Mapping[str, str] | None = None,
+        label_base: int | None = None,
         **common: Unpack[RecordKeywords],
     ) -> None:
         casts = common.get("dtype") is not None
         common["dtype"] = common["dtype"] if casts else "float32"
+        self._key_map = key_map, label_base
         super().__init__(path, split, **common)
         require_choice("dtype", self.dtype, ("float64", "float32", "float16"))
         if self._split is None:
             raise UsageError("RecordReader needs a path, even for synthetic batches, to know their shapes.")
         self._records, self._float_type = self._split, self.dtype if casts else None
         stored = {field.name: field for field in self._split.schema.fields} if self._split.schema else {}
+        if key_map:
+            renamed = {
+                name: msgspec.structs.replace(stored[key], name=name) for name, key in key_map.items() if key in stored
+            }
+            stored = {key: field for key, field in stored.items() if key not in key_map.values()} | renamed
         self._is_surveyed = self._split.manifest is None or self._split.manifest.is_adopted
         self._fields = stored | surveyed_fields(self._split) if self._is_surveyed else stored
         self._keys = None if keys is None else [keys] if isinstance(keys, str) else list(keys)
@@ -64,6 +78,10 @@ class RecordReader(Reader):
             raise UsageError(f"{split} has no key {', '.join(unknown)}. It has: {', '.join(self._fields)}.")
         self._kept: dict[int, Record] = {}
         self._template = self._example if self._synthetic else {}
+
+    def _map_keys(self, split: Split) -> None:
+        if self._key_map != (None, None):
+            split._view = KeyMap.of_records(*self._key_map, stored_keys(split))
 
     def _is_kept(self, index: int) -> bool:
         return index in self._kept

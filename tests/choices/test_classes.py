@@ -183,7 +183,7 @@ def test_every_layout_keeps_the_chosen_class_alone(name, tmp_path, out):
 
 @pytest.mark.parametrize("name", WITH_CLASSES)
 def test_each_audit_sees_a_chosen_class_that_was_lost(name, tmp_path, out, monkeypatch):
-    def losing(found, chosen):
+    def losing(found, chosen, known):
         return relabelling.choose_classes(found, [chosen[0]._replace(members=chosen[0].members[:1])])
 
     raw, options, counts = draw(name, tmp_path)

@@ -72,8 +72,13 @@ def test_adopting_into_the_other_container(tf, tmp_path, out):
     reshard(write_upstream(tf, tmp_path / "upstream"), out, format="ofrecord", workers=1)
     assert {record["class/label"] for record in open_split(out)} == {0, 1, 2, 3, 4}
     assert diff(tmp_path / "upstream", out).same_content
-    with pytest.raises(DataError, match="its label is 0, and tfrecord's start at 1"):
-        reshard(write_upstream(tf, tmp_path / "zero", first_label=0), tmp_path / "new", format="ofrecord", workers=1)
+    zero = write_upstream(tf, tmp_path / "zero", first_label=0)
+    with pytest.raises(DataError, match=r"(?s)has the label 0.*--label-base 0"):  # Skipping would lose a class.
+        reshard(zero, tmp_path / "new", format="ofrecord", workers=1, on_error="skip")
+    reshard(zero, tmp_path / "new", format="ofrecord", workers=1, label_base=0)
+    assert sorted(record["class/label"] for record in open_split(tmp_path / "new")) == sorted(
+        record["class/label"] for record in open_split(out)
+    )
 
 
 def test_a_sequence_example_is_kept_whole_or_refused(tf, tmp_path, out):

@@ -15,7 +15,7 @@ from dataprep.indexers import index
 from dataprep.readers import open_split
 from dataprep.reports import inspect, preview
 from dataprep.verifiers import diff, verify
-from tests.support.files import copy_tree, cut, flip_bit, run_script, snapshot
+from tests.support.files import copy_tree, cut, flip_bit, near_the_end, run_script, snapshot
 
 
 def victim(reference, raw):
@@ -124,7 +124,7 @@ def test_index_restores_what_it_can_derive(reference, finished):
 
 def test_a_flipped_bit_is_refused_by_index_and_by_reads(reference, finished):
     name = first_train_file(reference)
-    flip_bit(finished / name, reference.manifest.files[name].size - 30)
+    flip_bit(finished / name, near_the_end(finished / name))
     last = reference.manifest.splits["train"].shards[0].records - 1
     [finding] = verify(finished).findings
     assert (finding.file, finding.record) == (name, last)

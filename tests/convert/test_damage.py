@@ -1,6 +1,8 @@
 """The damage matrix: every kind of harm to every kind of file, in every format, is caught, located and mended."""
 
+import io
 import random
+import tarfile
 
 import numpy as np
 import pytest
@@ -69,6 +71,18 @@ def test_a_record_removed_or_repeated_with_valid_checksums(change, reference, fi
         if name.endswith(".npy"):
             rows = np.load(finished / name)
             np.save(finished / name, rows[:-1] if change == "removed" else np.concatenate([rows, rows[-1:]]))
+        elif name.endswith(".tar"):
+            data = (finished / name).read_bytes()
+            with tarfile.open(finished / name) as archive:
+                key = archive.getnames()[-1].partition(".")[0]
+                offset = next(member.offset for member in archive if member.name.startswith(key))
+            twin = io.BytesIO()
+            with tarfile.open(finished / name) as archive, tarfile.open(fileobj=twin, mode="w") as copy:
+                for member in (member for member in archive if member.name.startswith(key)):
+                    copy.addfile(member.replace(name=f"x{member.name}"), archive.extractfile(member))
+            (finished / name).write_bytes(
+                data[:offset] + data[-1024:] if change == "removed" else data[:-1024] + twin.getvalue()
+            )
         else:
             data, (offset, _) = (finished / name).read_bytes(), spans(finished / f"index/{name}.idx")[-1]
             (finished / name).write_bytes(data[:offset] if change == "removed" else data + data[offset:])

@@ -5,7 +5,7 @@ import pytest
 from dataprep.converters import reshard
 from dataprep.core import DataError, read_ledger
 from dataprep.verifiers import diff, verify
-from tests.support.files import flip_bit, snapshot
+from tests.support.files import flip_bit, near_the_end, snapshot
 
 
 def data_files(folder):
@@ -37,7 +37,7 @@ def test_a_subset_is_seeded_and_still_accounts_for_the_source(reference, tmp_pat
 
 def test_damage_is_never_copied_or_skipped(reference, finished, tmp_path):
     name = reference.manifest.splits["train"].shards[0].files[0]
-    flip_bit(finished / name, reference.manifest.files[name].size - 30)
+    flip_bit(finished / name, near_the_end(finished / name))
     with pytest.raises(DataError, match=f"{name}, record"):
         reshard(finished, tmp_path / "new", workers=1, on_error="skip")
     assert not verify(tmp_path / "new").ok

@@ -31,8 +31,8 @@ def test_any_flipped_bit_is_refused(manifest):
 
 
 def test_newer_versions_are_refused(manifest, out):
-    with pytest.raises(DataError, match=r"(?s)format version 2.*newer release.*Upgrade"):
-        decode_manifest(encode_manifest(msgspec.structs.replace(manifest, format_version=2)), "m")
+    with pytest.raises(DataError, match=r"(?s)format version 3.*newer release.*Upgrade"):
+        decode_manifest(encode_manifest(msgspec.structs.replace(manifest, format_version=3)), "m")
     ledger = out / "ledger/val.jsonl"
     ledger.write_bytes(ledger.read_bytes().replace(b'"v":1', b'"v":2'))
     with pytest.raises(DataError, match="newer dataprep"):

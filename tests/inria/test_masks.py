@@ -139,13 +139,13 @@ def test_wrong_mask_values(option, raw):
     ("nodata", "words"), [(255, "its mask is not that of images/b"), (None, "all stored as building")]
 )
 def test_the_audit_catches_a_convention_per_file(nodata, words, raw, out, monkeypatch):
-    monkeypatch.setattr(source, "decide", lambda _: mask_values.MaskValues(building=("1", "255")))
+    monkeypatch.setattr(source, "decide", lambda *_: mask_values.MaskValues(building=("1", "255")))
     run(write(raw, tiff(MASK, nodata), tiff(ONLY_GAP, nodata)))
     assert words in str(verify(out, against=raw, workers=1).faults)
 
 
 def test_the_audit_catches_buildings_taken_for_nodata(raw, out, monkeypatch):
-    monkeypatch.setattr(source, "decide", lambda _: mask_values.MaskValues(building=("1",), nodata=("255",)))
+    monkeypatch.setattr(source, "decide", lambda *_: mask_values.MaskValues(building=("1",), nodata=("255",)))
     run(write(raw, tiff(MASK * 255)))
     assert "no mask declares it" in str(verify(out, against=raw, workers=1).faults)
 

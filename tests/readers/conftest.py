@@ -26,7 +26,13 @@ def pictures(tmp_path_factory):
 def shards(pictures, tmp_path_factory):
     """By format. `other` is TFRecord in another order."""
     folder = tmp_path_factory.mktemp("shards")
-    forms = {"tfrecord": {}, "ofrecord": {"format": "ofrecord"}, "npy": {"size": 64}, "other": {"seed": 1}}
+    forms = {
+        "tfrecord": {},
+        "ofrecord": {"format": "ofrecord"},
+        "npy": {"size": 64},
+        "other": {"seed": 1},
+        "webdataset": {"format": "webdataset"},
+    }
     for name, options in forms.items():
         convert("imagenet", pictures, folder / name, workers=1, shards=3, **options)
     return {name: folder / name for name in forms}

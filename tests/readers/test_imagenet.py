@@ -29,7 +29,7 @@ def one_batch(path, split="val", count=7, **options):
 
 
 class TestContract(RecordContract):
-    @pytest.fixture(params=["tfrecord-cpu", "tfrecord-dali", "ofrecord-cpu", "npy-cpu", "npy-dali"])
+    @pytest.fixture(params=["tfrecord-cpu", "tfrecord-dali", "ofrecord-cpu", "npy-cpu", "npy-dali", "webdataset-cpu"])
     def recipe(self, request, shards):
         format, backend = request.param.split("-")
         if backend == "dali":
@@ -41,7 +41,7 @@ def sources(pictures, path, split):
     return [pictures / entry.source for entry in read_ledger(path, split)]
 
 
-@pytest.mark.parametrize("format", ["tfrecord", "ofrecord", "npy"])
+@pytest.mark.parametrize("format", ["tfrecord", "ofrecord", "npy", "webdataset"])
 def test_evaluation_equals_pillows_resize_and_crop(format, backend, pictures, shards):
     batch = one_batch(shards[format], backend=backend, dtype="uint8", size=28, resize=32)
     for image, label, path in zip(

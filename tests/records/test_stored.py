@@ -32,7 +32,7 @@ def write(out, container):
     return write_dataset(out, {"val": range(3)}, build, format=container, shards=1, workers=1)
 
 
-@pytest.mark.parametrize("container", ["tfrecord", "ofrecord"])
+@pytest.mark.parametrize("container", ["tfrecord", "ofrecord", "webdataset"])
 def test_stored_records(container, out):
     stored = STORED / container
     assert verify(stored, deep=True).findings == []

@@ -28,7 +28,7 @@ def random_array(rng, dtype, shape):
     return rng.integers(0, 2 if dtype == "bool" else 256, size, np.uint8).view(dtype).reshape(shape)
 
 
-@pytest.mark.parametrize("format", ["tfrecord", "ofrecord"])
+@pytest.mark.parametrize("format", ["tfrecord", "ofrecord", "webdataset"])
 def test_arrays_keep_their_type_shape_and_bits(format, write, out):
     rng = np.random.default_rng(0)
     shapes = [[(3,), (2, 3), (0, 4), (1, 2, 1)], [(1,), (5, 1), (2, 4), (1, 2, 1)], [(0,), (1, 1), (1, 4), (1, 2, 1)]]
@@ -44,7 +44,7 @@ def test_arrays_keep_their_type_shape_and_bits(format, write, out):
     assert verify(out, deep=True).findings == []
 
 
-@pytest.mark.parametrize("format", ["tfrecord", "ofrecord"])
+@pytest.mark.parametrize("format", ["tfrecord", "ofrecord", "webdataset"])
 def test_scalars_and_lists_are_exact(format, write, out):
     records = [plain | lists for plain, lists in zip(PLAIN, LISTS, strict=True)]
     write(records, format=format)

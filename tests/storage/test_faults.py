@@ -1,16 +1,19 @@
 """Outages, crashes, rivals and refusals."""
 
 import threading
+from contextlib import contextmanager
 
 import fsspec
 import pytest
 
 from dataprep.converters import convert
-from dataprep.core import OutputError, StorageError
+from dataprep.core import OutputError, StorageError, read_ledger
 from dataprep.core.storage.remote import RemotePath
+from dataprep.readers import open_split
 from dataprep.verifiers import verify
 from tests.support.crashes import AfterTheFirstShard
 from tests.support.files import dataprep, snapshot
+from tests.support.growing import GROWING, NEW, OLD
 
 
 @pytest.fixture
@@ -53,9 +56,8 @@ class Crash(BaseException):
     pass
 
 
-@pytest.mark.parametrize("method", ["upload", "replace", "unlink"])
-@pytest.mark.parametrize("calls", [3, 14])
-def test_a_crash_leaves_out_complete_or_visibly_not(method, calls, job, s3, monkeypatch):
+@contextmanager
+def crashing(monkeypatch, method, calls):
     """From the crash on, nothing more reaches the server."""
     counter, crashed = iter(range(calls)), threading.Event()
     original, call = getattr(RemotePath, method), RemotePath._call
@@ -74,12 +76,35 @@ def test_a_crash_leaves_out_complete_or_visibly_not(method, calls, job, s3, monk
         patch.setattr(RemotePath, method, counted)
         patch.setattr(RemotePath, "_call", guarded)
         with pytest.raises(Crash):
-            job()
+            yield
+
+
+@pytest.mark.parametrize("method", ["upload", "replace", "unlink"])
+@pytest.mark.parametrize("calls", [3, 14])
+def test_a_crash_leaves_out_complete_or_visibly_not(method, calls, job, s3, monkeypatch):
+    with crashing(monkeypatch, method, calls):
+        job()
     report = verify(s3 / "out")
     assert report.ok == s3.files.exists(s3 / "out/manifest.json")
     assert report.ok or "unfinished" in report.findings[0].problem
     job()
     assert job.files() == job.expected
+
+
+@pytest.mark.parametrize(("method", "calls"), [("upload", 2), *(("replace", calls) for calls in (0, 3, 6, 7, 8))])
+def test_a_crash_in_an_append_leaves_the_old_dataset_or_the_new(method, calls, s3, tmp_path, monkeypatch):
+    """Its moves are two shards with two side files each, the manifest, two ledgers and two descriptions."""
+    growing, out = GROWING["imagenet-webdataset"], s3 / "out"
+    old, new = growing.draw(tmp_path / "old", OLD), growing.draw(tmp_path / "new", NEW)
+    for target in (out, tmp_path / "local"):
+        growing.convert(old, target)
+    growing.append(new, tmp_path / "local", shards=1)
+    with crashing(monkeypatch, method, calls):
+        growing.append(new, out, shards=1)
+    assert verify(out).ok
+    assert len(list(read_ledger(out, "train"))) == len(open_split(out)) == (18 if calls > 6 else 12)
+    growing.append(new, out, shards=1)
+    assert snapshot(s3.download("out", tmp_path / "copy")) == snapshot(tmp_path / "local")
 
 
 def test_a_second_run_is_refused_while_the_first_lives(job):

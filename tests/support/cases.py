@@ -35,6 +35,10 @@ CASES = {
     "imagenet-tfrecord": Case("imagenet", imagenet.flat, "train/*/*.JPEG", {"shards": 3}),
     "imagenet-ofrecord": Case("imagenet", imagenet.kaggle, "**/train/*/*.JPEG", {"shards": 3, "format": "ofrecord"}),
     "imagenet-npy": Case("imagenet", imagenet.class_folders, "train/*/*.JPEG", {"shards": 2, "size": 16}),
+    "imagenet-webdataset": Case(
+        "imagenet", imagenet.kaggle, "**/train/*/*.JPEG", {"shards": 3, "format": "webdataset"}
+    ),
+    "coco-webdataset": Case("coco", _coco, "train/*.jpg", {"shards": {"train": 3}, "format": "webdataset"}),
     "inria-npy": Case("inria", tiles.draw, "train/images/*", {"shards": 2, "patch": 32, "stride": 24}),
     "inria-tfrecord": Case("inria", tiles.draw, "train/images/*", {"shards": 2, "patch": 32, "format": "tfrecord"}),
     "inria-whole": Case("inria", tiles.draw, "train/images/*", {"whole": True, "val_tiles": "none"}),

@@ -8,12 +8,13 @@ import signal
 import sys
 from pathlib import Path
 
-from dataprep.core import Progress
+from dataprep.core import Progress, read_ledger
 from dataprep.core.storage.files import SyncedFile
 from dataprep.formats.npy_slabs import SlabWriter
 from dataprep.verifiers import verify
 from tests.support.cases import CASES
 from tests.support.files import snapshot
+from tests.support.growing import GROWING, NEW, OLD
 
 
 def die_at(step, in_writes=False):
@@ -80,6 +81,31 @@ def every_step(case, raw, out, stride, earlier):
     return sorted(states)
 
 
+def every_step_of_an_append(growing, folder, stride):
+    """OUT must be the old dataset or the new, whole, and the same command must finish the job."""
+    growing.convert(growing.draw(folder / "old", OLD), folder / "before")
+    raw, out, states = growing.draw(folder / "new", NEW), folder / "out", set()
+    growing.append(raw, shutil.copytree(folder / "before", folder / "after"))
+    known = {snapshot(folder / name)["manifest.json"]: name for name in ("before", "after")}
+    for step in itertools.count(0, stride):
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(folder / "before", out)
+        if (child := os.fork()) == 0:
+            die_at(step)
+            growing.append(raw, out)
+            os._exit(0)
+        if (status := os.waitpid(child, 0)[1]) == 0:
+            break
+        assert os.WIFSIGNALED(status), step
+        assert (report := verify(out, deep=True, workers=1)).ok, (step, report.findings)
+        states.add(state := known[snapshot(out)["manifest.json"]])
+        assert list(read_ledger(out, "train")) == list(read_ledger(folder / state, "train")), step
+        growing.append(raw, out)
+        assert snapshot(out) == snapshot(folder / "after"), step
+        assert not (out / ".dataprep").exists(), step
+    return sorted(states)
+
+
 class AfterTheFirstShard(Progress):
     def __init__(self, action):
         self.action, self.armed = action, False
@@ -115,6 +141,8 @@ if __name__ == "__main__":
     if sys.argv[1] == "steps":
         name, raw, out, stride, *earlier = sys.argv[2:]
         print(*every_step(CASES[name], Path(raw), Path(out), int(stride), Path(earlier[0]) if earlier else None))
+    elif sys.argv[1] == "append":
+        print(*every_step_of_an_append(GROWING[sys.argv[2]], Path(sys.argv[3]), int(sys.argv[4])))
     elif sys.argv[1] == "seeded":
         name, raw, out, count = sys.argv[2:]
         print(*seeded_points(CASES[name], Path(raw), Path(out), int(count)))

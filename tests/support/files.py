@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 
@@ -32,6 +33,14 @@ def flip_bit(path, offset, bit=0):
     data = bytearray(path.read_bytes())
     data[offset] ^= 1 << bit
     path.write_bytes(data)
+
+
+def near_the_end(shard):
+    """An offset inside the values of a shard's last record."""
+    if shard.suffix != ".tar":
+        return shard.stat().st_size - 30
+    with tarfile.open(shard) as archive:
+        return archive.getmembers()[-1].offset_data + 1
 
 
 def cut(path, size):

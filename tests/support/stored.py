@@ -51,15 +51,40 @@ def draw(raw):
     cubes.save(raw / "volumes/cube", "npy", cubes.random_volume(0, (4, 3, 3)))
 
 
+def draw_more(raw):
+    """One more item for each dataset."""
+    put(raw / "coco/test2017/c.jpg", encoded(quadrants(16, 8), optimize=True))
+    put(raw / "imagenet/b/5.jpg", encoded(quadrants(13, 8), optimize=True))
+    tiles.write_pair(raw / "inria/train", "austin7", *tiles.random_tile(1, 7, 6))
+    cubes.save(raw / "volumes/other", "npy", 3 * cubes.random_volume(1, (3, 3, 3)))
+
+
 def convert_all(folder, raw):
     for name, options in CONVERSIONS.items():
         convert(dataset := name.partition("-")[0], raw / dataset, folder / name, workers=1, **options)
     reshard(folder / "imagenet-ofrecord", folder / "imagenet-subset", format="tfrecord", subset=2, shards=1, workers=1)
 
 
-def write(folder, raw):
+def grow_all(folder, raw):
+    """What came after version 1: appends, tars, and the voxels of each class. A longer name makes version 2."""
     draw(raw)
-    convert_all(folder, raw)
+    cubes.save(raw / "labelled/images/a", "npy", cubes.random_volume(0, (3, 3, 3)))
+    cubes.save(raw / "labelled/labels/a", "npy", cubes.random_volume(1, (3, 3, 3), np.uint8) % 3)
+    convert("volumes", raw / "labelled", folder / "volumes-npy", workers=1)
+    tars = {"format": "webdataset", "shards": 1, "workers": 1}
+    convert("coco", raw / "coco", folder / "coco-webdataset", on_error="skip", **tars)
+    convert("inria", raw / "inria", folder / "inria-webdataset", whole=True, val_tiles="none", **tars)
+    convert("imagenet", raw / "imagenet", folder / "imagenet-webdataset", classes="b", **tars)
+    for append in (False, True):
+        for name in ("imagenet-ofrecord", "inria-npy"):
+            dataset = name.partition("-")[0]
+            convert(dataset, raw / dataset, folder / name, workers=1, append=append, **CONVERSIONS[name])
+        put(raw / "imagenet/c/5.jpg", encoded(quadrants(13, 8), optimize=True))
+        tiles.write_pair(raw / "inria/train", "austin10", *tiles.random_tile(1, 4, 4))
+
+
+def write(folder, raw):
+    grow_all(folder, raw)
     records = {
         out.name: {
             split: list(map(described, open_split(out, split)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from dataprep.core.errors import DataprepError
 from dataprep.core.model.arrays import Array
-from dataprep.core.model.manifest import MANIFEST_NAME
+from dataprep.core.model.manifest import APPENDED, MANIFEST_NAME
 from dataprep.core.model.splits import canonical_split
 from dataprep.core.storage.paths import AnyPath
 from dataprep.indexers.split import Split
@@ -164,7 +164,9 @@ def check_preprocessed(audit: Audit, tasks: dict[tuple[str, str], PreprocessedTa
     elif options.get("spacing") == "median" or "normalize" in options:
         train = [key for key in tasks if canonical_split(key[0]) == "train" and not _is_held_out(audit, *key)]
         ledgers = (ledger for name, ledger in audit.ledgers.items() if canonical_split(name) == "train")
-        if not train or any(entry.status == "skipped" for ledger in ledgers for entry in ledger):
+        if APPENDED in options:
+            audit.leave_unchecked("The figures that come from train as a whole, since they are from before an append.")
+        elif not train or any(entry.status == "skipped" for ledger in ledgers for entry in ledger):
             audit.leave_unchecked("The figures that come from train as a whole, since not all of train is here.")
         else:
             cases, measures = [tasks[key].details["preprocessed"] for key in train], [results[key][1] for key in train]

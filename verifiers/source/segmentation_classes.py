@@ -102,7 +102,11 @@ def class_problems(
 def _members(manifest: Manifest) -> list[tuple[str, str, int]]:
     """Each class of RAW that is stored: its value or colour, its name and its label."""
     if chosen := manifest.options.get("chosen_classes"):
-        return [(key, name, label) for label, (_, members) in enumerate(chosen) for key, name in members]
+        return [
+            (key, name, entry.label)
+            for entry, (_, own) in zip(manifest.classes, chosen, strict=True)
+            for key, name in own
+        ]
     return [(entry.source_id, entry.name, entry.label) for entry in manifest.classes]
 
 

@@ -1,7 +1,7 @@
 """ImageNet as a Source."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -42,6 +42,7 @@ from dataprep.converters.sources.imagenet.validation import OFFICIAL_COUNT, stem
 from dataprep.core.errors import DataError, UnknownLayoutError, UsageError, require_whole
 from dataprep.core.imaging.images import ImagePolicy
 from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.splits import match_split, split_order
 from dataprep.core.raw.accounting import leave, use, warn
@@ -95,6 +96,9 @@ class ImageNetSource(Source):
         quality = (self.quality or _DEFAULT_QUALITY) if self.max_side else None
         options = {"size": self.size, "max_side": self.max_side, "quality": quality, "exif": self.exif}
         return {**options, **encoding_option(self.encoding), **bits_option(self.bits)}
+
+    def order_key(self) -> Callable[[LedgerEntry], object]:
+        return lambda entry: entry.id.rpartition("/")[::-1]
 
     def list_items(self, request: Request) -> Listing:
         conventions = request.conventions

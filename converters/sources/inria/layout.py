@@ -8,6 +8,7 @@ from dataprep.converters.sources.segmentation.sidecars import sidecars_of
 from dataprep.converters.sources.segmentation.tiles import Pair
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.model.manifest import Manifest
 from dataprep.core.model.splits import refuse_unnamed_beside_train, split_in_name
 from dataprep.core.raw.accounting import assume, leave, use, warn
 from dataprep.core.raw.blobs import Blob
@@ -86,6 +87,27 @@ def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles, encoding: str | 
         "train": [pair for name, pair in train.items() if name not in held],
         "val": [pair for name, pair in train.items() if name in held],
     }
+
+
+def hold_out_beside(
+    pairs: dict[str, list[Pair]], val_tiles: ValTiles, encoding: str | None, earlier: Manifest
+) -> dict[str, list[Pair]]:
+    """Old tiles stay where they are. New ones follow Inria's custom if the old ones did, or else `val_tiles`."""
+    if "val" in pairs or "train" not in pairs:
+        return pairs
+    splits = [split.details for name, split in earlier.splits.items() if name != "test"]
+    were_held = {name.lower() for details in splits for name in details.get("held_out", ())}
+    old = were_held | {name.lower() for details in splits for name in details["tiles"]}
+    names = old | {pair.name.lower() for pair in pairs["train"]}
+    wanted = _held_names(val_tiles or "none", names, encoding)
+    if wanted == were_held == _held_names("customary", old, encoding) != set():
+        wanted = _held_names("customary", names, encoding)
+    held = were_held | (wanted - old)
+    sides = {
+        "train": [pair for pair in pairs["train"] if pair.name.lower() not in held],
+        "val": [pair for pair in pairs["train"] if pair.name.lower() in held],
+    }
+    return {name: own for name, own in (pairs | sides).items() if own}
 
 
 def explain_hold_out(training: list[Pair], held: list[Pair], val_tiles: ValTiles) -> None:

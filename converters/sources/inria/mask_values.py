@@ -1,7 +1,7 @@
 """What the values of a dataset's masks mean: given, or decided once from all of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -101,12 +101,15 @@ def survey(tile: Tile) -> Evidence | None:
     return Evidence(storable(tile.mask.name), frozenset(values), declared, first_colour, mask.zero_is_white)
 
 
-def decide(masks: Sequence[Evidence]) -> MaskValues:
-    """0 with 255, or 0 with 1, needs no guess. Raises DataError where the masks contradict each other."""
+def decide(masks: Sequence[Evidence], known_nodata: Collection[str] = ()) -> MaskValues:
+    """0 with 255, or 0 with 1, needs no guess. Raises DataError where the masks contradict each other.
+
+    `known_nodata` is what it was in the masks that these are appended to.
+    """
     seen = {value for mask in masks for value in mask.values} - {"0"}
-    nodata = tuple(sorted(seen & {"nan", *(mask.declared for mask in masks)}))
+    nodata = tuple(sorted(seen & {"nan", *known_nodata, *(mask.declared for mask in masks)}))
     buildings = [value for value in _USUAL_BUILDINGS if value in seen and value not in nodata]
-    _refuse_conflicts(masks, buildings, nodata)
+    _refuse_conflicts(masks, buildings, tuple(value for value in nodata if value not in known_nodata))
     building = next(value for value in buildings or _USUAL_BUILDINGS if value not in nodata)
     if nodata:
         declaring = sum(mask.declared in nodata for mask in masks)

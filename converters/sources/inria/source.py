@@ -1,6 +1,7 @@
 """Inria as a Source."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,6 +15,7 @@ from dataprep.converters.sources.inria.layout import (
     explain_hold_out,
     find_pairs,
     hold_out,
+    hold_out_beside,
     tile_list,
 )
 from dataprep.converters.sources.inria.mask_values import Evidence, MaskValues, decide, parse_mask_values, survey
@@ -21,8 +23,9 @@ from dataprep.converters.sources.segmentation.listing import Storing, require_gr
 from dataprep.converters.sources.segmentation.loading import Reading
 from dataprep.converters.sources.segmentation.tiles import Pair, Probed, Probing, probe
 from dataprep.converters.sources.segmentation.whole import Size
+from dataprep.converters.sources.segmentation.windows import window_order
 from dataprep.core.errors import UnknownLayoutError, UsageError
-from dataprep.core.model.ledger import Note
+from dataprep.core.model.ledger import LedgerEntry, Note
 from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.raw.accounting import NOT_CHOSEN, accountant, leave, use
 from dataprep.core.raw.tree import list_tree
@@ -81,6 +84,9 @@ class InriaSource(Source):
         held = [] if "held_out" in manifest.options else held
         return super().recalled_options(manifest) | ({"val_tiles": held[-1] or "none"} if held else {})
 
+    def order_key(self) -> Callable[[LedgerEntry], object]:
+        return window_order
+
     def list_items(self, request: Request) -> Listing:
         tree = list_tree(request.raw, request.progress, accountant(), is_clutter_to_gis)
         pairs = find_pairs(tree)
@@ -116,6 +122,9 @@ class InriaSource(Source):
             kept = request.divide({name: pairs[name] for name in request.choose(pairs)}, _candidate)
             others = {"val of RAW" if name == "val" else name: members for name, members in pairs.items()}
             return others | kept, list(kept)
+        if request.earlier:
+            divided = hold_out_beside(pairs, self.val_tiles, self.encoding, request.earlier.manifest)
+            return divided, request.choose(divided)
         divided = hold_out(pairs, self.val_tiles, self.encoding)
         chosen = request.choose(divided)
         if "val" not in pairs and "train" in pairs and chosen != ["test"]:
@@ -136,7 +145,9 @@ class InriaSource(Source):
         probed = {name: list(islice(remaining, len(divided[name]))) for name in names}
         if self.mask_values is not None:
             return probed, parse_mask_values(self.mask_values)
-        return probed, decide([each.evidence for each in results if isinstance(each, Probed) and each.evidence])
+        earlier = request.earlier.manifest.splits.values() if request.earlier else ()
+        known = {value for split in earlier for value in split.details.get("mask_nodata", ())}
+        return probed, decide([each.evidence for each in results if isinstance(each, Probed) and each.evidence], known)
 
 
 def _probe(pair: Pair, needs_mask: bool, surveys: bool, how: Probing) -> Probed[Evidence] | Note:

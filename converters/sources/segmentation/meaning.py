@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from dataprep.converters.pipeline.source import ChosenClass
 from dataprep.converters.sources.segmentation.class_maps import ClassMap, Contents, Mark, described
 from dataprep.converters.sources.segmentation.class_tables import FLAG, Row, Table
 from dataprep.converters.sources.segmentation.masks import value_text
+from dataprep.converters.sources.segmentation.recalling import recalled_table
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.limits import MAX_MASK_COLOURS
-from dataprep.core.model.manifest import ClassEntry
+from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.raw.accounting import assume
 from dataprep.core.text import abridged, counted, folded
 from dataprep.kinds.segmentation_records import NODATA, WIDE_NODATA
@@ -28,6 +29,8 @@ class Wishes(NamedTuple):
     reduce_zero_label: bool
     mask_by: MaskBy
     choose: Callable[[Sequence[ClassEntry]], Sequence[ChosenClass]] | None
+    join: Callable[[Sequence[ClassEntry]], Mapping[ClassEntry, ClassEntry]] | None = None
+    earlier: Manifest | None = None
 
 
 class Meaning(NamedTuple):
@@ -44,13 +47,18 @@ def decide(masks: Sequence[Contents], listed: Table | None, wishes: Wishes) -> M
     marks = Counter[Mark]()
     for mask in masks:
         marks.update(mask.counts)
+    is_recalled = listed is None and wishes.earlier is not None
+    if wishes.earlier and listed is None:
+        listed = recalled_table(
+            wishes.earlier, {int(mark.value) for mark in marks if mark.value and mark.value.isdigit()}
+        )
     by_colour, seen = _is_by_colour(masks, marks, listed, wishes.mask_by), Counter[str]()
     for mark, count in marks.items():
         seen[mark.key(by_colour)] += count
     table = _for_black_and_white(listed, seen, wishes) if listed else _table_of_values(masks, seen, wishes)
     asked = _asked(wishes, table)
     usual = set() if "none" in wishes.ignore else _usually_ignored(masks, seen, listed and table, asked)
-    labels = _labels(table, usual, asked, wishes.reduce_zero_label, listed is not None)
+    labels = _labels(table, usual, asked, wishes.reduce_zero_label, listed is not None and not is_recalled)
     in_colour = bool(seen) and all(key[0] == "#" for key in seen)
     rows = {
         ClassEntry(label, row.name, row.colour if in_colour and row.colour else str(row.value)): row
@@ -64,6 +72,10 @@ def decide(masks: Sequence[Contents], listed: Table | None, wishes: Wishes) -> M
             for label, (name, members) in enumerate(chosen)
         )
         labels = {by_id[own]: label for label, (_, members) in enumerate(chosen) for own, _ in members if own in by_id}
+    if wishes.join:
+        moved = wishes.join(classes)
+        numbers = {entry.label: moved[entry].label for entry in classes}
+        classes, labels = tuple(moved.values()), {row: numbers[label] for row, label in labels.items()}
     ignore = NODATA if all(entry.label < NODATA for entry in classes) else WIDE_NODATA
     stored = dict.fromkeys(sorted({"nan", *usual, *asked}), ignore)
     for row in table.rows:

@@ -1,6 +1,6 @@
 """Images and masks as a Source."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Annotated, cast
@@ -31,9 +31,10 @@ from dataprep.converters.sources.segmentation.presets import PRESETS, recognised
 from dataprep.converters.sources.segmentation.splits import Division, divide
 from dataprep.converters.sources.segmentation.tiles import Pair, Probed, Probing, probe
 from dataprep.converters.sources.segmentation.turning import Photo, decide_turning
+from dataprep.converters.sources.segmentation.windows import window_order
 from dataprep.core.errors import UnknownLayoutError, UsageError
 from dataprep.core.imaging.pixels import TIFF_MAGIC
-from dataprep.core.model.ledger import Note
+from dataprep.core.model.ledger import LedgerEntry, Note
 from dataprep.core.raw.accounting import NOT_CHOSEN, accountant, leave, use, warn
 from dataprep.core.raw.textfiles import split_cells
 from dataprep.core.raw.tree import Tree, list_tree
@@ -110,6 +111,9 @@ class SegmentationSource(Source):
         """The list itself stands for its file, since a manifest holds no path."""
         return {} if self.class_names is None else {"class_names": listing.splits[0].details["class_names"]}
 
+    def order_key(self) -> Callable[[LedgerEntry], object]:
+        return window_order
+
     def list_items(self, request: Request) -> Listing:
         tree = list_tree(request.raw, request.progress, accountant(), is_clutter_to_gis)
         found = find_pairs(tree, self._naming)
@@ -124,7 +128,16 @@ class SegmentationSource(Source):
         results = self._probe(request, divisions, chosen)
         masks = [each.evidence for each in results.values() if isinstance(each, Probed) and each.evidence]
         meaning = decide(
-            masks, table, Wishes(self._ignored, self.reduce_zero_label, self.mask_by, request.choose_classes)
+            masks,
+            table,
+            Wishes(
+                self._ignored,
+                self.reduce_zero_label,
+                self.mask_by,
+                request.choose_classes,
+                request.join_classes,
+                request.earlier.manifest if request.earlier else None,
+            ),
         )
         results = {key: _checked(each, meaning.masks) for key, each in results.items()}
 

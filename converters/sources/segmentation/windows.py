@@ -10,8 +10,8 @@ from dataprep.converters.sources.segmentation.loading import Reading, blocks_of,
 from dataprep.converters.sources.segmentation.tiles import Tile, contained
 from dataprep.core.errors import BadItemError
 from dataprep.core.model.arrays import Array
-from dataprep.core.model.ledger import NO_CLASS, Note
-from dataprep.core.text import storable
+from dataprep.core.model.ledger import NO_CLASS, LedgerEntry, Note
+from dataprep.core.text import natural_key, storable
 from dataprep.kinds.segmentation_records import ALL_NODATA
 
 Corner = tuple[int, int]  # row, column
@@ -49,6 +49,11 @@ class Window(msgspec.Struct, frozen=True):
         declared = () if self.tile.image_nodata is None else (repr(self.tile.image_nodata),)
         turn = (self.tile.turn,) if self.tile.turn > 1 else ()
         return msgspec.json.encode((self.id, self.source, self.tile.header[:4], *declared, *turn))
+
+
+def window_order(entry: LedgerEntry) -> object:
+    tile, y, x = entry.id.rsplit("/", 2)
+    return natural_key(tile), int(y), int(x)
 
 
 def empty_windows(tile: Tile, corners: list[Corner], patch: int | None, reading: Reading) -> dict[Corner, Note]:

@@ -1,5 +1,6 @@
 """A record that lies in a shard already, and how each container's is fetched and checked."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -10,13 +11,15 @@ import numpy as np
 from dataprep.converters.pipeline.source import Built, Sink
 from dataprep.converters.sources.shards.translation import Translation
 from dataprep.core.errors import DataError
-from dataprep.core.hashing import crc32c, digest, hexdigest
+from dataprep.core.hashing import crc32c, digest
 from dataprep.core.model.arrays import Array
-from dataprep.core.model.ledger import LedgerEntry, decode_entry
+from dataprep.core.model.ledger import LedgerEntry, Note, decode_entry
 from dataprep.core.model.schema import Record
 from dataprep.core.storage.paths import AnyPath, read_range
-from dataprep.formats.base import record_checksum
+from dataprep.core.text import storable
+from dataprep.formats.base import DamagedRecordError, Encoded, TarSample, record_checksum
 from dataprep.formats.npy_header import HEADER_BYTES, NpyHeader
+from dataprep.formats.registry import RECORD_FORMATS
 
 _SLAB_BYTES = 128 << 20
 
@@ -83,9 +86,11 @@ class StoredItem(msgspec.Struct, gc=False):
 
 @dataclass(frozen=True)
 class RecordCopier:
-    """A payload is copied as it is, unless the container changes."""
+    """A payload is copied as it is, unless the container changes. Only another writer's samples keep their keys."""
 
-    translation: Translation | None
+    format: str
+    translation: Translation | None = None
+    keeps_keys: bool = False
 
     def source_hash(self, item: StoredItem) -> str:
         return item.entry.source_hash or ""
@@ -96,10 +101,19 @@ class RecordCopier:
             rows = {name: shard.row(name, item.at) for name in shard.paths}
             _require(record_checksum(list(map(digest, rows.values()))) == entry.checksum, entry)
             return _as_before(entry, {name: shard.shaped(name, row) for name, row in rows.items()})
-        _require(hexdigest(payload := read_range(shard, item.at, item.size)) == entry.checksum, entry)
-        if self.translation is None:
-            return _as_before(entry, payload)
-        payload, repairs = self.translation.payload(payload, item.position)
+        container, repairs = RECORD_FORMATS[self.format], list[Note]()
+        try:
+            payload = container.payload_of(read_range(shard, item.at, item.size))
+        except DamagedRecordError:
+            payload = None
+        _require(payload is not None and container.checksum(payload) == entry.checksum, entry)
+        assert payload is not None
+        if self.translation:
+            payload, repairs = self.translation.payload(payload, item.position)
+        elif isinstance(payload, TarSample):
+            key = _usable_key(payload.key or "", item.id, entry.id) if self.keeps_keys else None
+            repairs = [Note("key-changed", f"its key is now {storable(key)}")] if key and key != payload.key else []
+            payload = payload._replace(key=key)
         return _as_before(entry, payload)._replace(repairs=[*entry.repairs, *repairs])
 
 
@@ -120,7 +134,13 @@ class VolumeCopier:
         return Built({}, entry.source_hash or "", () if start else entry.repairs)
 
 
-def _as_before(entry: LedgerEntry, record: Record | bytes) -> Built:
+def _usable_key(key: str, unique_id: str, own_id: str) -> str:
+    """DALI's index cannot hold white space, and side by side two samples with one key would be read as one."""
+    ending = f"_copy{unique_id.rpartition(' ')[2].rstrip(')')}" if unique_id != own_id else ""
+    return re.sub(r"\s", "_", key, flags=re.ASCII) + ending
+
+
+def _as_before(entry: LedgerEntry, record: Record | Encoded) -> Built:
     return Built(record, entry.source_hash or "", entry.repairs, entry.skips, entry.skipped, details=entry.details)
 
 

@@ -12,10 +12,9 @@ from dataprep.core.model.manifest import Manifest
 from dataprep.core.model.schema import Schema
 from dataprep.core.storage.paths import AnyPath, for_each, read_range
 from dataprep.formats.checksums import decode_checksums
-from dataprep.formats.dali_index import decode_index
-from dataprep.formats.framed import FramedFormat
 from dataprep.formats.npy_header import HEADER_BYTES, decode_header
-from dataprep.formats.registry import get_format
+from dataprep.formats.registry import RECORD_FORMATS, get_format
+from dataprep.formats.webdataset.fields import KEY
 from dataprep.indexers.foreground import read_foreground
 from dataprep.indexers.opening import open_split
 from dataprep.indexers.scanning import REBUILD
@@ -30,17 +29,22 @@ def list_own(root: AnyPath, manifest: Manifest, name: str) -> SplitListing:
         places = (place for each in zip(shards, arrays, strict=True) for place in _rows(*each))
     else:
         places = (place for shard in shards for place in _payloads(shard))
-    items, skipped = [], []
+    items, skipped, positions = [], [], {}
     for entry in read_ledger(root, name):
         if entry.status == "skipped":
             skipped.append(entry)
         else:
+            if entry.position is not None:
+                positions[entry.id], entry.position = entry.position, None
             items.append(StoredItem(entry.id, encode_entries([entry]), *next(places)))
+    if positions:
+        items.sort(key=lambda item: positions[item.id])
+
     whole_files = split.schema.record_per_file
     return SplitListing(
         name,
         split.schema,
-        VolumeCopier() if whole_files else RecordCopier(None),
+        VolumeCopier() if whole_files else RecordCopier(manifest.format, keeps_keys=KEY in split.schema.names),
         items,
         split.found,
         details=split.details,
@@ -52,11 +56,7 @@ def list_own(root: AnyPath, manifest: Manifest, name: str) -> SplitListing:
 
 
 def _payloads(shard: OpenShard) -> Iterator[tuple[AnyPath | Arrays, int, int]]:
-    container, offset = get_format(shard.format), 0
-    assert isinstance(container, FramedFormat)
-    for size in decode_index(shard.sidecars[0]):
-        yield shard.paths[0], offset + container.header_size, size - container.header_size - container.footer_size
-        offset += size
+    return ((shard.paths[0], *place) for place in RECORD_FORMATS[shard.format].places(shard.sidecars[0]))
 
 
 def _rows(shard: OpenShard, arrays: Arrays) -> Iterator[tuple[AnyPath | Arrays, int, int]]:

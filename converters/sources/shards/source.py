@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import cast
 
 from dataprep.converters.pipeline.source import Listing, Request, SplitListing
@@ -12,15 +13,18 @@ from dataprep.converters.sources.shards.own import list_own
 from dataprep.converters.sources.shards.subsets import parse_subset, take_subset
 from dataprep.converters.sources.shards.translation import Translation
 from dataprep.core.errors import DataError, UsageError, require_choice
-from dataprep.core.model.manifest import MANIFEST_NAME, Manifest, has_ledger
+from dataprep.core.model.manifest import APPENDED, MANIFEST_NAME, Manifest, has_ledger
 from dataprep.core.model.splits import match_split
 from dataprep.core.raw.accounting import leave
 from dataprep.core.storage.paths import AnyPath, for_each, relative_name
-from dataprep.formats.registry import FORMATS, FRAMED_FORMATS
+from dataprep.formats.registry import FORMATS, RECORD_FORMATS
 from dataprep.indexers.discovery import find_shards, group_by_split, numbering_gaps, passed_over
 from dataprep.indexers.streaming import RecordFile
 from dataprep.kinds.inference import Survey
+from dataprep.kinds.key_maps import GivenKeys, KeyMap
 from dataprep.kinds.registry import UNKNOWN, kind_named_by, kind_of, recognised
+
+_SAMPLED = 64
 
 
 class ShardSource:
@@ -31,8 +35,15 @@ class ShardSource:
         format: str | None,
         subset: float | Mapping[str, float] | None,
         seed: int,
+        keys: tuple[GivenKeys, int | None],
     ) -> None:
         self._manifest, self._subset, self._seed = manifest, parse_subset(subset), seed
+        self._keys, self._view = keys, cast(KeyMap | None, None)
+        if keys != (None, None) and manifest:
+            raise UsageError(
+                f"--key and --label-base are for another writer's shards, and dataprep wrote {root}.",
+                remedy="Give the shards that it was made from." if manifest.is_adopted else "",
+            )
         self._files = {} if manifest else _record_files(root)
         found = {file.container.name for files in self._files.values() for file in files.values()}
         if len(found) > 1:
@@ -43,7 +54,7 @@ class ShardSource:
         self.format = format or self._old_format
         require_choice("format", self.format, FORMATS)
         targets = formats_for(kind_of(manifest) if manifest else UNKNOWN)
-        can_change = {self._old_format, self.format} <= FRAMED_FORMATS.keys() and self.format in targets
+        can_change = {self._old_format, self.format} <= RECORD_FORMATS.keys() and self.format in targets
         if self.format != self._old_format and not can_change:
             raise UsageError(
                 f"{root} cannot go from {self._old_format} to {self.format}.",
@@ -57,13 +68,18 @@ class ShardSource:
             raise UsageError(f"A subset is given for {', '.join(unknown)}, but the splits are {', '.join(names)}.")
         dataset, options, (classes, splits) = self._as_found(names, request)
         kind = kind_of(self._manifest) if self._manifest else kind_named_by(dataset)
-        if self.format != self._old_format:
+        # Appended records are numbered after the others, and one conversion would have numbered all together.
+        renumbers = APPENDED in options and kind.has_positions and request.conventions.position_key
+        if self.format != self._old_format or self._view or renumbers:
             translation = Translation.of(kind, self._old_format, self.format, adopted="adopted" in options)
             classes = translation.classes(classes)
             for split in splits:
-                split.builder = RecordCopier(dataclasses.replace(translation, old_schema=split.schema))
-                split.schema = translation.schema(split.schema)
+                stored = split.schema if self._manifest else None
+                own = dataclasses.replace(translation, old_schema=split.schema, stored_schema=stored, view=self._view)
+                split.builder, split.schema = RecordCopier(self._old_format, own), translation.schema(split.schema)
                 _number_in_source_order(split)
+        if APPENDED in options:
+            options[APPENDED] = []
         for split in splits:
             by_source = kind.keeps_sources_whole or split.schema.record_per_file  # Blocks are of no use apart.
             take_subset(split, self._subset, self._seed, by_source)
@@ -77,12 +93,19 @@ class ShardSource:
             splits = [list_own(request.raw, manifest, name) for name in names]
             return manifest.dataset, options, Listing(manifest.classes, splits)
         splits, whole = [], Survey()
+        if self._keys != (None, None):
+            firsts = (islice(next(iter(files.values())).features(), _SAMPLED) for files in self._files.values())
+            stored = dict.fromkeys(key for records in firsts for features, _ in records for key in features)
+            self._view = KeyMap.of_images(*self._keys, FORMATS[self._old_format].conventions, stored)
         for name in names:
-            split, survey = list_foreign(name, self._files[name], request)
+            split, survey = list_foreign(name, self._files[name], request, self._view)
             splits.append(split)
             whole.merge(survey)
         dataset, options = recognised(field.name for field in whole.fields())
-        return dataset, {"adopted": {"subset": self._subset}, **options}, Listing(whole.classes(), splits)
+        given = {
+            name: value for name, value in zip(("key_map", "label_base"), self._keys, strict=True) if value is not None
+        }
+        return dataset, {"adopted": {"subset": self._subset, **given}, **options}, Listing(whole.classes(), splits)
 
 
 def _record_files(root: AnyPath) -> dict[str, dict[str, RecordFile]]:

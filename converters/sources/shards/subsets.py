@@ -10,10 +10,10 @@ from xxhash import xxh3_64_intdigest
 from dataprep.converters.pipeline.source import SplitListing
 from dataprep.converters.sources.shards.items import StoredItem
 from dataprep.core.errors import UsageError
-from dataprep.core.model.ledger import Note, skipped_entry
+from dataprep.core.model.ledger import NOT_IN_SUBSET, Note, skipped_entry
 from dataprep.core.model.splits import match_split
 
-_LEFT_OUT = Note("not-in-subset", "left out of the subset")
+_LEFT_OUT = Note(NOT_IN_SUBSET, "left out of the subset")
 
 
 def parse_subset(subset: float | Mapping[str, float] | None) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """A table of images as a Source."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Literal
@@ -31,6 +31,7 @@ from dataprep.converters.sources.table.splits import choose_split_column, splits
 from dataprep.core.errors import UnknownLayoutError, UsageError
 from dataprep.core.imaging.images import ImagePolicy
 from dataprep.core.imaging.pixels import is_image_name
+from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.schema import Field
 from dataprep.core.raw.accounting import NOT_CHOSEN, assume, leave, warn
@@ -86,6 +87,9 @@ class TableSource(Source):
     def kind_for(self, listing: Listing) -> str | None:
         has_one_class = any(key in listing.splits[0].schema.names for key in any_spelling("class/label"))
         return None if has_one_class else "annotated"
+
+    def order_key(self) -> Callable[[LedgerEntry], object]:
+        return lambda entry: _in_order(entry.id)
 
     def list_items(self, request: Request) -> Listing:
         if request.conventions.arrays:
@@ -232,12 +236,16 @@ def _items(rows: Rows, classes: dict[str, ClassEntry], one_class: bool) -> list[
         return tuple(sorted((classes[name] for name in names), key=lambda entry: entry.label))
 
     items = []
-    for position, name in enumerate(sorted(rows.first, key=lambda name: name.replace("/", "\0", 1))):
+    for position, name in enumerate(sorted(rows.first, key=_in_order)):
         row = rows.first.pop(name)
         entries = entries_of(row.names or ())
         entry = entries[0] if one_class and entries else None
         items.append(TableItem(row.blob, entry, () if one_class else entries, row.cells, row.count, position))
     return items
+
+
+def _in_order(name: str) -> str:
+    return name.replace("/", "\0", 1)
 
 
 SOURCE = TableSource

@@ -1,6 +1,6 @@
 """Pascal VOC as a Source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Literal, cast
@@ -31,6 +31,7 @@ from dataprep.converters.sources.voc.document import VocObject, parse_document
 from dataprep.converters.sources.voc.layout import KNOWN_LAYOUTS, Layout, instance_masks, label_folder, photos_in
 from dataprep.core.errors import UnknownLayoutError
 from dataprep.core.imaging.images import ImagePolicy
+from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.schema import Schema
 from dataprep.core.raw.accounting import leave, warn
@@ -70,6 +71,9 @@ class VocSource(Source):
 
     def settled_options(self, listing: Listing) -> dict[str, object]:
         return {"masks": stores_masks(listing)}
+
+    def order_key(self) -> Callable[[LedgerEntry], object]:
+        return lambda entry: entry.source
 
     def list_items(self, request: Request) -> Listing:
         tree = request.files()

@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from dataprep.core.errors import BadItemError, DataError, UsageError
 from dataprep.core.model.ledger import LedgerEntry, describe_skip
 from dataprep.core.model.manifest import CUT_FROM
 from dataprep.core.model.schema import Field, Schema
-from dataprep.core.model.statistics import MOST_CLASSES
+from dataprep.core.model.statistics import MOST_CLASSES, Statistics
 from dataprep.core.raw.tree import file_blob
 from dataprep.core.text import counted, format_size
 
@@ -166,6 +167,10 @@ def _listing(
     listing = SplitListing(name, schema, builder, items, dict(found), rejected)
     listing.details["keys"] = {key: each.array.key for key, each in first.items()}
     if target:
-        rows = np.frombuffer(b"".join(item.target for item in items), target.dtype)
-        listing.statistics = target_statistics(rows.reshape(len(items), -1))
+        listing.measure = partial(_measure, target.dtype)
+        listing.statistics = listing.measure(items)
     return listing
+
+
+def _measure(dtype: str, items: Sequence[PackedItem]) -> dict[str, Statistics]:
+    return target_statistics(np.frombuffer(b"".join(item.target for item in items), dtype).reshape(len(items), -1))

@@ -1,7 +1,7 @@
 """Volumes as a Source."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -27,16 +27,17 @@ from dataprep.converters.sources.volumes.science import ScienceOptions, TargetsB
 from dataprep.converters.sources.volumes.sizes import check_block_count
 from dataprep.converters.sources.volumes.whole_targets import with_targets
 from dataprep.core.errors import UsageError, require_whole
+from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.schema import Field, Schema
 from dataprep.core.raw.accounting import warn
-from dataprep.core.text import abridged
+from dataprep.core.text import abridged, natural_key
 
 
 @dataclass(frozen=True)
 class VolumeSource(Source):
     """3-D arrays from npy, npz, zarr, HDF5, NIfTI, NRRD, MHA or TIFF, with any labels, as D,H,W,C npy files."""
 
-    has_classes = False
+    has_classes, fixed_labels = False, True
 
     block: Annotated[int | None, Flag("Cut each volume into blocks of this edge.", "N")] = None
     overlap: Annotated[int, Flag("Of neighbouring blocks. Crops of edge N + 1 then fit.", "N")] = 0
@@ -90,6 +91,9 @@ class VolumeSource(Source):
 
     def settled_options(self, listing: Listing) -> dict[str, object]:
         return {} if self.classes is None else {"classes": as_option(listing.classes)}
+
+    def order_key(self) -> Callable[[LedgerEntry], object]:
+        return lambda entry: natural_key(entry.id)
 
     def list_items(self, request: Request) -> Listing:
         cases, targets = self._find(request)

@@ -21,4 +21,7 @@ def with_targets(listing: SplitListing, targets: dict[str, Targets]) -> SplitLis
     blocks = cast(Sequence[Block], listing.items)
     listing.items = [replace(block, target=volumes[block.volume]["target"]["values"]) for block in blocks]
     listing.statistics |= target_statistics(rows)
+    listing.measure = lambda some: target_statistics(
+        np.concatenate([targets[name].rows for name in dict.fromkeys(block.volume for block in some)])
+    )
     return listing

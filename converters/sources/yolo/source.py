@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, cast
 
@@ -31,6 +31,7 @@ from dataprep.core.errors import DataError, UnknownLayoutError, UsageError
 from dataprep.core.imaging.images import ImagePolicy
 from dataprep.core.imaging.pixels import is_image_name
 from dataprep.core.limits import MAX_KEYPOINTS
+from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.model.schema import Schema
 from dataprep.core.raw.accounting import assume, leave, warn
@@ -84,6 +85,9 @@ class YoloSource(Source):
 
     def settled_options(self, listing: Listing) -> dict[str, object]:
         return {"masks": stores_masks(listing)}
+
+    def order_key(self) -> Callable[[LedgerEntry], object]:
+        return lambda entry: entry.source
 
     def list_items(self, request: Request) -> Listing:
         tree = request.files()

@@ -59,6 +59,11 @@ class Figures(NamedTuple):
         ct = {channel: _ct(channel, train) for channel, scheme in enumerate(schemes) if scheme == "ct"}
         return cls(schemes, ct, bool(shares and np.median(shares) < MASKED_BELOW))
 
+    @classmethod
+    def as_before(cls, schemes: Sequence[Scheme], stored: Sequence[Normalization]) -> "Figures":
+        ct = {channel: how for channel, how in enumerate(stored) if how["scheme"] == "ct"}
+        return cls(schemes, ct, any(how.get("masked") for how in stored))
+
     def for_case(self, survey: Survey) -> list[Normalization]:
         return [
             self._zscore(channel, survey) if scheme == "zscore" else self.ct.get(channel, UNCHANGED)

@@ -35,13 +35,20 @@ class _Case:
         return self.fields["data"]
 
 
+def _preprocessed_before(request: Request) -> Preprocessed | None:
+    """Appended volumes get the figures of the old ones, or one model could not take both."""
+    splits = request.earlier.manifest.splits.values() if request.earlier else ()
+    return next((each.get("preprocessed") for split in splits for each in split.details["volumes"].values()), None)
+
+
 class Preprocessor:
     """Replaces the fields of `cases` by preprocessed ones, and moves what cannot be done among the rejected."""
 
     def __init__(self, steps: Steps, request: Request, cases: Cases, find: Callable[[Request], Cases]) -> None:
         self._steps, self._request, self._splits = steps, request, dict(cases.splits)
         self._train = match_split("train", cases.splits) or "train"
-        if steps.need_train and self._train not in self._splits:
+        self._earlier = _preprocessed_before(request)
+        if steps.need_train and not self._earlier and self._train not in self._splits:
             self._splits[self._train] = self._unconverted_train(find)
         self._cases = [_Case(split, *each) for split, own in self._splits.items() for each in own.volumes.items()]
 
@@ -93,7 +100,9 @@ class Preprocessor:
         if len(units) > 1:
             problems = (f"{title} counts in steps of {unit / 1000:g} mm" for unit, title in units.items())
             raise DataError("--spacing needs one unit, and the volumes have several:", problems, "Save them in one.")
-        if target == "median":
+        if target == "median" and self._earlier:
+            target = tuple(self._earlier["target_spacing"])
+        elif target == "median":
             target = geometry.median_spacing([case.turned for case in self._cases if case.split == self._train])
         if not self._steps.orient and len(set(target)) > 1:
             turns = ((geometry.turn_to("RAS", scan), scan.array.title) for scan in scans)
@@ -108,7 +117,11 @@ class Preprocessor:
     def _survey(self) -> intensities.Figures | None:
         given, cases = self._steps.normalize, self._cases
         schemes: list[Scheme] = intensities.schemes_for(given, [case.data for case in cases]) if given else []
-        quantiles = intensities.quantile_count(len(self._splits[self._train].volumes)) if "ct" in schemes else 0
+        earlier = self._earlier["normalization"] if self._earlier and given else None
+        if earlier and len(earlier) == len(schemes):
+            schemes = [how["scheme"] for how in earlier]
+        needs_ranks = "ct" in schemes and not earlier
+        quantiles = intensities.quantile_count(len(self._splits[self._train].volumes)) if needs_ranks else 0
         for case in cases:
             coarse = next((number for number, axis in enumerate(case.axes) if axis.is_coarse), None)
             own_quantiles = quantiles if case.split == self._train else 0
@@ -117,7 +130,7 @@ class Preprocessor:
         if not schemes:
             return None
         train = [case.survey for case in self._cases if case.survey and case.split == self._train]
-        figures = intensities.Figures.of(schemes, train)
+        figures = intensities.Figures.as_before(schemes, earlier) if earlier else intensities.Figures.of(schemes, train)
         if figures.is_masked and (rest := [case for case in self._cases if case.survey and not case.survey.body]):
             self._measure(rest, needs_body=True)
         return figures

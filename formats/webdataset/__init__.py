@@ -1,0 +1,3 @@
+"""WebDataset: a plain tar, in which neighbouring files with one stem make a sample."""
+
+__all__: list[str] = []
