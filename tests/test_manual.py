@@ -13,7 +13,7 @@ from dataprep.converters.demo import draw_dataset
 from tests.support import cubes, imagenet, scans, scenes, sidecars, tables, tiles
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # What a page takes as converted already, and what its reader is expected to bring.
 CONVERTED = {

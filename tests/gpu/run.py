@@ -61,10 +61,10 @@ def prepare(site: Path, wheels: Path | None) -> dict[str, str]:
         site.joinpath(*package.split(".")).symlink_to(ROOT / layer)
     if wheels:
         if not (files := sorted(wheels.glob("*.whl"))):
-            raise SystemExit(f"{wheels} has no wheels. See docs/gpu.md.")
+            raise SystemExit(f"{wheels} has no wheels. See docs/guides/gpu.md.")
         install = ["pip", "install", "--quiet", "--no-index", "--no-deps", "--no-compile", "--no-cache-dir", "--target"]
         if subprocess.run([sys.executable, "-m", *install, site, *files]).returncode:
-            raise SystemExit(f"The wheels in {wheels} do not fit this Python. See docs/gpu.md.")
+            raise SystemExit(f"The wheels in {wheels} do not fit this Python. See docs/guides/gpu.md.")
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")])),
         "PYTHONDONTWRITEBYTECODE": "1",
