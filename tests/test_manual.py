@@ -23,6 +23,7 @@ CONVERTED = {
     "volume-reading.md": {"out": "volumes"},
     "segmentation-reading.md": {"out": "segmentation"},
     "scaling.md": {"out": "imagenet"},
+    "trainers.md": {"out": "imagenet"},
     "migrating.md": {name: name for name in ("coco", "imagenet", "volumes")},
 }
 USERS_NAMES = {
@@ -49,7 +50,22 @@ def raw_folders(tmp_path_factory):
     scenes.draw_voc(raw / "VOCdevkit")
     scenes.draw_land_cover(raw / "land-cover")
     (raw / "segmentation").symlink_to("VOCdevkit")
+    for seed, split in enumerate(["train", "train", "train", "val"]):
+        scenes.pair(raw / "camvid", f"{split}/0001TP_{seed:06d}.png", f"{split}annot/0001TP_{seed:06d}.png", seed)
+    for seed in range(5):
+        scans.save_case(raw / "decathlon", f"case{seed}", *scans.phantom(seed, (16, 14, 9)), scans.affine_of((1, 1, 1)))
     return raw
+
+
+def run_examples(page, text):
+    names = dict(USERS_NAMES)
+    for language, code in BLOCK.findall(text):
+        if language == "python":
+            exec(compile(code, page, "exec"), names)
+        else:
+            result = subprocess.run(["sh", "-ec", code], capture_output=True, text=True, timeout=120)
+            assert result.returncode == 0, code + result.stdout + result.stderr
+    return names
 
 
 @pytest.mark.slow
@@ -61,13 +77,19 @@ def test_examples(page, raw_folders, tmp_path, monkeypatch, tf, torch, dali):
     Path("raw").symlink_to(raw_folders)
     for folder, dataset in CONVERTED.get(page, {}).items():
         convert(dataset, f"raw/{dataset}", folder, workers=1)
-    names = dict(USERS_NAMES)
-    for language, code in BLOCK.findall(PAGES[page].read_text()):
-        if language == "python":
-            exec(compile(code, page, "exec"), names)
-        else:
-            result = subprocess.run(["sh", "-ec", code], capture_output=True, text=True, timeout=120)
-            assert result.returncode == 0, code + result.stdout + result.stderr
+    run_examples(page, PAGES[page].read_text())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["yolo.md", "segmentation.md", "volumes.md"])
+def test_a_guide_trains_on_real_samples(page, samples, tmp_path, monkeypatch, torch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    Path("raw").symlink_to(samples)
+    first_section = PAGES[page].read_text().split("\n## ")[1]
+    names = run_examples(page, first_section)
+    assert names["loss"].isfinite()
+    assert all(weights.grad.any() for weights in names["model"].parameters())
 
 
 @pytest.mark.parametrize("page", PAGES)
