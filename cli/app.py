@@ -31,14 +31,14 @@ app = typer.Typer(
 )
 app.add_typer(convert.app, name="convert")
 for command, summary in (
-    (verify, "Prove that a dataset is whole."),
+    (verify, "Check that a dataset is complete and undamaged."),
     (inspect, "Show what a dataset holds."),
     (preview, "Write an HTML page of samples and histograms."),
     (diff, "Compare two datasets."),
-    (index, "Write DALI indexes for anyone's shards."),
-    (reshard, "Change shard count or container; subset; adopt."),
+    (index, "Write DALI indexes for shards from any program."),
+    (reshard, "Change the shard count or format, or take a subset."),
     (bench, "Time a dataset's reader."),
-    (demo, "Try all this on a small drawn dataset."),
+    (demo, "Try dataprep on a small generated dataset."),
 ):
     app.command(short_help=summary)(command)
 

@@ -74,7 +74,7 @@ def _add_command(to: typer.Typer, layout: str) -> None:
 
     source, kind = source_type(layout), get_kind(get_layout(layout).kind)
     depends = "default_format" in vars(source)  # On the other options.
-    about = Flag(f"The container.  [default: {kind.default_format}]" if depends else "The container.")
+    about = Flag("The file format of the shards." + (f"  [default: {kind.default_format}]" if depends else ""))
     container = Option("format", Literal[tuple(formats_for(kind))], None if depends else kind.default_format, about)
     context, raw, out, *common, _ = inspect.signature(command).parameters.values()
     parameters = [context, raw, out, *map(_parameter, (container, *all_options(layout))), *common]

@@ -14,11 +14,11 @@ from dataprep.core.text import counted
 
 
 def demo(
-    folder: Annotated[Path, Argument(metavar="[DIR]", help="A new folder, or an earlier demo's.")] = Path(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="A new folder, or that of an earlier demo.")] = Path(
         "dataprep-demo"
     ),
 ) -> None:
-    """Draw a small COCO-style dataset, then convert, index, verify and preview it."""
+    """Generate a small COCO-style dataset, then convert, index, verify and preview it."""
     with running() as progress:
         from dataprep.converters import convert
         from dataprep.converters.demo import draw_demo
@@ -27,7 +27,7 @@ def demo(
         from dataprep.verifiers import verify
 
         raw, out = draw_demo(folder), folder / "shards"
-        say(f"Drew a small COCO-style dataset in {raw}")
+        say(f"Generated a small COCO-style dataset in {raw}")
         _announce(f"convert coco {quoted(raw)} {quoted(out)}")
         print(summarize(convert("coco", raw, out, overwrite=True, progress=progress)))
         _announce(f"index {quoted(out)}")
@@ -55,7 +55,7 @@ def _suggest(raw: Path, out: Path) -> None:
     print()
     for line in (
         "Try next:",
-        "  Damage a shard, see it caught, and mend it:",
+        "  Damage a shard, see it caught, and repair it:",
         f"    echo oops >> {quoted(shard)}",
         f"    {program} verify {quoted(out)}",
         f"    {program} convert coco {quoted(raw)} {quoted(out)}",

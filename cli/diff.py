@@ -16,8 +16,8 @@ _MOST_LISTED = 20
 
 
 def diff(
-    a: Annotated[str, Argument(metavar="A", help="A folder of shards, from any writer.")],
-    b: Annotated[str, Argument(metavar="B", help="Another.")],
+    a: Annotated[str, Argument(metavar="A", help="A folder of shards, written by any program.")],
+    b: Annotated[str, Argument(metavar="B", help="The folder to compare it with.")],
     workers: shared.Workers = None,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -48,7 +48,7 @@ def _show(difference: "Difference") -> None:
     if difference.same_bytes:
         say("Same bytes.")
     elif difference.same_content:
-        say("Same content, in other bytes: the order, the shards or the container differ.")
+        say("Same content, but different bytes: the order, the shards or the format differ.")
     else:
         totals = ", ".join(f"{count:,} {kind} in {split}" for (split, kind), count in counts.items())
         say(f"Different: {totals or 'the records agree, and the classes do not'}.")

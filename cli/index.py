@@ -21,7 +21,7 @@ def index(
     workers: shared.Workers = None,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Write DALI indexes for shards from any writer. Damaged shards are refused."""
+    """Write DALI indexes for shards that any program wrote. Damaged shards are refused."""
     with running() as progress:
         from dataprep import indexers
 

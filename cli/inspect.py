@@ -11,10 +11,12 @@ from dataprep.cli.console import running, say, say_json
 def inspect(
     out: Annotated[str, Argument(metavar="[OUT]", help="A folder of shards, or one shard.")] = ".",
     record: Annotated[int | None, Option(metavar="N", help="Show this record of a split, counted from 0.")] = None,
-    split: Annotated[str | None, Option(metavar="NAME", help="The split of --record.  [default: the first]")] = None,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="The split to take --record from.  [default: the first]")
+    ] = None,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Show what a dataset holds: ours, or anyone's TFRecord, OFRecord or WebDataset files."""
+    """Show what dataprep's output holds, or any other TFRecord, OFRecord or WebDataset files."""
     if split and record is None:
         raise BadParameter("it needs --record.", param_hint="--split")
     with running():

@@ -8,40 +8,43 @@ from typer import Argument, BadParameter, Option
 Raw = Annotated[
     str, Argument(metavar="RAW", help="The raw data: a path or a URL such as s3://bucket/raw. It is only read.")
 ]
-Out = Annotated[str, Argument(metavar="OUT", help="A new or empty folder, or an earlier run's to resume.")]
+Out = Annotated[str, Argument(metavar="OUT", help="A new or empty folder, or that of a run to resume.")]
 Splits = Annotated[list[str] | None, Option("--split", metavar="NAME", help="Convert only this split. Repeatable.")]
 Shards = Annotated[
-    list[str] | None, Option(metavar="[SPLIT=]N", help="Shard count, for all splits or for one. Repeatable.")
+    list[str] | None, Option(metavar="[SPLIT=]N", help="The number of shards, for all splits or for one. Repeatable.")
 ]
 ShardSize = Annotated[
     str | None,
     Option(
         metavar="SIZE",
-        help="Largest shard size; the count is rounded up to a multiple of 8.  [default: 128MB]",
+        help="The largest size of a shard. The number of shards is rounded up to a multiple of 8.  [default: 128MB]",
     ),
 ]
-Workers = Annotated[int | None, Option(metavar="N", help="Processes.  [default: one per core]")]
-Engine = Annotated[Literal["local", "ray"], Option(help="Work in this machine's processes, or in Ray tasks.")]
+Workers = Annotated[int | None, Option(metavar="N", help="The number of worker processes.  [default: one per core]")]
+Engine = Annotated[Literal["local", "ray"], Option(help="Run in processes on this machine, or as Ray tasks.")]
 RayAddress = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Of a running cluster.  [default: a private one on this machine]")
+    str | None,
+    Option(metavar="ADDRESS", help="The address of a running Ray cluster.  [default: start one on this machine]"),
 ]
-Seed = Annotated[int, Option(metavar="N", help="Seed of the training split's shuffle, and of what is held out.")]
-OnError = Annotated[Literal["fail", "skip"], Option(help="Stop for bad items, or leave them out and list them.")]
+Seed = Annotated[int, Option(metavar="N", help="The seed for shuffling train, and for --val and --fold.")]
+OnError = Annotated[
+    Literal["fail", "skip"], Option(help="Fail on bad items such as damaged images, or skip and list them.")
+]
 Check = Annotated[Literal["decode", "header"], Option(help="Decode every image, or only check its header and its end.")]
-Strict = Annotated[bool, Option("--strict", help="Stop for any guess, unused input or warning.")]
+Strict = Annotated[bool, Option("--strict", help="Treat any guess, unused input or warning as an error.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a finished output, once the new one is complete.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the plan and the expected size, and write nothing.")]
-Append = Annotated[bool, Option("--append", help="Add what is new to a finished output, and keep its shards.")]
+Append = Annotated[bool, Option("--append", help="Add new items to a finished output, and keep its shards.")]
 Keys = Annotated[
     list[str] | None,
     Option(
         "--key",
         metavar="WORD=KEY",
-        help="Where another writer's records keep a value, as in image=png or label=target. Repeatable. "
-        "Or tfds or webdataset, for their usual keys.",
+        help="The key under which another program stored a value, as in image=png or label=target. Repeatable. "
+        "Or give tfds or webdataset, for the keys that those use.",
     ),
 ]
-LabelBase = Annotated[int | None, Option(metavar="N", help="The label that another writer gave its first class.")]
+LabelBase = Annotated[int | None, Option(metavar="N", help="The label that another program gave its first class.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -60,5 +63,7 @@ def parse_keys(values: list[str] | None) -> str | dict[str, str] | None:
     if values and len(values) == 1 and "=" not in values[0]:
         return values[0]
     if odd := [value for value in values or () if "=" not in value]:
-        raise BadParameter(f"{odd[0]!r} is not WORD=KEY. A preset must stand alone.", param_hint="--key")
+        raise BadParameter(
+            f"{odd[0]!r} is not WORD=KEY. A preset cannot be combined with other keys.", param_hint="--key"
+        )
     return {word: key for word, _, key in (value.partition("=") for value in values or ())} or None

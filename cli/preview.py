@@ -10,7 +10,7 @@ from dataprep.cli.console import running, say
 def preview(
     path: Annotated[str, Argument(metavar="[SHARDS]", help="A folder of shards.")] = ".",
     out: Annotated[str, Option(metavar="FILE", help="The page to write.")] = "preview.html",
-    samples: Annotated[int, Option(metavar="N", help="Records to draw from each split.")] = 8,
+    samples: Annotated[int, Option(metavar="N", help="How many records of each split to show.")] = 8,
 ) -> None:
     """Write an HTML page with samples, histograms, and what was repaired or skipped."""
     with running():

@@ -9,10 +9,10 @@ from dataprep.cli.console import chatter_to_stderr, quoted, running, say, say_js
 
 
 def reshard(
-    out: Annotated[str, Argument(metavar="OUT", help="A folder of shards, from any writer. It is only read.")],
-    new: Annotated[str, Argument(metavar="NEW", help="A new or empty folder, or an earlier run's to resume.")],
+    out: Annotated[str, Argument(metavar="OUT", help="A folder of shards, written by any program. It is only read.")],
+    new: Annotated[str, Argument(metavar="NEW", help="A new or empty folder, or that of a run to resume.")],
     format: Annotated[
-        str | None, Option(metavar="NAME", help="Change the container: tfrecord, ofrecord or webdataset.")
+        str | None, Option(metavar="NAME", help="Change the format to tfrecord, ofrecord or webdataset.")
     ] = None,
     subset: Annotated[
         list[str] | None, Option(metavar="[SPLIT=]N", help="Keep N records, or a fraction such as 0.1. Repeatable.")
@@ -22,7 +22,9 @@ def reshard(
     splits: shared.Splits = None,
     shards: shared.Shards = None,
     shard_size: shared.ShardSize = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Of the subset and the shuffle.  [default: OUT's]")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="The seed for the subset and the shuffle.  [default: that of OUT]")
+    ] = None,
     workers: shared.Workers = None,
     engine: shared.Engine = "local",
     ray_address: shared.RayAddress = None,
@@ -30,7 +32,7 @@ def reshard(
     overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Change the shard count or the container, take a subset, or adopt another writer's shards."""
+    """Copy shards with another shard count or format, or take a subset. Any program may have written them."""
     options = {name: value for name, value in locals().items() if name not in ("out", "new", "as_json")}
     options |= {"shards": shared.parse_counts(shards, "--shards"), "subset": _parse_subset(subset or [])}
     options["key_map"] = shared.parse_keys(key_map)

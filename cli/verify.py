@@ -18,7 +18,8 @@ _MOST_LISTED = 200
 def verify(
     out: Annotated[str, Argument(metavar="[OUT]", help="A folder of shards, or one shard.")] = ".",
     deep: Annotated[
-        bool, Option("--deep", help="Decode every record. Warn of sorted labels, duplicates and leaks.")
+        bool,
+        Option("--deep", help="Decode every record. Warn of sorted labels, duplicates, and images shared with train."),
     ] = False,
     against: Annotated[
         list[str] | None,
@@ -27,20 +28,26 @@ def verify(
             help="Compare every record with the raw data, and rebuild one shard. Repeatable.",
         ),
     ] = None,
-    annotations: Annotated[list[str] | None, Option(metavar="[SPLIT=]FILE", help="As given to convert.")] = None,
-    images: Annotated[list[str] | None, Option(metavar="[SPLIT=]DIR", help="As given to convert coco.")] = None,
-    world_size: Annotated[int | None, Option(metavar="N", help="Account for two epochs on so many ranks.")] = None,
-    batch_size: Annotated[int | None, Option(metavar="N", help="Of one rank.")] = None,
+    annotations: Annotated[
+        list[str] | None, Option(metavar="[SPLIT=]FILE", help="The same files that you gave to convert.")
+    ] = None,
+    images: Annotated[
+        list[str] | None, Option(metavar="[SPLIT=]DIR", help="The same folders that you gave to convert coco.")
+    ] = None,
+    world_size: Annotated[int | None, Option(metavar="N", help="Check what N ranks would read in two epochs.")] = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="The batch size of one rank.")] = None,
     reader: Annotated[
         bool, Option("--reader", help="Also run the real reader twice, and resume it. That reads 4.5 epochs.")
     ] = False,
     limit: Annotated[int | None, Option(metavar="N", help="Shorten those epochs to N samples.")] = None,
     crop: Annotated[
         int | None,
-        Option(metavar="N", help="The reader's crop, for Inria and volumes.  [default: 512 and 64, or less]"),
+        Option(
+            metavar="N", help="The side of the reader's crop.  [default: 512 for tiles and 64 for volumes, or less]"
+        ),
     ] = None,
     weights: Annotated[
-        str | None, Option(metavar="NAME", help="Account for training with the weights balanced or repeat-factor.")
+        str | None, Option(metavar="NAME", help="Check training epochs with these weights: balanced or repeat-factor.")
     ] = None,
     device: Annotated[
         str | None,
@@ -55,7 +62,7 @@ def verify(
     ray_address: shared.RayAddress = None,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Check every byte of a dataset and, on request, its contents, its source and its epochs."""
+    """Check every byte of a dataset and, on request, its contents, its raw data and its epochs."""
     options = {name: value for name, value in locals().items() if name not in ("out", "as_json")}
     options["expect"] = shared.parse_counts(expect, "--expect", split_optional=False)
     with running() as progress:
@@ -111,5 +118,5 @@ def _show_epochs(report: "Report", split: str) -> None:
             f"and {run.cpu_rate:,.0f} with NumPy on the CPU; {run.samples:,} compared"
         )
     for forecast in (forecast for forecast in report.forecasts if forecast.split == split):
-        advice = f" With --shards {split}={forecast.suitable_shards} the ranks would be level."
+        advice = f" With --shards {split}={forecast.suitable_shards} the ranks would get equal shares."
         say(f"  stock {forecast.reader}: {forecast.verdict}.{advice if forecast.suitable_shards else ''}")

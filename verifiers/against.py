@@ -180,5 +180,5 @@ def _rebuild_one(audit: Audit, again: Reproduction, report: Report) -> None:
     now = software_versions()
     newer = [f"{name} {was} is now {now.get(name)}" for name, was in manifest.software.items() if now.get(name) != was]
     remedy = f"Other library versions can do that: {', '.join(newer)}." if newer else REMEDY
-    problem = "converted again, it has other bytes"
+    problem = "converted again, it has different bytes"
     report.findings.append(Finding("rebuild", files[0], problem, remedy, severity="warning" if newer else "error"))

@@ -58,7 +58,7 @@ def diff(a: StrPath, b: StrPath, *, workers: int | None = None, progress: Progre
         # A manifest speaks for its shards only once they are known to match it. Repeats are for this to show.
         report = verify_files(path, scanner)
         if faults := [str(each) for each in report.faults if each.check != "duplicate"]:
-            raise DataError(f"{path} cannot be compared{' until it is mended' if report.splits else ''}:", faults)
+            raise DataError(f"{path} cannot be compared{' until it is repaired' if report.splits else ''}:", faults)
     old, new = sides = [open_splits(path) for path in paths]
     manifests = [next(iter(side.values())).manifest for side in sides]
     if manifests[0] == manifests[1] and (manifests[0] or _same_files(old, new, scanner)):

@@ -67,7 +67,7 @@ def _check_file(root: AnyPath, name: str, result: ForeignScan, index: AnyPath | 
         yield Finding("shard", name, problem, result.remedy, severity="error" if harm else "warning")
     if scan.passed_over:
         names = abridged(map(storable, scan.passed_over), 3)
-        problem = f"readers pass over {counted(len(scan.passed_over), 'files')} in it: {names}"
+        problem = f"readers skip {counted(len(scan.passed_over), 'files')} in it: {names}"
         remedy = "A sample's files must be regular ones, named KEY.FIELD. If these are data, write the tar again."
         yield Finding("shard", name, problem, remedy, severity="warning")
     container = RECORD_FORMATS.get(result.format or "")

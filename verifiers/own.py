@@ -91,7 +91,7 @@ def _check_foreground(out: AnyPath, manifest: Manifest, split_name: str) -> Iter
         yield Finding("index", name, error.message.replace(str(out / name), "it").rstrip("."), error.remedy)
         return
     if noted is not None and noted.keys() != {shard.details.get("volume") for shard in split.shards}:
-        yield Finding("index", name, "it describes other volumes than the shards hold", RECONVERT)
+        yield Finding("index", name, "it describes volumes that differ from those in the shards", RECONVERT)
 
 
 def _misplaced(manifest: Manifest, split: SplitEntry, results: Sequence[ShardResult]) -> Iterator[Finding]:

@@ -71,7 +71,7 @@ def verify(
             return report
         if not sound:
             if report.splits:
-                report.unchecked.append("Contents, source and epochs, since the files have faults. Mend those first.")
+                report.unchecked.append("Contents, source and epochs, since the files have faults. Repair those first.")
             return report
         try:
             splits = open_splits(path)

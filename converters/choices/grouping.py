@@ -28,7 +28,7 @@ def matched(candidates: Sequence[Candidate], pattern: re.Pattern[str], allows_st
         raise UsageError(
             f"--group '{pattern.pattern}' matches nothing in {counted(len(strays), 'paths')}: {abridged(strays, 3)}.",
             remedy="It must find each item's patient, video or scene in the item's path. "
-            "To let items with no match stand alone, add --allow-ungrouped.",
+            "To keep unmatched items ungrouped, add --allow-ungrouped.",
         )
     return _sharing(enumerate(keys))
 

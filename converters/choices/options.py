@@ -18,9 +18,9 @@ MOST_FOLDS = 1000
 ClassList = StrPath | Iterable[str] | Mapping[str, str | Iterable[str]] | None
 
 _VAL = "Hold out this share of train as val, such as 0.2, or this many items."
-_FOLD = "Hold out fold K of N as val, such as 1/5."
-_GROUP = "Items whose names give the same match stay on one side, as with 'patient[0-9]+'."
-_CLASSES = "Keep these classes, in this order, as in person,vehicle=car+bus. Or a file with one on each line."
+_FOLD = "Divide train into N folds and hold out fold K as val, as in 1/5."
+_GROUP = "Keep items in one split if this finds the same text in their names, as with 'patient[0-9]+'."
+_CLASSES = "Keep these classes, in this order, as in person,vehicle=car+bus. Or give a file with one per line."
 _ABOUT_CLASSES = ("classes", "drop_empty")
 
 
@@ -31,7 +31,7 @@ class Choices:
     val: Annotated[float | int | str | None, Flag(_VAL, "FRACTION|N")] = None
     fold: Annotated[str | tuple[int, int] | None, Flag(_FOLD, "K/N")] = None
     group: Annotated[str | None, Flag(_GROUP, "REGEX")] = None
-    allow_ungrouped: Annotated[bool, Flag("An item that --group does not match stands alone.")] = False
+    allow_ungrouped: Annotated[bool, Flag("Treat each item that --group does not match as its own group.")] = False
     classes: Annotated[ClassList, Flag(_CLASSES, "LIST|FILE")] = None
     drop_empty: Annotated[bool, Flag("Leave out images or patches that have no object or class, or only nodata.")] = (
         False

@@ -62,9 +62,9 @@ class Pins:
             if is_new and len(known[root]) > 1
         ]:
             raise DataError(
-                "These are tied, by --group or as copies, to items on both sides of the hold-out:",
+                "These belong with items of both train and val, by --group or as copies:",
                 torn,
-                "Remove or rename them, or convert everything anew.",
+                "Remove or rename them, or convert everything again.",
             )
         settled = [
             next(iter(known[root]), None) if side is None else side for side, root in zip(sides, roots, strict=False)

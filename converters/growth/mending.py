@@ -52,7 +52,7 @@ def mend(
     if lost := sorted({*lost, *(assembly.sums.keys() - moves.values())}):
         workspace.discard_all_but(())
         raise OutputError(
-            f"{workspace.out} has missing or damaged files that this RAW does not give again: {abridged(lost)}.",
+            f"{workspace.out} has missing or damaged files that cannot be rebuilt from this RAW: {abridged(lost)}.",
             remedy="Append from the folder that they came from, which rebuilds shards, or restore them from a copy. "
             "dataprep index rebuilds indexes.",
         )

@@ -26,9 +26,9 @@ def require_same_meaning(name: str, old: SplitEntry, own: Match) -> None:
     new = plain(own.listing.details)
     if odd := [key for key in _MUST_AGREE if old.details.get(key) and new.get(key) and old.details[key] != new[key]]:
         raise DataError(
-            f"The new records of {name} would mean something else than the old:",
+            f"The new records of {name} would not mean the same as the old:",
             [f"{key} was {old.details[key]}, and is now {new[key]}" for key in odd],
-            "Give the new data the form of the old, or convert all of it anew with --overwrite.",
+            "Give the new data the form of the old, or convert all of it again with --overwrite.",
         )
 
 

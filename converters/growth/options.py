@@ -86,5 +86,5 @@ def _refusal(changes: list[str]) -> OutputError:
     return OutputError(
         "New records must be made as the output's were, and these would not be:",
         changes,
-        "Leave the options out, and --append takes the output's. To change them, convert anew with --overwrite.",
+        "Leave the options out, and --append takes the output's. To change them, convert again with --overwrite.",
     )

@@ -21,7 +21,7 @@ def grown_schema(split: str, old: Schema, new: Schema) -> Schema:
         raise DataError(
             f"The new records of {split} would differ from the old:",
             problems,
-            "Give the new data the form of the old, or convert all of it anew with --overwrite.",
+            "Give the new data the form of the old, or convert all of it again with --overwrite.",
         )
     return msgspec.structs.replace(old, fields=tuple(fields.values()))
 

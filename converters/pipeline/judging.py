@@ -54,7 +54,7 @@ def judged(plan: Plan, splits: dict[str, SplitEntry], observed: dict[str, Counte
 def refuse_objections(account: Account, outcome: str) -> None:
     if objections := account.objections():
         raise DataError(
-            f"--strict lets no guess, unused input or warning pass; {outcome}:",
+            f"--strict allows no guess, unused input or warning; {outcome}:",
             objections,
             "Decide each guess with its flag and move unused files away, or leave out --strict.",
         )

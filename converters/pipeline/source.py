@@ -350,16 +350,17 @@ class Source(ABC):
 
 
 Encoding = Annotated[
-    str | None, Flag("Of the text files, such as cp1251.  [default: UTF-8, UTF-16, UTF-32 or Windows-1252]", "NAME")
+    str | None,
+    Flag("The encoding of the text files, such as cp1251.  [default: UTF-8, UTF-16, UTF-32 or Windows-1252]", "NAME"),
 ]
 Exif = Annotated[
     Literal["auto", "apply", "ignore"],
     Flag(
-        "'apply' turns pixels as their EXIF tag says. 'ignore' does so only where the labels declare the turned size. "
-        "'auto' goes by what the sizes show of the whole dataset."
+        "'apply' rotates photos as their EXIF tags say. 'ignore' does so only if the labels have the rotated size. "
+        "'auto' decides for the whole dataset, from the sizes in the labels."
     ),
 ]
-Bits = Annotated[int | None, Flag("How many bits the values of 16-bit images really have, such as 10 or 12.", "N")]
+Bits = Annotated[int | None, Flag("How many bits the values of 16-bit images really use, such as 10 or 12.", "N")]
 
 
 def bits_option(bits: int | None) -> dict[str, int]:

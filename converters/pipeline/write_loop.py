@@ -91,7 +91,7 @@ def write_shards(
         nonlocal warned
         if outcome.bad and fail and not copies and not warned and len(tasks) > 16:
             warned = True
-            _log.warning("%s. Going on, to find any others and to keep the work.", describe_skip(outcome.bad[0]))
+            _log.warning("%s. Continuing, to find any others and to keep the work.", describe_skip(outcome.bad[0]))
 
     outcomes = run_stage(engine, [task for task, _ in tasks], sizes, progress, "Converting", "bytes", warn_early)
     if kept := sum(outcome.kept for outcome in outcomes):

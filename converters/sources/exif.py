@@ -40,9 +40,9 @@ def labels_are_upright(request: Request, images: Sequence[Blob], declared: Calla
         evidence.append(storable(images[position].name))
     if silent and upright and stored:
         raise DataError(
-            f"It is unclear whether the labels of {abridged(silent, 3)} were made on the photo turned by its EXIF tag. "
-            f"The declared sizes say so for {abridged(upright, 3)}, and not for {abridged(stored, 3)}.",
-            remedy="Give --exif apply to turn them, or --exif ignore to leave them.",
+            f"It is unclear whether the labels of {abridged(silent, 3)} were made on the photo rotated by its EXIF "
+            f"tag. The declared sizes say so for {abridged(upright, 3)}, and not for {abridged(stored, 3)}.",
+            remedy="Give --exif apply to rotate them, or --exif ignore to leave them.",
         )
     if silent and upright:
         statement = f"The labels were made on turned photos, as the size of {upright[0]} shows, so these are turned too"

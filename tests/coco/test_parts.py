@@ -121,5 +121,5 @@ def test_keypoints_in_another_order_are_refused(tmp_path, out):
         content = json.loads((raw / name / "x.json").read_text())
         content["categories"][0]["keypoints"] = points
         put(raw / name / "x.json", json.dumps(content))
-    with pytest.raises(DataError, match="other keypoints for 'person'"):
+    with pytest.raises(DataError, match="different keypoints for 'person'"):
         run(raw, out, given)

@@ -58,7 +58,7 @@ def test_a_parser_that_drops_an_entry(kind, words, coco, out, monkeypatch):
     [
         ("object/bbox/xmin", lambda values: [value + 0.01 for value in values], "its box is not the JSON's"),
         ("object/class/label", lambda values: [1] * len(values), "its class is"),
-        ("object/mask", lambda values: values[::-1], "its mask is not what pycocotools draws"),
+        ("object/mask", lambda values: values[::-1], "its mask is not what pycocotools gives"),
         ("object/is_crowd", lambda values: [0] * len(values), "its iscrowd"),
         ("object/area", lambda values: [1.0] * len(values), "its area"),
         ("caption", lambda _: [b"invented"], "captions are not the JSON's"),
@@ -95,7 +95,7 @@ def test_a_listing_that_overlooks_an_image(tmp_path, out, monkeypatch):
 
 def test_patches_that_leave_out_a_tiles_edge(tmp_path, out, monkeypatch):
     monkeypatch.setattr(patches, "window_starts", lambda side, patch, stride: list(range(0, side - patch + 1, stride)))
-    assert "are in no sound record" in caught("inria", tiles.draw(tmp_path / "raw"), out, patch=32)
+    assert "are in no undamaged record" in caught("inria", tiles.draw(tmp_path / "raw"), out, patch=32)
 
 
 def test_a_mirrored_mask(tmp_path, out, monkeypatch):

@@ -43,5 +43,5 @@ def test_equal_manifests_do_not_vouch_for_a_damaged_shard(drawn, tmp_path):
     for name in "ab":
         convert("coco", drawn, tmp_path / name, workers=1, splits="val")
     flip_bit(next((tmp_path / "b").glob("val-*")), 500)
-    with pytest.raises(DataError, match="until it is mended"):
+    with pytest.raises(DataError, match="until it is repaired"):
         diff(tmp_path / "a", tmp_path / "b")

@@ -142,7 +142,7 @@ def test_what_readers_lose_in_silence_is_reported(tmp_path, out):
     names = ["0.txt", "README", "1.txt", "0.cls", "a b.txt"]
     write_tar(tmp_path / "theirs/val.tar", [(name, b"1") for name in names])
     problems = " ".join(each.problem for each in verify(tmp_path / "theirs", workers=1).findings)
-    assert "pass over 1 file in it: README" in problems
+    assert "skip 1 file in it: README" in problems
     assert "'0 in theirs/val.tar'" in problems
     with pytest.raises(DataError, match="record 3 has white space"):
         index(tmp_path / "theirs")

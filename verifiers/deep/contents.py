@@ -146,10 +146,10 @@ def _repeated_pictures(contents: dict[str, list[_Contents]]) -> Iterator[Finding
                 if (first := own.setdefault(picture, (shard.file, number))) != (shard.file, number):
                     repeats["duplicate"].append((shard.file, number, first))
         for check, found in repeats.items():
-            harm = "Scores on it flatter the model." if check == "leak" else "It counts twice."
+            harm = "Scores on it will be too optimistic." if check == "leak" else "It counts twice."
             remedy = f"{harm} If that is not meant, remove one from the raw data."
             for file, number, other in found[:_MOST_LISTED]:
                 problem = f"its image is also that of {locate(*other, None)}"
                 yield Finding(check, file, problem, remedy, number, severity="warning")
             if rest := found[_MOST_LISTED:]:
-                yield Finding(check, name, f"so it is for {len(rest):,} more records", remedy, severity="warning")
+                yield Finding(check, name, f"the same holds for {len(rest):,} more records", remedy, severity="warning")

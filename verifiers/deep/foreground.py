@@ -53,7 +53,7 @@ class _BlockCheck:
         if list(label.shape[:3]) == self.shape and _counts(label) != {
             value: own.count for value, own in self.noted.items()
         }:
-            problems.append(f"it counts the classes of {details['volume']} otherwise than {self} has them")
+            problems.append(f"it counts the classes of {details['volume']} differently from how {self} has them")
         return [Finding("content", self.file, problem, _REMEDY) for problem in problems]
 
 

@@ -99,7 +99,7 @@ class CocoComparer:
             if expected is None or not np.array_equal(mask, expected):
                 excuse = next((reason for reason in _MASK_REPAIRS if admitted[reason] > 0), "")
                 admitted[excuse] -= 1
-                yield from () if excuse else ["its mask is not what pycocotools draws, and the ledger names no repair"]
+                yield from () if excuse else ["its mask is not what pycocotools gives, and the ledger names no repair"]
 
 
 def _numbers(values: object) -> list[float] | None:

@@ -205,7 +205,7 @@ def _by_pillow(data: bytes) -> Decoded:
     with opened_image(data) as image:
         orientation = image.getexif().get(0x0112, 1)
         if image.format == "TIFF" and orientation != 1:
-            raise BadItemError("damaged-image", "Pillow would turn it")
+            raise BadItemError("damaged-image", "Pillow would rotate it")
         if image.mode == "P":
             palette = np.reshape(image.getpalette() or [0, 0, 0], (-1, 3))
             return Decoded(np.atleast_3d(np.asarray(image)), 255, palette=palette, orientation=orientation)

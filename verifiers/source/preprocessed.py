@@ -160,14 +160,16 @@ def check_preprocessed(audit: Audit, tasks: dict[tuple[str, str], PreprocessedTa
 
     everything = [task.details["preprocessed"] for task in tasks.values()]
     if any(_shared(done) != _shared(everything[0]) for done in everything):
-        yield lost(MANIFEST_NAME, "the volumes were not all preprocessed with the same figures")
+        yield lost(MANIFEST_NAME, "the volumes were not all preprocessed with the same statistics")
     elif options.get("spacing") == "median" or "normalize" in options:
         train = [key for key in tasks if canonical_split(key[0]) == "train" and not _is_held_out(audit, *key)]
         ledgers = (ledger for name, ledger in audit.ledgers.items() if canonical_split(name) == "train")
         if APPENDED in options:
-            audit.leave_unchecked("The figures that come from train as a whole, since they are from before an append.")
+            audit.leave_unchecked(
+                "The statistics that come from train as a whole, since they are from before an append."
+            )
         elif not train or any(entry.status == "skipped" for ledger in ledgers for entry in ledger):
-            audit.leave_unchecked("The figures that come from train as a whole, since not all of train is here.")
+            audit.leave_unchecked("The statistics that come from train as a whole, since not all of train is here.")
         else:
             cases, measures = [tasks[key].details["preprocessed"] for key in train], [results[key][1] for key in train]
             problems = _train_problems(cases, [each for each in measures if each], options.get("spacing") == "median")
@@ -194,4 +196,4 @@ def _train_problems(train: list[Preprocessed], measures: list[_Measures], is_med
             terms = np.mean(labelled, 0)[:, number] if labelled else np.full(6, np.nan)
             ranks = zip(terms[2::2] - _RANK_TOLERANCE, (0.005, 0.995), terms[3::2] + _RANK_TOLERANCE, strict=True)
             if not (_is_standard(terms, how) and all(below <= share <= up_to for below, share, up_to in ranks)):
-                yield f"the CT figures of channel {number} are not those of train's labelled voxels"
+                yield f"the CT statistics of channel {number} are not those of train's labelled voxels"

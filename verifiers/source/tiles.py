@@ -98,7 +98,7 @@ class Comparison:
         if self.whole and not covered.all():
             first = tuple(map(int, np.unravel_index(covered.argmin(), covered.shape)))
             yield lost(
-                self.source, f"{np.count_nonzero(~covered):,} of its pixels, from {first}, are in no sound record"
+                self.source, f"{np.count_nonzero(~covered):,} of its pixels, from {first}, are in no undamaged record"
             )
 
     def _same_mask(self, stored: Array | None, source: Array | None, y: int, x: int) -> bool:

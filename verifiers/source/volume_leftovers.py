@@ -45,7 +45,7 @@ class Leftovers:
             "that the globs leave out": self._of_globs,
             "of splits not converted": self._of_other_splits,
             "that an earlier release did not read": self._of_later_formats,
-            "that are single pictures, or copies in another format": self._copies_and_pictures,
+            "that are single images, or copies in another format": self._copies_and_pictures,
             "that are no channel of this conversion": self._other_channels,
             "beside the chosen masks": self._beside_masks,
         }

@@ -47,7 +47,7 @@ class Joiner:
                 known.repairs.append(Note("repeated-image-entry", "listed again with the same id; written once"))
         if problems:
             raise DataError(
-                f"{document.name} does not tell its images apart:",
+                f"{document.name} has images that cannot be told apart:",
                 problems,
                 "Give each a file_name and its own id.",
             )

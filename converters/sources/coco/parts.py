@@ -88,7 +88,7 @@ def _refuse_borrowing(parts: list[Part]) -> None:
                 (_, far), (_, near) = sorted((known, own))
                 raise DataError(
                     f"{far} has no images of its own, and its names fit those of {near}, such as {item.source}.",
-                    remedy="Add its images. If these really are they, say so with --images.",
+                    remedy="Add its images. If these are the right ones, say so with --images.",
                 )
 
 
@@ -101,7 +101,7 @@ def _compare_keypoints(parts: list[Part]) -> None:
                 known, file = names.setdefault(entry.label, (category.keypoints, part.document.name))
                 if known != category.keypoints:
                     raise DataError(
-                        f"{file} and {part.document.name} list other keypoints for {entry.name!r}.",
+                        f"{file} and {part.document.name} list different keypoints for {entry.name!r}.",
                         remedy="Export both with the same keypoints, in the same order.",
                     )
 

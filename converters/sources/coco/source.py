@@ -82,7 +82,7 @@ class CocoSource(Source):
     images: Annotated[Paths, Flag("Look for images only here.", "[SPLIT=]DIR", repeats=True, stored=False)] = None
     encoding: Encoding = None
     bits: Bits = None
-    panoptic: Annotated[bool, Flag("Also store the three maps of the panoptic JSON and its PNGs.")] = False
+    panoptic: Annotated[bool, Flag("Also store panoptic maps, made from the panoptic JSON and its PNGs.")] = False
 
     def stored_options(self) -> dict[str, object]:
         options = {"masks": bool(self.masks), "renumber": bool(self.renumber), "exif": self.exif}
@@ -199,9 +199,7 @@ class CocoSource(Source):
             if [each for each, _ in folders].count(split) > 1 and not all(
                 tree.get(blob.name) is blob for blob in files
             ):
-                raise UsageError(
-                    f"Several image folders of one split must lie under {request.raw}, and {path} does not."
-                )
+                raise UsageError(f"Several image folders of one split must be under {request.raw}, and {path} is not.")
         if unknown := [split for split in given if split and split not in parts]:
             raise UsageError(f"Images are given for {', '.join(unknown)}, but the splits are {', '.join(parts)}.")
         default = given.get(None) or [FileIndex(pictures)]
@@ -291,7 +289,7 @@ def _check_borrowed_images(splits: list[SplitListing], all_splits: list[str]) ->
         if shared := sorted({item.source for item in items} & {item.source for item in separate.get(owner or "", ())}):
             raise DataError(
                 f"{name} has no image folder of its own, and its file names fit images of {owner}: {abridged(shared)}.",
-                remedy=f"Add the images of {name}. If these really are they, say so with --images.",
+                remedy=f"Add the images of {name}. If these are the right ones, say so with --images.",
             )
         assume("images", f"The images of {name} are those in {min(folders)}/", "--images")
 

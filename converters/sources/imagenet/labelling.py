@@ -86,7 +86,7 @@ def _label_from_files(
             result.reject(file_name, blob.name, "no-label", f"{labels.file} has no row for it")
         elif sorted_already.get(stem_of(file_name), synset) != synset:
             raise DataError(
-                f"{labels.file} puts {file_name} in {synset}, and it lies in another class's folder too.",
+                f"{labels.file} puts {file_name} in {synset}, and it is in another class's folder too.",
                 remedy="Remove the wrong one.",
             )
         else:

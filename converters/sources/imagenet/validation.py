@@ -87,7 +87,7 @@ def _by_line(blob: Blob, rows: list[str], stems: Sequence[str]) -> Labels:
     if len(rows) != len(stems):
         raise DataError(
             f"{blob.name} has {counted(len(rows), 'labels')} for {counted(len(stems), 'validation images')}.",
-            remedy="Labels go by line, so none can be trusted. Restore the list or the missing images.",
+            remedy="Labels are matched by line number, so none can be trusted. Restore the list or the missing images.",
         )
     if by_number.keys() == set(lines):
         return Labels(blob.name, {by_number[k]: rows[k - 1] for k in lines})

@@ -80,7 +80,7 @@ def hold_out(pairs: dict[str, list[Pair]], val_tiles: ValTiles, encoding: str | 
         return pairs
     if len(held) == len(train):
         raise DataError(
-            f"Every tile ({abridged(train)}) falls to validation, and none is left for training.",
+            f"Every tile ({abridged(train)}) would be held out for validation, and none is left for training.",
             remedy="Name fewer with --val-tiles, or give --val-tiles none.",
         )
     return pairs | {

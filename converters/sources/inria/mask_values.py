@@ -146,7 +146,7 @@ def _refuse_conflicts(masks: Sequence[Evidence], buildings: list[str], nodata: t
     if len(colours) > 1:
         raise DataError(
             f"The masks' palettes differ, so index 0 may not be the same class in {abridged(colours.values(), 3)}.",
-            remedy=f"Save them as grayscale, or give {_FLAG} building=1 to go by the indexes.",
+            remedy=f"Save them as grayscale, or give {_FLAG} building=1 to use the palette indexes.",
         )
 
 

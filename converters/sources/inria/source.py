@@ -35,8 +35,8 @@ from dataprep.kinds.segmentation_records import NODATA, Options
 _DEFAULT_PATCH = 512
 _CLASSES = (ClassEntry(0, "other", "0"), ClassEntry(1, "building", "255"))
 _VAL_TILES = (
-    "With no val folder, the tiles to hold out: customary (the default: 1 to 5 of each city), "
-    "cerebras, none, names with commas between, or a file of names."
+    "The tiles to hold out if there is no val folder: customary (the default: 1 to 5 of each city), "
+    "cerebras, none, names separated by commas, or a file of names."
 )
 _MASK_VALUES = (
     "What the masks' values mean, as in building=1,nodata=255 or background=255,building=0. Join several with +.  "

@@ -100,7 +100,7 @@ class UserBuilder:
     def _refuse_other_result(self, item: UserItem, result: str) -> None:
         if item.expected and self.function.is_copy:
             raise UsageError(
-                f"build does not give in a worker what it gives here. For {item.source}, the worker got: {result}.",
+                f"build gives different results here and in a worker. For {item.source}, the worker got: {result}.",
                 remedy="Workers do not run your script, so they miss what it set in an installed package, such as "
                 "Image.MAX_IMAGE_PIXELS. Set that inside build. If you edited a module after importing it, restart "
                 "Python. With workers=1, everything runs in this process.",

@@ -83,7 +83,7 @@ def note_expectations(samples: list[Sample], build: Build, schema: Schema, may_c
         )
     if hashes and _hash_again(hashes[0][0], build, schema, may_cast) != hashes[0][1]:
         _log.warning(
-            "build gave two different records for %s. If it draws random numbers, seed them from the item. "
+            "build gave two different records for %s. If it uses random numbers, seed them from the item. "
             "As it is, a rerun will not give the same bytes, and a resume will keep nothing.",
             hashes[0][0].source,
         )

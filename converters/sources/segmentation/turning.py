@@ -23,9 +23,9 @@ def decide_turning(photos: Iterable[Photo], exif: str) -> Callable[[Photo], Phot
     if exif == "auto" and open_cases:
         if upright and stored:
             raise DataError(
-                f"The masks of {abridged(upright, 3)} fit their photos as EXIF turns them, and those of "
+                f"The masks of {abridged(upright, 3)} fit their photos as EXIF rotates them, and those of "
                 f"{abridged(stored, 3)} as they are stored. So it is unclear for {abridged(open_cases, 3)}.",
-                remedy="Give --exif ignore to turn only where a mask's size demands it, or save the photos upright.",
+                remedy="Give --exif ignore to rotate only where a mask's size requires it, or save the photos upright.",
             )
         reason = f", going by the sizes of {counted(len(upright or stored), 'masks')}" if upright or stored else ""
         assume("exif", f"Photos' rotation tags are {'applied' if upright else 'ignored'}{reason}", "--exif", open_cases)

@@ -149,5 +149,5 @@ def _require(intact: bool, entry: LedgerEntry) -> None:
     if not intact:
         raise DataError(
             f"{entry.shard}, record {entry.record:,}: it is not the record of {entry.id!r}.",
-            remedy="Run dataprep verify on the shards, and mend them first.",
+            remedy="Run dataprep verify on the shards, and repair them first.",
         )

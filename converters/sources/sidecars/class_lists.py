@@ -28,7 +28,7 @@ def agreed_class_list(files: Sequence[Blob], encoding: str | None) -> list[str]:
             if name != other:
                 raise DataError(
                     f"The lists of classes disagree: line {line:,} is {other!r} in {longest} and {name!r} in {file}.",
-                    remedy="If all label files use one of them, move the other away. If not, convert them apart.",
+                    remedy="If all label files use one of them, move the other away. If not, convert them separately.",
                 )
     use(lists)
     return lists[longest]

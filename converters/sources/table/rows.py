@@ -99,7 +99,7 @@ def _empty_splits(placed: list[Placed], labels: Labels, types: dict[str, ColumnT
         raise DataError(
             f"No row of train has a label in {abridged(labels.keys)}:",
             (table.name for table in tables["train"]),
-            remedy="Head that column alike in every table, or choose with --table and --label.",
+            remedy="Give that column one heading in all tables, or choose with --table and --label.",
         )
     splits = {}
     for split, own in tables.items():

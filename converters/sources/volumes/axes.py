@@ -44,7 +44,7 @@ def axes_for(volumes: Sequence[Picked], given: str | None) -> list[dict[str, str
                 axes[field] = own
             else:
                 raise DataError(
-                    f"{array.title} has the shape {array.shape}, and it is unclear which axis is the channels'.",
+                    f"{array.title} has the shape {array.shape}, and it is unclear which axis holds the channels.",
                     remedy="Give --axes CDHW or --axes DHWC. If an axis counts samples, give --sample-axis.",
                 )
         result.append(axes)
@@ -63,7 +63,7 @@ def _orders(volumes: Sequence[Picked]) -> list[str | None]:
         return proved
     if len(evidence) > 1:
         raise DataError(
-            "The volumes disagree on which axis is the channels':",
+            "The volumes disagree on which axis holds the channels:",
             [f"{array.title} has the shape {array.shape}, as if {order}" for order, array in evidence.items()],
             "Give --axes CDHW or --axes DHWC. If their orders do differ, convert each kind on its own.",
         )

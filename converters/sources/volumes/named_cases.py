@@ -43,7 +43,7 @@ class NamedCases:
             gone = set(scans) if chosen else {file for own in self._stacks.values() for file in own.values()}
             if clashes := sorted(self._stacks.keys() & (roles.keys() - gone)):
                 remedy = "Rename or remove them, or choose with --channels."
-                raise DataError("These files have the name of a scan whose channels lie beside them:", clashes, remedy)
+                raise DataError("These files have the name of a scan whose channels are beside them:", clashes, remedy)
             kept = {name: role for name, role in roles.items() if name not in gone}
             self._set_roles(kept | dict.fromkeys(self._stacks, "data"))
 
@@ -224,7 +224,7 @@ def _ask_about_labels(unusual: Collection[str], partners: dict[str, str]) -> Non
     """Where some have a partner, the layout is clear, and the others are bad items."""
     if unusual and partners.keys().isdisjoint(unusual):
         raise DataError(
-            "The names of these files call them labels, but not of which scan:",
+            "These files are named as labels, but their names match no scan:",
             sorted(unusual),
             "Choose one label for each scan with --label-files, as in '*/liver.nii.gz', or give --label-files none. "
             "If they are scans, give --data-files '*'.",

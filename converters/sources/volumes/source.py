@@ -39,33 +39,43 @@ class VolumeSource(Source):
 
     has_classes, fixed_labels = False, True
 
-    block: Annotated[int | None, Flag("Cut each volume into blocks of this edge.", "N")] = None
-    overlap: Annotated[int, Flag("Of neighbouring blocks. Crops of edge N + 1 then fit.", "N")] = 0
-    data_key: Annotated[str | None, Flag("The input's name in HDF5, npz or zarr.", "KEY")] = None
-    label_key: Annotated[str | None, Flag("The label's name there.", "KEY")] = None
-    axes: Annotated[str | None, Flag("The source's axes, such as CDHW or DHWC.", "ORDER")] = None
+    block: Annotated[int | None, Flag("Cut each volume into blocks of this side.", "N")] = None
+    overlap: Annotated[int, Flag("How many voxels neighbouring blocks share. Crops of side N + 1 then fit.", "N")] = 0
+    data_key: Annotated[str | None, Flag("The name of the data array in HDF5, npz or zarr files.", "KEY")] = None
+    label_key: Annotated[str | None, Flag("The name of the label array in those files.", "KEY")] = None
+    axes: Annotated[str | None, Flag("The order of the axes in the raw files, such as CDHW or DHWC.", "ORDER")] = None
     dtype: Annotated[DtypeOption, Flag("Cast to this type; FIELD is data or label.", "[FIELD=]TYPE", True)] = None
     data_files: Annotated[str | None, Flag("These files are the scans, each a volume by itself.", "GLOB")] = None
-    label_files: Annotated[str | None, Flag("These files are the labels. It may be none.", "GLOB")] = None
+    label_files: Annotated[str | None, Flag("These files are the labels. 'none' leaves all labels out.", "GLOB")] = None
     label_grid: Annotated[
         Literal["check", "ignore"],
-        Flag("'ignore' lays each label on its scan voxel by voxel, whatever its spacing, origin and orientation."),
+        Flag("'ignore' matches labels to scans voxel by voxel, even if their spacing, origin or orientation differ."),
     ] = "check"
     pack: Annotated[bool, Flag("Stack small volumes of one shape in shards, to be read whole.")] = False
-    sample_axis: Annotated[int | None, Flag("This axis counts samples, which are then packed.", "N")] = None
-    target_key: Annotated[str | None, Flag("The name of each volume's target vector. It may be none.", "KEY")] = None
+    sample_axis: Annotated[int | None, Flag("Split each array into samples along this axis, and pack them.", "N")] = (
+        None
+    )
+    target_key: Annotated[
+        str | None, Flag("The name of the array that holds each volume's target, or 'none'.", "KEY")
+    ] = None
     target_files: Annotated[str | None, Flag("These files are the volumes' target vectors.", "GLOB")] = None
     orient: Annotated[str | None, Flag("Swap and flip axes until D, H and W point this way, such as RAS.", "CODE")] = (
         None
     )
     spacing: Annotated[SpacingOption, Flag("Resample to this voxel size along D, H and W.", "A,B,C|median")] = None
-    normalize: Annotated[NormalizeOption, Flag("As nnU-Net does; or one per channel.", "ct|zscore")] = None
+    normalize: Annotated[
+        NormalizeOption, Flag("Normalise as nnU-Net does. Give one scheme, or one per channel.", "ct|zscore")
+    ] = None
     channels: Annotated[
         str | Sequence[str] | None, Flag("Stack these files or keys of each case, in this order, as in t1,t2.", "LIST")
     ] = None
     classes: Annotated[
         ClassList,
-        Flag("Keep these classes, from 1 on, as in liver,kidney=left+right. Or a file.", "LIST|FILE", stored=False),
+        Flag(
+            "Keep these classes and number them from 1, as in liver,kidney=left+right. Or give a file.",
+            "LIST|FILE",
+            stored=False,
+        ),
     ] = None
     encoding: Encoding = None
 

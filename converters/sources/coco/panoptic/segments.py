@@ -82,7 +82,7 @@ def with_pngs(joiner: Joiner, items: list[CocoItem], document: Document, tree: T
     if not any(map(index.fits, names.values())):
         raise DataError(
             f"None of the PNGs that {document.name} lists is in a folder {folder}/: {abridged(names.values(), 3)}.",
-            remedy=f"Put them in a folder of that name. If {folder}.zip lies inside another zip, unpack the outer one.",
+            remedy=f"Put them in a folder of that name. If {folder}.zip is inside another zip, unpack the outer one.",
         )
     kept = []
     for item in items:

@@ -82,7 +82,7 @@ def _ct(channel: int, train: Sequence[Survey]) -> Normalization:
     cases = [each.labelled for each in train if each.labelled and len(each.labelled.kept)]
     if not cases:
         raise DataError(
-            "--normalize ct takes its figures from the voxels whose label is above 0, and train has none.",
+            "--normalize ct takes its statistics from the voxels whose label is above 0, and train has none.",
             remedy="Convert the scans with their labels, or use --normalize zscore.",
         )
     each_case = (case.measured.channels[channel] for case in cases)

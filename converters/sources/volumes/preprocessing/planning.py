@@ -72,7 +72,7 @@ class Preprocessor:
                 [train] = find(replace(self._request, splits=("train",))).splits.values()
         except DataError as error:
             raise DataError(
-                f"The figures for {' and '.join(self._steps.need_train)} come from train, which cannot be read:",
+                f"The statistics for {' and '.join(self._steps.need_train)} come from train, which cannot be read:",
                 [error.message, *error.problems],
                 "Put these volumes beside those of train, and choose them with --split.",
             ) from None
