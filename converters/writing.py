@@ -162,7 +162,10 @@ def _write(
                 error.remedy += " Editing the script's other code, or changing its arguments, starts afresh."
                 if not may_cast and "schema-mismatch" in error.reasons:
                     error.remedy += (
-                        f" The inferred schema is {as_code(schema)}. If it is too narrow, give a wider one as schema=."
+                        f" The output's schema is {as_code(schema)}. To widen it, write all again with overwrite=True."
+                        if earlier
+                        else f" The inferred schema is {as_code(schema)}. "
+                        "If it is too narrow, give a wider one as schema=."
                     )
                 raise
 
@@ -172,7 +175,7 @@ def _fingerprint(build: Build, fingerprinter: Fingerprinter, workspace: Workspac
         return fingerprinter.of(build) + program_fingerprint()
     except NoFingerprintError as error:
         if is_unfinished(workspace.out):
-            _log.warning("It cannot be told whether build has changed (%s), so no unfinished work is kept.", error)
+            _log.warning("It is unclear whether build has changed (%s), so no unfinished work is kept.", error)
         return secrets.token_hex(16)
 
 

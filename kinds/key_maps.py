@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
+from dataprep.core.model.arrays import Array
 from dataprep.core.model.schema import Record, Value
 from dataprep.core.text import abridged
 from dataprep.formats.base import DamagedRecordError
@@ -71,6 +72,11 @@ class KeyMap:
         if label_base is None:
             return cls(sources, {}, None, conventions.prefix)
         base = require_whole("label_base", label_base, 0)
+        if {*sources, *stored}.isdisjoint(labels):
+            raise UsageError(
+                f"The label base has no label to apply to. The records have {abridged(stored, 8)}.",
+                remedy="Give a key map too.",
+            )
         firsts = conventions.first_label, conventions.first_label, 1  # To a detector, 0 is the background.
         return cls(
             sources, {key: first - base for key, first in zip(labels, firsts, strict=True)}, base, conventions.prefix
@@ -107,8 +113,8 @@ class KeyMap:
 
     def _as_ours(self, name: str, key: str, value: Value) -> Record:
         if (plain := plain_key(name)) == _BOXES:
-            if (boxes := np.asarray(value)).size % 4 or (boxes.size and boxes.dtype.kind != "f"):
-                raise _MisfitError(f"its {key} is not four fractions for each box")
+            if (boxes := np.asarray(value)).size % 4 or (boxes.size and boxes.dtype.kind != "f") or are_pixels(boxes):
+                raise _MisfitError(f"its {key} is not four fractions of the image's size for each box")
             columns = boxes.astype(np.float32).reshape(-1, 4).T
             return {f"{self.prefix}object/bbox/{side}": each for side, each in zip(_BOX_SIDES, columns, strict=True)}
         if plain not in CUSTOMARY_SCALARS:
@@ -134,6 +140,15 @@ class KeyMap:
 
 class _MisfitError(DamagedRecordError):
     remedy = "Check the key map and the label base."
+
+
+def is_tar_sample(stored: Collection[str]) -> bool:
+    return KEY in stored or ("cls" in stored and not set(stored).isdisjoint(_PRESETS["webdataset"]["image"]))
+
+
+def are_pixels(boxes: Array) -> bool:
+    """Fractions may reach a little past the image, but not twice as far."""
+    return bool(boxes.size and boxes.max() > 2)
 
 
 def suggestion(stored: Collection[str]) -> str:

@@ -33,19 +33,20 @@ def list_chosen(source: Source, request: Request, choices: Choices, seed: int) -
         hold_out = HoldOut(choices, held["seed"], source.val_name)
     is_part = choices.holds_out or choices.classes is not None or bool(recalled)
     known = request.earlier.manifest.classes if request.earlier else ()
+    is_audit = bool(request.earlier and request.earlier.is_audit)
     chosen, joined = list[Chosen](), list[Joined]()
 
     def choose(classes: Sequence[ClassEntry]) -> list[Chosen]:
         if recalled:
             chosen[:] = [Chosen(name, [(source_id, own) for source_id, own in members]) for name, members in recalled]
-            chosen[:] = chosen_among(chosen, classes) if request.earlier else chosen
+            chosen[:] = chosen_among(chosen, classes, is_audit) if request.earlier else chosen
         else:
             chosen[:] = resolve(choices.classes, classes, request.raw, getattr(source, "encoding", None))
         stored["chosen_classes"] = chosen
         return chosen
 
     def join(classes: Sequence[ClassEntry]) -> dict[ClassEntry, ClassEntry]:
-        joined[:] = [join_classes(known, classes, source.fixed_labels)]
+        joined[:] = [join_classes(known, classes, source.fixed_labels, is_audit)]
         return joined[0].moved
 
     chooses = bool(recalled) or choices.classes is not None

@@ -11,6 +11,7 @@ from dataprep.converters.growth.matching import Match, match, with_old_names
 from dataprep.converters.growth.mending import mend
 from dataprep.converters.growth.merging import OrderKey, require_same_meaning
 from dataprep.converters.growth.options import grown_options
+from dataprep.converters.growth.skeletons import require_same_keypoints
 from dataprep.converters.output.workspace import Workspace
 from dataprep.converters.pipeline.earlier import Earlier
 from dataprep.converters.pipeline.judging import refuse_objections
@@ -103,6 +104,7 @@ def append(
         mend(whole, matches, earlier, workspace, engine, progress)
         compare(whole, matches, earlier, workspace.work, engine, progress)
         plan = plan_of_additions(whole, matches, earlier, options)
+        require_same_keypoints(plan, earlier)
         _tell_of_absent(matches, earlier)
         if not plan.splits and plan.classes == old.classes:
             workspace.discard_all_but(())

@@ -1,5 +1,6 @@
 """From the new shards and the old manifest to the staged files of the grown output."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -13,7 +14,7 @@ from dataprep.converters.pipeline.earlier import Earlier
 from dataprep.converters.pipeline.judging import announce, judged
 from dataprep.converters.pipeline.plan import Plan
 from dataprep.converters.pipeline.write_loop import Jobs
-from dataprep.core.model.account import Account
+from dataprep.core.model.account import Account, Guess
 from dataprep.core.model.foreground import Foreground, foreground_path
 from dataprep.core.model.ledger import LedgerEntry, encode_entries, ledger_path
 from dataprep.core.model.manifest import (
@@ -31,6 +32,8 @@ from dataprep.core.raw.accounting import NOT_CHOSEN, Accountant, accounting, war
 from dataprep.core.storage.files import FileSum
 from dataprep.core.storage.paths import AnyPath
 from dataprep.indexers.foreground import read_foreground
+
+_UNRECORDED_TOPICS = ("exif", "axes", "lines")
 
 
 class GrownAssembly(Assembly):
@@ -50,6 +53,7 @@ class GrownAssembly(Assembly):
         with accounting(Accountant()) as accountant:
             for warning in check_copies(self._lines, self._matches, self._earlier):
                 warn(warning)
+            self._warn_of_own_guesses()
             grown = old.splits | {name: self._joined(name, *part) for name, part in parts.items()}
         splits = {name: grown[name] for name in sorted(grown, key=split_order)}
         added = {name: entry for name, (entry, _) in parts.items() if entry.records}
@@ -111,6 +115,18 @@ class GrownAssembly(Assembly):
         self._add_split_files(name, entry, noted)
         return entry
 
+    def _warn_of_own_guesses(self) -> None:
+        """Other decisions are recalled from the manifest, or show in the schema. These leave no trace there."""
+        if any(own.known for own in self._matches.values()):  # Old items took part, and came out the same.
+            return
+        before = {(guess.topic, _gist(guess)) for guess in self._old.assumed}
+        for guess in self._plan.account.assumed:
+            if guess.topic in _UNRECORDED_TOPICS and (guess.topic, _gist(guess)) not in before:
+                warn(
+                    f"This was guessed from the new items alone, and the old ones may show otherwise: {guess}. "
+                    "With old and new items in one RAW, all are decided together."
+                )
+
     def _whole_account(self) -> Account:
         """A RAW that has everything says anew what is not used."""
         old, new = self._old.account, self.account
@@ -122,3 +138,8 @@ class GrownAssembly(Assembly):
             new.unused if is_whole else (*unused, *new.unused),
             tuple(dict.fromkeys(old.warnings + new.warnings)),
         )
+
+
+def _gist(guess: Guess) -> str:
+    """Without the items that it is about."""
+    return re.split("[,:]", guess.statement)[0]

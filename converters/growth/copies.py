@@ -46,4 +46,6 @@ def check_copies(
         )
     if not copies:
         return []
-    return [f"{counted(len(copies), 'added items')} repeat the content of old ones: {abridged(copies.values(), 3)}."]
+    return [
+        f"The output already has the content of {counted(len(copies), 'added items')}: {abridged(copies.values(), 3)}."
+    ]

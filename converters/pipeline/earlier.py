@@ -1,7 +1,7 @@
 """The finished output that an append adds to."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from dataprep.core.model.ledger import LedgerEntry, entries_of
 from dataprep.core.model.manifest import Manifest
@@ -21,3 +21,7 @@ class Earlier:
     def of(cls, out: AnyPath, manifest: Manifest, is_audit: bool = False) -> Self:
         ledgers = {name: list(entries_of(out, manifest, name)) for name in manifest.splits}
         return cls(out, manifest, ledgers, is_audit)
+
+    def decided(self, key: str) -> Any:
+        """What the first conversion settled on and noted in its splits' details, or None."""
+        return next((split.details[key] for split in self.manifest.splits.values() if key in split.details), None)

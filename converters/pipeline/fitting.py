@@ -44,3 +44,8 @@ class _Fitted:
 @lru_cache(64)
 def _spelt(prefix: str, *keys: str) -> list[str]:
     return [key if key.startswith(COLUMN_PREFIX) else prefix + key for key in keys]
+
+
+def own_builder(split: SplitListing) -> object:
+    """As its source made it."""
+    return split.builder.builder if isinstance(split.builder, _Fitted) else split.builder

@@ -1,6 +1,8 @@
 """Other writers' keys and label bases. TensorFlow writes the records, with the keys that TFDS uses."""
 
+import io
 import logging
+import tarfile
 
 import numpy as np
 import pytest
@@ -103,3 +105,44 @@ def test_any_records_can_be_renamed_or_read_as_images(out):
     assert (batch["label"].tolist(), "y" in batch) == (expected, False)
     reader = ImageNetReader(out, key_map={"image": "photo", "label": "y"}, label_base=1, weights="balanced", **IMAGES)
     assert np.array_equal(next(iter(reader))["label"], expected)
+
+
+def test_boxes_in_pixels_are_refused(tf, tmp_path, out, caplog):
+    path = write(tf, tmp_path / "pixels", [{"img": [photo(0)], "bb": [8.0, 6.0, 16.0, 36.0], "c": [1]}])
+    keys = {"image": "img", "boxes": "bb", "labels": "c"}
+    with pytest.raises(DataError, match="fractions"):
+        list(CocoReader(path, mode="plain", key_map=keys, **SMALL))
+    with pytest.raises(DataError, match="fractions"):
+        reshard(path, out, key_map=keys, workers=1)
+    with caplog.at_level(logging.WARNING):
+        CocoReader(path, mode="plain", key_map={"image": "img"}, **SMALL)
+    assert "images have no objects" in caplog.text
+
+
+def test_a_label_base_never_shifts_our_own_labels(shards):
+    with pytest.raises(UsageError, match="has numbered the labels"):
+        ImageNetReader(shards["tfrecord"], label_base=0, **IMAGES)
+
+
+def tars(folder, labels):
+    folder.mkdir()
+    with tarfile.open(folder / "train-0.tar", "w") as tar:
+        for number, label in enumerate(labels):
+            for suffix, data in {"jpg": photo(number), "cls": label}.items():
+                if data:
+                    (member := tarfile.TarInfo(f"{number}.{suffix}")).size = len(data)
+                    tar.addfile(member, io.BytesIO(data))
+    return folder
+
+
+@pytest.mark.parametrize("format", ["webdataset", "tfrecord"])
+@pytest.mark.parametrize(("base", "expected"), [(None, [1, 2, 3]), (1, [0, 1, 2])])
+def test_anyones_tars_stay_readable_after_reshard(format, base, expected, tmp_path, out):
+    reshard(tars(tmp_path / "tars", [b"1", b"2", b"3"]), out, label_base=base, format=format, workers=1)
+    [batch] = ImageNetReader(out, **IMAGES | {"batch_size": 3})
+    assert sorted(batch["label"].tolist()) == expected
+
+
+def test_a_sample_without_its_label_is_named(tmp_path, out):
+    with pytest.raises(DataError, match="record 2 has no cls"):
+        reshard(tars(tmp_path / "tars", [b"1", b"2", None]), out, key_map="webdataset", workers=1)

@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from dataprep.converters.pipeline.earlier import Earlier
 from dataprep.converters.pipeline.source import ChosenClass
 from dataprep.converters.sources.segmentation.class_maps import ClassMap, Contents, Mark, described
 from dataprep.converters.sources.segmentation.class_tables import FLAG, Row, Table
 from dataprep.converters.sources.segmentation.masks import value_text
-from dataprep.converters.sources.segmentation.recalling import recalled_table
+from dataprep.converters.sources.segmentation.recalling import ONLY_TWO_VALUES, recalled_table
 from dataprep.core.errors import DataError, UsageError
 from dataprep.core.limits import MAX_MASK_COLOURS
-from dataprep.core.model.manifest import ClassEntry, Manifest
+from dataprep.core.model.manifest import ClassEntry
 from dataprep.core.raw.accounting import assume
 from dataprep.core.text import abridged, counted, folded
 from dataprep.kinds.segmentation_records import NODATA, WIDE_NODATA
@@ -30,7 +31,7 @@ class Wishes(NamedTuple):
     mask_by: MaskBy
     choose: Callable[[Sequence[ClassEntry]], Sequence[ChosenClass]] | None
     join: Callable[[Sequence[ClassEntry]], Mapping[ClassEntry, ClassEntry]] | None = None
-    earlier: Manifest | None = None
+    earlier: Earlier | None = None
 
 
 class Meaning(NamedTuple):
@@ -138,7 +139,7 @@ def _table_of_values(masks: Sequence[Contents], seen: Counter[str], wishes: Wish
         )
     if lossy := [mask.name for mask in masks if mask.is_lossy]:
         raise DataError(
-            f"These masks are JPEGs, whose compression makes up values: {abridged(lossy, 3)}.",
+            f"These masks are JPEGs, whose compression invents values: {abridged(lossy, 3)}.",
             remedy=f"Save them as PNG with only the classes' values. If they are exact, list those with {FLAG}.",
         )
     if len(values := sorted(int(key) for key in seen if key.isdigit())) > MAX_MASK_COLOURS:
@@ -196,7 +197,7 @@ def _usually_ignored(masks: Sequence[Contents], seen: Counter[str], table: Table
             continue
         others = [each for each in numbers if each < custom and str(each) not in ignored]
         if not table and others == [0]:
-            assume("masks", f"They have only 0 and {custom}, so {custom} is a class", _IGNORE)
+            assume("masks", f"{ONLY_TWO_VALUES} {custom}, so {custom} is a class", _IGNORE)
             continue
         if not table and custom == NODATA and (doubt := _doubt_of_255(masks, others, seen)):
             raise _unclear("255", doubt)

@@ -52,10 +52,10 @@ _CLASS_NAMES = (
     f"a file of them; or one of {', '.join(PRESETS)}.  [default: RAW's own list]"
 )
 _IGNORE = (
-    "Values, colours or names that are no class, with commas between. They add to 255, nodata and a known dataset's "
-    "own, unless 'none' is among them."
+    "Values, colours or names to ignore, separated by commas. 255, nodata and a known dataset's ignored values "
+    "are ignored too, unless the list includes 'none'."
 )
-_MASK_BY = "Whether a palette or gray mask's values count, or the colours that it shows."
+_MASK_BY = "Whether to read a palette or gray mask by its values or by the colours that it shows."
 _Results = dict[tuple[object, object], Photo | Note]
 
 
@@ -65,7 +65,7 @@ class SegmentationSource(Source):
 
     applies_choices = True
 
-    patch: Annotated[int | None, Flag("Store square patches of this side.  [default: whole pictures]", "N")] = None
+    patch: Annotated[int | None, Flag("Store square patches of this side.  [default: whole images]", "N")] = None
     stride: Annotated[int | None, Flag("Step between patches.  [default: the patch]", "N")] = None
     image_folder: Annotated[str | None, Flag("The name of the images' folders, or their path in RAW.", "NAME")] = None
     mask_folder: Annotated[str | None, Flag("The name of the masks' folders, or their path in RAW.", "NAME")] = None
@@ -73,7 +73,7 @@ class SegmentationSource(Source):
     mask_suffix: Annotated[str | None, Flag("How masks' names end, such as _mask or .png.", "TEXT")] = None
     class_names: Annotated[ClassNames, Flag(_CLASS_NAMES, "LIST|FILE", stored=False)] = None
     ignore: Annotated[int | str | Iterable[int | str] | None, Flag(_IGNORE, "LIST")] = None
-    reduce_zero_label: Annotated[bool, Flag("0 is no class, and every other label is its value less 1.")] = False
+    reduce_zero_label: Annotated[bool, Flag("Ignore the value 0, and subtract 1 from every other value.")] = False
     mask_by: Annotated[MaskBy, Flag(_MASK_BY)] = "auto"
     nodata: Annotated[float | None, Flag("The images' nodata value.  [default: what each declares]", "VALUE")] = None
     exif: Exif = "auto"
@@ -136,7 +136,7 @@ class SegmentationSource(Source):
                 self.mask_by,
                 request.choose_classes,
                 request.join_classes,
-                request.earlier.manifest if request.earlier else None,
+                request.earlier,
             ),
         )
         results = {key: _checked(each, meaning.masks) for key, each in results.items()}

@@ -17,13 +17,16 @@ from dataprep.core.model.manifest import APPENDED, MANIFEST_NAME, Manifest, has_
 from dataprep.core.model.splits import match_split
 from dataprep.core.raw.accounting import leave
 from dataprep.core.storage.paths import AnyPath, for_each, relative_name
+from dataprep.formats.base import locate
 from dataprep.formats.registry import FORMATS, RECORD_FORMATS
+from dataprep.formats.spelling import plain_key
 from dataprep.indexers.discovery import find_shards, group_by_split, numbering_gaps, passed_over
 from dataprep.indexers.streaming import RecordFile
 from dataprep.kinds.inference import Survey
-from dataprep.kinds.key_maps import GivenKeys, KeyMap
+from dataprep.kinds.key_maps import GivenKeys, KeyMap, is_tar_sample
 from dataprep.kinds.registry import UNKNOWN, kind_named_by, kind_of, recognised
 
+_NEEDED = ("encoded", "class/label")
 _SAMPLED = 64
 
 
@@ -96,16 +99,33 @@ class ShardSource:
         if self._keys != (None, None):
             firsts = (islice(next(iter(files.values())).features(), _SAMPLED) for files in self._files.values())
             stored = dict.fromkeys(key for records in firsts for features, _ in records for key in features)
-            self._view = KeyMap.of_images(*self._keys, FORMATS[self._old_format].conventions, stored)
+            key_map = "webdataset" if self._keys[0] is None and is_tar_sample(stored) else self._keys[0]
+            self._view = KeyMap.of_images(key_map, self._keys[1], FORMATS[self._old_format].conventions, stored)
         for name in names:
             split, survey = list_foreign(name, self._files[name], request, self._view)
             splits.append(split)
             whole.merge(survey)
+        if self._view:
+            self._require_images_and_labels(names, self._view, whole)
         dataset, options = recognised(field.name for field in whole.fields())
         given = {
             name: value for name, value in zip(("key_map", "label_base"), self._keys, strict=True) if value is not None
         }
         return dataset, {"adopted": {"subset": self._subset, **given}, **options}, Listing(whole.classes(), splits)
+
+    def _require_images_and_labels(self, names: list[str], view: KeyMap, whole: Survey) -> None:
+        """Our readers need them in every record."""
+        lacked = [each.name for each in whole.fields() if each.optional and plain_key(each.name) in _NEEDED]
+        places = [
+            f"{locate(file.path, number, None)} has no {' or '.join(view.sources.get(key, (key,)))}"
+            for name in (names if lacked else ())
+            for file in self._files[name].values()
+            for number, (_, _, payload) in enumerate(file.stored([]))
+            for key in set(lacked) - view(file.container.decoder(None)(payload)).keys()
+        ]
+        if places:
+            remedy = "Remove those records, choose the complete splits with --split, or reshard without a key map."
+            raise DataError("Some records lack their image or their label:", places, remedy)
 
 
 def _record_files(root: AnyPath) -> dict[str, dict[str, RecordFile]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -36,12 +36,22 @@ class ColumnType(NamedTuple):
         return (TRUTHS.get(cell.lower()) for cell in cells) if self.dtype == "bool" else cells
 
 
-def column_types(tables: list[Table], keys: Sequence[str], decimal: str | None) -> dict[str, ColumnType]:
+def column_types(
+    tables: list[Table], keys: Sequence[str], decimal: str | None, earlier: Mapping[str, str]
+) -> dict[str, ColumnType]:
+    """`earlier` has the decimal mark of each column of numbers in the output that these tables are added to."""
     types = {key: _plain_type(tables, key) for key in keys}
     marks = {key: _fitting_marks(tables, key, decimal) for key in keys if types[key] is None}
     proven = {each[0] for each in marks.values() if len(each) == 1}
     for key, fitting in marks.items():
-        if len(fitting) > 1:
+        if key in earlier and fitting:
+            if earlier[key] not in fitting:
+                raise DataError(
+                    f"The column {key} has the decimal mark {fitting[0]!r}, and had {earlier[key]!r} in the output.",
+                    remedy="Write its numbers as the old tables did.",
+                )
+            fitting = [earlier[key]]
+        elif len(fitting) > 1:
             fitting = [_choose_mark(tables, key, proven)]
         if fitting == [","] and not decimal:
             assume("numbers", "The comma is the decimal mark in", "--decimal", [key])

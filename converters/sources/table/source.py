@@ -47,25 +47,29 @@ class TableSource(Source):
     """Images that a CSV, TSV or JSON-lines file names, with a class, several, or any other columns.
 
     Reads Kaggle's train.csv and test.csv, Hugging Face's metadata files, Roboflow's _classes.csv and what spreadsheets
-    save. The images lie in folders or zips.
+    save. The images may be in folders or zips.
     """
 
     image: Annotated[str | None, Flag("The column that names the images.", "COLUMN")] = None
     label: Annotated[
         str | Sequence[str] | None,
-        Flag("The column of classes, each of several columns of 0 and 1, or 'none'.", "COLUMN", repeats=True),
+        Flag(
+            "The column of classes, or 'none'. Name each column if there is one of 0 and 1 per class.",
+            "COLUMN",
+            repeats=True,
+        ),
     ] = None
     label_separator: Annotated[str | None, Flag("What separates several labels in a cell, or 'none'.", "TEXT")] = None
     split_column: Annotated[str | None, Flag("The column that names each row's split, or 'none'.", "COLUMN")] = None
-    merge_rows: Annotated[bool, Flag("Keep what differs between the rows of one image as lists.")] = False
+    merge_rows: Annotated[bool, Flag("Merge the rows of one image, and store differing values as lists.")] = False
     table: Annotated[
-        str | Sequence[str] | None, Flag("A table to read, by its path from RAW.", "[SPLIT=]PATH", repeats=True)
+        str | Sequence[str] | None, Flag("A table to read, as a path within RAW.", "[SPLIT=]PATH", repeats=True)
     ] = None
     image_folder: Annotated[
-        str | Sequence[str] | None, Flag("A folder to look for images in, by its path from RAW.", "PATH", repeats=True)
+        str | Sequence[str] | None, Flag("A folder to look for images in, as a path within RAW.", "PATH", repeats=True)
     ] = None
     separator: Annotated[str | None, Flag("What separates the cells: one character, or 'tab'.", "CHARACTER")] = None
-    quotes: Annotated[bool, Flag("Quotation marks enclose cells. In a plain TSV they are only text.")] = True
+    quotes: Annotated[bool, Flag("Whether quotation marks enclose cells. In a plain TSV file they do not.")] = True
     decimal: Annotated[Literal["auto", "point", "comma"], Flag("The decimal mark of numbers.")] = "auto"
     exif: Exif = "auto"
     encoding: Encoding = None
@@ -99,9 +103,10 @@ class TableSource(Source):
         placed, split_key = self._place_rows(tree)
         tables = [each.table for each in placed]
         taken = {split_key, *(table.image for table in tables)}
-        labels = choose_labels(tables, taken, _listed(self.label), self.label_separator)
+        separator = self.label_separator or (request.earlier and request.earlier.decided("label_separator")) or None
+        labels = choose_labels(tables, taken, _listed(self.label), separator)
         kept = sorted({key for table in tables for key in table.columns} - taken - set(labels.keys))
-        types = column_types(tables, kept, _MARKS[self.decimal])
+        types = column_types(tables, kept, _MARKS[self.decimal], _earlier_marks(request, kept))
         splits = gather(placed, labels, types)
         del placed
         types |= {key: types[key]._replace(is_list=True) for key in self._settle_repeats(splits, tables, labels, types)}
@@ -192,6 +197,14 @@ def _decisions(
         "label_separator": labels.separator,
         "decimal_commas": [key for key, kind in types.items() if kind.decimal == ","],
     }
+
+
+def _earlier_marks(request: Request, keys: list[str]) -> dict[str, str]:
+    if not request.earlier:
+        return {}
+    splits, commas = request.earlier.manifest.splits.values(), request.earlier.decided("decimal_commas") or ()
+    floats = {field.name for split in splits for field in split.schema.fields if field.dtype == "float64"}
+    return {key: "," if key in commas else "." for key in keys if _field(key, ColumnType("float64")).name in floats}
 
 
 def _class_names(tables: list[Table], labels: Labels, splits: dict[str, Rows]) -> set[str]:

@@ -5,7 +5,7 @@ from typing import Literal, cast
 
 from dataprep.converters.sources.voc.document import CORNERS, Document, VocObject
 from dataprep.core.errors import DataError
-from dataprep.core.raw.accounting import assume
+from dataprep.core.raw.accounting import assume, warn
 from dataprep.core.text import abridged
 
 Convention = Literal["pixels-from-1", "edges-from-0", "edges-from-1"]
@@ -16,7 +16,8 @@ SHIFTS: dict[Convention, tuple[int, int]] = {"pixels-from-1": (1, 0), "edges-fro
 _FLAG = "--corners"
 
 
-def settle_convention(documents: Mapping[str, Document]) -> Convention:
+def settle_convention(documents: Mapping[str, Document], earlier: Convention | None) -> Convention:
+    """A few appended files show less than the first ones did, so the `earlier` decision stands."""
     official, at_zero, at_size, past_size = [], [], [], []
     for name, document in documents.items():
         if document.is_official:
@@ -31,6 +32,13 @@ def settle_convention(documents: Mapping[str, Document]) -> Convention:
                 at_size.append(name)
             if width and (width + 1 in rights or height + 1 in bottoms):
                 past_size.append(name)
+    if earlier:
+        if against := official if earlier == "edges-from-0" else at_zero:
+            warn(
+                f"{abridged(against, 2)} seem to count pixels otherwise than the output, whose corners are {earlier}. "
+                f"Their boxes may be off by a pixel. To change that, convert anew with --overwrite and {_FLAG}."
+            )
+        return earlier
     if official and at_zero:
         raise DataError(
             f"The files count pixels in two ways. {abridged(official, 2)} name the official VOC, which counts from 1, "

@@ -49,7 +49,7 @@ class VocSource(Source):
     masks: Annotated[bool, Flag("Store a PNG mask for each object, if the dataset has masks or polygons.")] = True
     corners: Annotated[
         Literal["auto", "pixels-from-1", "edges-from-0", "edges-from-1"],
-        Flag("What a bndbox counts. A box around all of an image 640 wide is 1 to 640, 0 to 640, or 1 to 641."),
+        Flag("The bndbox convention. A box that covers an image 640 wide is 1 to 640, 0 to 640, or 1 to 641."),
     ] = "auto"
     difficult: Annotated[
         Literal["keep", "crowd"],
@@ -59,7 +59,7 @@ class VocSource(Source):
         str | None, Flag("The folder in ImageSets whose lists are the splits.  [default: Main]", "NAME")
     ] = None
     wrong_size: Annotated[
-        WrongSize, Flag("Where an XML's size is not its image's: 'ignore' it, or 'scale' the boxes to the image.")
+        WrongSize, Flag("If an XML's size differs from its image's: 'ignore' it, or 'scale' the boxes to the image.")
     ] = "stop"
     exif: Exif = "auto"
     encoding: Encoding = None
@@ -90,7 +90,8 @@ class VocSource(Source):
         # Every split is read, so that the classes and the corners do not depend on which are converted this time.
         parse = partial(parse_document, self.encoding, frozenset(listed) or None)
         parsed, unreadable = read_label_files(request, labels_in_use(tree, members, pairs), parse)
-        convention = settle_convention(parsed) if self.corners == "auto" else self.corners
+        earlier = request.earlier.decided("corners") if request.earlier else None
+        convention = settle_convention(parsed, earlier) if self.corners == "auto" else self.corners
         table = class_table(listed, parsed.values())
         has_polygons = False
         for shape in (cast(VocObject, each) for document in parsed.values() for each in document.objects):

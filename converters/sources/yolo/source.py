@@ -53,10 +53,12 @@ class YoloSource(Source):
     task: Annotated[
         Literal["auto", "segment", "obb"], Flag("Whether lines of more than 5 columns are polygons or oriented boxes.")
     ] = "auto"
-    kpt_shape: Annotated[str | Sequence[int] | None, Flag("Lines are poses, as with 17,3.", "POINTS,VALUES")] = None
+    kpt_shape: Annotated[
+        str | Sequence[int] | None, Flag("Read lines as poses of this shape, such as 17,3.", "POINTS,VALUES")
+    ] = None
     exif: Annotated[
         Literal["auto", "apply", "ignore"],
-        Flag("Whether the labels were made on photos turned by their EXIF tags. 'auto' is 'apply', stated as a guess."),
+        Flag("Whether the labels were made on photos rotated by their EXIF tags. 'auto' guesses 'apply'."),
     ] = "auto"
     annotations: Annotated[Paths, Flag("The YAML, Darknet's .data file or list of classes.", "FILE", stored=False)] = (
         None
@@ -105,7 +107,7 @@ class YoloSource(Source):
         # Every split is read, so that the classes and keys do not depend on which are converted this time.
         parser = LineParser(frozenset(config.names) or None, shape, self.task == "obb", self.encoding)
         parsed, unreadable = read_label_files(request, labels_in_use(tree, members, pairs), parser)
-        classes = _classes(config, parsed.values())
+        classes = _classes(config, parsed.values(), bool(request.earlier))
         masks, oriented = (False, False) if shape else self._judge_lines(parsed.values())
         skeletons = _skeletons(config, shape[0] if shape else 0, classes)
         schema = detection.schema(masks, skeletons.count)
@@ -148,12 +150,13 @@ class YoloSource(Source):
         return bool(self.masks and shapes), oriented
 
 
-def _classes(config: Config, files: Iterable[LabelFile]) -> dict[Key, ClassEntry]:
+def _classes(config: Config, files: Iterable[LabelFile], appends: bool) -> dict[Key, ClassEntry]:
     names = config.names
     if not names:
         highest = max((cast(int, line.category_id) for file in files for line in file.objects), default=-1)
         names = {number: f"class_{number}" for number in range(highest + 1)}
-        assume("classes", "Nothing names the classes, so they are class_0, class_1 and so on", "--annotations")
+        taken = "their numbers mean what they did before" if appends else "they are class_0, class_1 and so on"
+        assume("classes", f"Nothing names the classes, so {taken}", "--annotations")
     return {number: ClassEntry(number + 1, name, str(number)) for number, name in names.items()}
 
 
