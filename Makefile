@@ -10,7 +10,7 @@ TORCHVISION := build/torchvision
 LIGHT_EXTRAS := s3,hdf5,nifti,itk,devkit
 LOWEST_TESTS := tests/core tests/formats tests/coco tests/yolo tests/voc tests/imagenet tests/inria tests/volumes \
 	tests/segmentation tests/table tests/choices tests/records \
-	tests/commands/test_cli.py tests/readers/test_replaced.py tests/test_compatibility.py \
+	tests/commands/test_cli.py tests/readers/test_replaced.py tests/readers/test_native.py tests/test_compatibility.py \
 	tests/storage/test_requests.py
 find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versions/$(1).*/bin/python; do \
 	$$python -c "" 2>/dev/null && echo $$python && break; done)
@@ -18,7 +18,7 @@ find_python = $(shell for python in python$(1) $$(pyenv root 2>/dev/null)/versio
 PYTHON310 ?= $(call find_python,3.10)
 PYTHON311 ?= $(call find_python,3.11)
 PYTHON313 ?= $(call find_python,3.13)
-INPUTS := pyproject.toml setup.py constraints.txt $(wildcard core/imaging/*.[ch])
+INPUTS := pyproject.toml setup.py constraints.txt $(wildcard core/imaging/*.[ch] formats/*.[ch])
 
 .PHONY: demo install test test-accuracy test-fuzz test-gpu test-lowest test-oneflow test-slow test-storage test-ray test-wheel check format generate view bench bytecode
 

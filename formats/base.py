@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import msgspec
 
@@ -117,6 +117,23 @@ class ShardWriter(Protocol):
 
     def finish(self) -> list[WrittenFile]:
         """Sync the shard's files, and describe each."""
+
+
+class LabelledFrames(NamedTuple):
+    """What C needs to read a shard's images and labels. `container` is a `Container` of record_parts.h."""
+
+    container: int
+    image_name: bytes
+    label_name: bytes
+    file: PinnedFile
+    offsets: Sequence[int]
+    crcs: Sequence[int] | None
+
+
+@runtime_checkable
+class ReadsLabelled(Protocol):
+    def labelled_frames(self, image_key: str, label_key: str) -> LabelledFrames | None:
+        """None if only `read` can find these two."""
 
 
 class ShardReader(Protocol):

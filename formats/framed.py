@@ -22,6 +22,7 @@ from dataprep.formats.base import (
     Encoded,
     Fault,
     Fetch,
+    LabelledFrames,
     Scan,
     Span,
     Units,
@@ -43,6 +44,7 @@ class FramedFormat(RecordFormat):
     codec: FeatureCodec
     header_size: int
     footer_size: int
+    native_number: int | None = None  # As record_parts.h numbers the formats that it reads.
 
     @abstractmethod
     def header(self, length: int) -> bytes: ...
@@ -247,6 +249,11 @@ class _Reader:
 
     def spans(self, number: int) -> list[Span]:
         return [(self._file, self._offsets[number], self._offsets[number + 1] - self._offsets[number])]
+
+    def labelled_frames(self, image_key: str, label_key: str) -> LabelledFrames | None:
+        if (number := self._container.native_number) is None:
+            return None
+        return LabelledFrames(number, image_key.encode(), label_key.encode(), self._file, self._offsets, self._crcs)
 
     def read(self, number: int, keys: Collection[str] | None) -> Record:
         try:

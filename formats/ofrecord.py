@@ -24,6 +24,7 @@ class OFRecord(FramedFormat):
     codec = FeatureCodec({"bytes": 1, "float32": 2, "float64": 3, "int32": 4, "int64": 5}, wrapped=False)
     header_size = 8
     footer_size = 0
+    native_number = 1
 
     def header(self, length: int) -> bytes:
         return length.to_bytes(8, "little")

@@ -29,6 +29,7 @@ class TFRecord(FramedFormat):
     codec = FeatureCodec({"bytes": 1, "float32": 2, "int64": 3}, wrapped=True)
     header_size = 12
     footer_size = 4
+    native_number = 0
 
     def header(self, length: int) -> bytes:
         encoded = length.to_bytes(8, "little")

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ LastBatch = Literal["fill", "short", "drop"]
 _LONGEST_RUN = 256
 _FEWEST_RUNS = 16
 _COPY_SHIFT = 40
+_SAMPLES_AT_ONCE = 4096
 
 
 class Pick(NamedTuple):
@@ -145,6 +147,27 @@ class EpochPlan:
     def step(self, number: int) -> Step:
         if not 0 <= number < self._step_count():
             raise IndexError(f"the plan has {self._step_count():,} steps, so there is no step {number:,}")
+        return self._steps_of(range(number, number + 1))[0]
+
+    def _all_steps(self) -> Iterator[Step]:
+        """Many are worked out at once, since NumPy takes nearly as long for one."""
+        numbers, count = range(self._step_count()), max(1, _SAMPLES_AT_ONCE // self.batch_size)
+        return (step for first in numbers[::count] for step in self._steps_of(numbers[first : first + count]))
+
+    def _steps_of(self, numbers: range) -> list[Step]:
+        shares = [self._share(number) for number in numbers]
+        slots = np.concatenate([np.arange(first, first + length, dtype=np.int64) for first, length, _ in shares])
+        index, valid, copy = self._order(slots % self.samples), slots < self.samples, None
+        if isinstance(self.weights, Multiset):
+            index, copy = self.weights.members(self.seed, self.epoch, index)
+        parts = (slice(*pair) for pair in pairwise(accumulate((length for _, length, _ in shares), initial=0)))
+        return [
+            Step(index[part].copy(), valid[part].copy(), self.epoch, share[2], None if copy is None else copy[part])
+            for part, share in zip(parts, shares, strict=True)
+        ]
+
+    def _share(self, number: int) -> tuple[int, int, int]:
+        """This rank's first slot and its number of slots in a step, and the samples handed out after that."""
         first = self.start + number * self.global_batch
         count = min(self.global_batch, self.samples - first)
         offset, length = self.rank * self.batch_size, self.batch_size
@@ -152,11 +175,7 @@ class EpochPlan:
             # Spread evenly. A rank that would get nothing gets one repeat, or the others would wait for it for ever.
             each, more = divmod(max(count, self.world_size), self.world_size)
             offset, length = self.rank * each + min(self.rank, more), each + (self.rank < more)
-        slots = first + offset + np.arange(length, dtype=np.int64)
-        index, copy = self._order(slots % self.samples), None
-        if isinstance(self.weights, Multiset):
-            index, copy = self.weights.members(self.seed, self.epoch, index)
-        return Step(index, slots < self.samples, self.epoch, first + count, copy)
+        return first + offset, length, first + count
 
     def _step_count(self) -> int:
         full, rest = divmod(self.samples - self.start, self.global_batch)

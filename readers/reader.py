@@ -311,7 +311,7 @@ class Reader(Epochs):
 
     def _steps(self, plan: EpochPlan) -> Iterator[Step]:
         while True:
-            for step in map(plan.step, range(len(plan))):
+            for step in plan._all_steps():
                 yield dataclasses.replace(step, index=self._selection.records(step.index))
             if not self._repeat:
                 return

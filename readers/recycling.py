@@ -25,14 +25,16 @@ class _Loan:
 class Recycler:
     """It lends memory again only when nothing refers to its earlier array any more, so a consumer may keep batches."""
 
-    def __init__(self) -> None:
+    def __init__(self, sizes: int = _MOST_SPARE) -> None:
+        """It keeps memory of at most so many different `sizes`."""
         self._spare: dict[int, deque[Array]] = {}
+        self._sizes = sizes
         # glibc returns freed memory to the system after each sample, until it has seen a block this large be freed.
         np.empty(_GLIBC_THRESHOLD_BYTES, np.uint8)
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        if size not in self._spare and len(self._spare) >= _MOST_SPARE:  # Whole pictures bring ever new sizes.
+        if size not in self._spare and len(self._spare) >= self._sizes:  # Whole pictures bring ever new sizes.
             self._spare = {}
         spare, memory = self._spare.setdefault(size, deque(maxlen=_MOST_SPARE)), None
         with suppress(IndexError):

@@ -1,7 +1,7 @@
 """Work done ahead of its consumer, in order, on threads that end with the loop."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -30,6 +30,27 @@ def ahead(make: Callable[[Given], Made], inputs: Iterable[Given], depth: int) ->
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def in_parts(
+    jobs: Iterable[tuple[Made, Sequence[Callable[[], None]]]], threads: int, depth: int
+) -> Generator[Made, None, None]:
+    """Each job's first value, once its tasks have run. Up to `depth` are under way while the consumer holds one."""
+    pending: deque[tuple[Made, list[Future[None]]]] = deque()
+
+    def oldest() -> Made:
+        made, futures = pending.popleft()
+        for future in futures:
+            future.result()
+        return made
+
+    with thread_pool(threads) as pool:
+        for made, tasks in jobs:
+            pending.append((made, [pool.submit(task) for task in tasks]))
+            if len(pending) > depth:
+                yield oldest()
+        while pending:
+            yield oldest()
 
 
 def in_chunks(pool: Executor, make: Callable[[int], Made], count: int, chunk: int) -> list[Made]:

@@ -24,6 +24,7 @@ from dataprep.formats.base import (
     Encoded,
     Fault,
     Fetch,
+    LabelledFrames,
     Scan,
     Span,
     TarSample,
@@ -39,9 +40,10 @@ from dataprep.formats.records import Decoder, RecordFormat, Stored
 from dataprep.formats.spelling import Conventions
 from dataprep.formats.stock import StockReader, alternate_files, runs_of_records
 from dataprep.formats.webdataset import cards, tar
-from dataprep.formats.webdataset.fields import KEY, SampleDecoder, SampleEncoder, as_found
+from dataprep.formats.webdataset.fields import KEY, SampleDecoder, SampleEncoder, as_found, member_for
 from dataprep.formats.webdataset.index import SPACE_MARK, encode_index, index_line, members_by_sample, sample_sizes
 
+_NATIVE_NUMBER = 2  # OWN_TAR in record_parts.h.
 _HOP_BYTES = 4096  # A pax header, its records and the member's own header come in one read.
 
 
@@ -277,6 +279,12 @@ class _Reader:
 
     def spans(self, number: int) -> list[Span]:
         return [(self._file, self._offsets[number], self._offsets[number + 1] - self._offsets[number])]
+
+    def labelled_frames(self, image_key: str, label_key: str) -> LabelledFrames | None:
+        image, label = (member_for(self._decode, *pair) for pair in ((image_key, "bytes"), (label_key, "number")))
+        if self._crcs is None or not image or not label:
+            return None
+        return LabelledFrames(_NATIVE_NUMBER, image.encode(), label.encode(), self._file, self._offsets, self._crcs)
 
     def read(self, number: int, keys: Collection[str] | None) -> Record:
         [(file, offset, size)] = self.spans(number)

@@ -143,11 +143,11 @@ _ONE_TO_JSON: dict[str, Callable[[Any], object]] = {
 
 class SampleDecoder:
     def __init__(self, schema: Schema) -> None:
-        self._slots = layout(schema)
+        self.slots = layout(schema)
 
     def __call__(self, payload: TarSample, keys: Collection[str] | None = None) -> Record:
         record, shared = Record(), None
-        for field, member, form in self._slots:
+        for field, member, form in self.slots:
             if (keys is not None and field.name not in keys) or (data := payload.members.get(member)) is None:
                 continue
             try:
@@ -186,8 +186,19 @@ def as_found(payload: TarSample, keys: Collection[str] | None = None) -> Record:
     for name, data in payload.members.items():
         if keys is None or name in keys:
             record[name], suffix = bytes(data), name.rpartition(".")[2]
-            form: Form = "number" if suffix in _NUMBERS else "text" if suffix in _TEXTS else "array"
+            form = _form_by_suffix(suffix)
             with suppress(ValueError):
-                value = _from_file(record[name], form) if form != "array" or suffix == "npy" else record[name]
+                value = record[name] if form == "bytes" else _from_file(record[name], form)
                 record[name] = record[name] if type(value) is int and value.bit_length() > 63 else value
     return record
+
+
+def _form_by_suffix(suffix: str) -> Form:
+    return "number" if suffix in _NUMBERS else "text" if suffix in _TEXTS else "array" if suffix == "npy" else "bytes"
+
+
+def member_for(decoder: object, key: str, form: str) -> str | None:
+    """The file that a decoder takes a key's value from, if it is in that form."""
+    if isinstance(decoder, SampleDecoder):
+        return next((slot.member for slot in decoder.slots if (slot.field.name, slot.form) == (key, form)), None)
+    return key if _form_by_suffix(key.rpartition(".")[2]) == form else None

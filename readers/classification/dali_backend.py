@@ -4,17 +4,18 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from itertools import count, takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dataprep.core.errors import BadItemError, DataprepError
-from dataprep.core.execution.threads import ahead, thread_pool
+from dataprep.core.execution.threads import ahead
 from dataprep.core.imaging.decoding import decode_strictly
-from dataprep.readers.classification.samples import Loaded, SampleLoader
+from dataprep.readers.classification.samples import Images, SampleLoader
 from dataprep.readers.frameworks.dali import import_dali, output_of, running
 from dataprep.readers.plan import Step
-from dataprep.readers.reader import Batches
+from dataprep.readers.reader import Batch, Batches
 
 _BATCHES_AHEAD = 2
 _MOST_READ_THREADS = 4
@@ -43,7 +44,9 @@ class DaliBackend:
                 pixels, mirror = fn.external_source(source, 2, dtype=[types.UINT8, types.INT32], layout=["HWC", ""])
                 images = pixels.gpu() if early else pixels
             else:
-                jpegs, mirror, corner, extent = fn.external_source(source, 4, dtype=[types.UINT8, *[types.INT32] * 3])
+                jpegs, mirror, corner, extent = fn.external_source(
+                    source, 4, dtype=[types.UINT8, *[types.INT32] * 3], no_copy=True
+                )
                 window = {"start": corner, "shape": extent, "axis_names": "HW"}
                 hints = {"preallocate_height_hint": _HINT_SIDE, "preallocate_width_hint": _HINT_SIDE}
                 mixed = {"device": "mixed", "hw_decoder_load": self.hw_decoder_load, **hints} if early else {}
@@ -62,56 +65,80 @@ class DaliBackend:
         return pipeline
 
     def batches(self, steps: Iterator[Step], gpu: int | None) -> Batches:
-        with (
-            thread_pool(min(self.workers, _MOST_READ_THREADS)) as pool,
-            closing(ahead(lambda step: self.loader.load(step, pool), steps, _BATCHES_AHEAD)) as loads,
-        ):
+        """DALI runs its source in the thread that asks for a batch, so that is not the consumer's."""
+        readers = max(_BATCHES_AHEAD, min(self.workers, _MOST_READ_THREADS))
+        with closing(ahead(self._load, steps, readers)) as loads:
             feed = _Feed(loads)
-            with running(self.pipeline(feed.next_inputs, gpu)) as pipeline:
-                while (images := self._run(pipeline, feed)) is not None:
-                    loaded = feed.in_flight.popleft()
-                    yield loaded.step, {"image": output_of(images, gpu), "label": loaded.labels}
+            with (
+                running(self.pipeline(feed.next_inputs, gpu)) as pipeline,
+                closing(ahead(lambda _: self._run(pipeline, feed, gpu), count(), 1)) as made,
+            ):
+                yield from takewhile(bool, made)
             if feed.failure:
                 raise feed.failure
 
-    def _run(self, pipeline: Any, feed: "_Feed") -> Any:
+    def _load(self, step: Step) -> "_Fed":
+        _, images, windows, flips = self.loader.load(step)
+        if images.pixels:
+            cut = [
+                np.ascontiguousarray(pixels[top : top + height, left : left + width])
+                for pixels, (top, left, height, width) in zip(images.pixels, windows.tolist(), strict=True)
+            ]
+            return _Fed(step, images, (cut, flips.astype(np.int32)))
+        tensors = import_dali().tensors
+        jpegs = [tensors.TensorCPU(images.data[start : start + size]) for start, size in images.spans.tolist()]
+        numbers = (tensors.TensorListCPU(each.astype(np.int32)) for each in (flips, windows[:, :2], windows[:, 2:]))
+        return _Fed(step, images, (tensors.TensorListCPU(jpegs, contiguous=False), *numbers))
+
+    def _run(self, pipeline: Any, feed: "_Feed", gpu: int | None) -> tuple[Step, Batch] | None:
+        if feed.is_over:  # DALI would begin anew.
+            return None
         try:
-            return pipeline.run()[0]
+            [images] = pipeline.run()
         except StopIteration:
+            feed.is_over = True
             return None
         except (RuntimeError, ValueError):
-            # DALI does not say which sample it could not decode.
-            for loaded in feed.in_flight:
-                for index, sample in zip(loaded.step.index, loaded.samples, strict=True):
-                    try:
-                        if isinstance(sample.image, bytes):
-                            decode_strictly(sample.image)
-                    except BadItemError as error:
-                        raise self.loader.bad_record(index, error) from None
+            feed.is_over = True
+            self._find_bad_record(feed)
             raise
+        feed.finished.append(fed := feed.in_flight.popleft())
+        return fed.step, {"image": output_of(images, gpu), "label": fed.images.labels}
+
+    def _find_bad_record(self, feed: "_Feed") -> None:
+        """DALI does not say which sample it could not decode."""
+        for fed in feed.in_flight:
+            for number, index in enumerate(fed.step.index):
+                try:
+                    if isinstance(image := fed.images.image(number), bytes):
+                        decode_strictly(image)
+                except BadItemError as error:
+                    raise self.loader.bad_record(index, error) from None
+
+
+class _Fed(NamedTuple):
+    """DALI does not copy the JPEGs among the `inputs`, so this must live as long as it may read them."""
+
+    step: Step
+    images: Images
+    inputs: tuple[Any, ...]
 
 
 class _Feed:
     """DALI asks for inputs ahead of its outputs, so a bad record's error waits until the batches before it are out."""
 
-    def __init__(self, loads: Iterator[Loaded]) -> None:
+    def __init__(self, loads: Iterator[_Fed]) -> None:
         self._loads = loads
-        self.in_flight: deque[Loaded] = deque()
+        self.in_flight: deque[_Fed] = deque()
+        self.finished: deque[_Fed] = deque(maxlen=_BATCHES_AHEAD)  # A card may still be at work on these.
         self.failure: DataprepError | None = None
+        self.is_over = False
 
     def next_inputs(self) -> Any:
         try:
-            loaded = next(self._loads)
+            fed = next(self._loads)
         except DataprepError as error:
             self.failure = error
             raise StopIteration from None
-        self.in_flight.append(loaded)
-        data = [
-            np.frombuffer(sample.image, np.uint8)
-            if isinstance(sample.image, bytes)
-            else np.ascontiguousarray(sample.image[top : top + height, left : left + width])
-            for sample, (top, left, height, width) in zip(loaded.samples, loaded.windows.tolist(), strict=True)
-        ]
-        corners, extents = (np.ascontiguousarray(half, np.int32) for half in np.hsplit(loaded.windows, 2))
-        inputs = (data, loaded.flips.astype(np.int32), corners, extents)
-        return inputs if isinstance(loaded.samples[0].image, bytes) else inputs[:2]
+        self.in_flight.append(fed)
+        return fed.inputs

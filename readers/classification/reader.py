@@ -10,7 +10,6 @@ from dataprep.core.extras import is_installed
 from dataprep.core.model.ledger import read_ledger
 from dataprep.core.signatures import lists_keywords
 from dataprep.core.storage.paths import StrPath
-from dataprep.formats.webdataset.fields import KEY
 from dataprep.indexers.split import Split
 from dataprep.kinds.key_maps import GivenKeys
 from dataprep.readers.classification.cpu_backend import CpuBackend
@@ -18,7 +17,7 @@ from dataprep.readers.classification.dali_backend import DaliBackend
 from dataprep.readers.classification.recipes import make_recipe
 from dataprep.readers.classification.samples import SampleLoader
 from dataprep.readers.draws import Indexes
-from dataprep.readers.foreign import view_as_images
+from dataprep.readers.foreign import usual_map, view_as_images
 from dataprep.readers.frameworks.dali import import_dali
 from dataprep.readers.keywords import RecordKeywords
 from dataprep.readers.labels import Labels
@@ -94,8 +93,7 @@ class ImageNetReader(Reader):
 
     def _map_keys(self, split: Split) -> None:
         key_map, label_base = self._key_map
-        is_anyones_tar = key_map is None and KEY in (split.schema.names if split.schema else split.read(0, [KEY]))
-        view_as_images(split, "webdataset" if is_anyones_tar else key_map, label_base)
+        view_as_images(split, usual_map(split, key_map), label_base)
 
     def _first_label(self) -> int:
         return self._split.container.conventions.first_label if self._split else 0
@@ -131,4 +129,5 @@ class ImageNetReader(Reader):
         if self.backend == "dali":
             dali = DaliBackend(self._loader, self.dtype, self.workers, self._plan.batch_size, *self._decoding)
             return dali.batches(steps, output.gpu)
-        return CpuBackend(self._loader, self.dtype, self.workers, self._transform).batches(steps, output.is_staged)
+        cpu = CpuBackend(self._loader, self.dtype, self.workers, self._transform)
+        return cpu.batches(steps, self._plan.batch_size, output.is_staged)

@@ -67,6 +67,7 @@ class Anchors:
         for level, span in self._spans.items():
             slots[f"score_targets_{level}"].reshape(-1)[:] = scores[span]
             here = (span.start <= positives) & (positives < span.stop)
+            slots[f"box_targets_{level}"].fill(0)
             slots[f"box_targets_{level}"].reshape(-1, 4)[positives[here] - span.start] = offsets[here]
 
     def _match(self, boxes: Floats) -> tuple[Floats, NDArray[np.int32], list[int]]:

@@ -16,11 +16,12 @@ from dataprep.readers.detection.packing import Images, packed_targets
 from dataprep.readers.detection.params import Params
 from dataprep.readers.detection.samples import Sample, SampleSource
 from dataprep.readers.draws import sample_rng
-from dataprep.readers.filling import empty_batch, slots_of, threaded_batches
+from dataprep.readers.filling import slots_of, threaded_batches
 from dataprep.readers.keywords import Transform
 from dataprep.readers.outputs.packed import Pixels
 from dataprep.readers.plan import Pick, Step
 from dataprep.readers.reader import Batch, Batches
+from dataprep.readers.recycling import Recycler
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,12 @@ class Batcher:
     transform: Transform | None
 
     def parsed(self, steps: Iterator[Step], parser: Parser, packed: bool) -> Batches:
-        shapes = parser.shapes()
+        shapes, memory = parser.shapes(), Recycler(sizes=32)
         _, dtype = shapes.pop("images") if packed else shapes["images"]
 
         def make(pool: Executor, step: Step) -> Batch:
-            batch, picks = empty_batch(step, shapes), step.picks()
+            picks = step.picks()
+            batch = {key: memory.empty((len(picks), *shape), dtype) for key, (shape, dtype) in shapes.items()}
 
             def fill(number: int) -> Any:
                 with self._sample(*picks[number]) as (sample, noisy, rng):

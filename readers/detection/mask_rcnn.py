@@ -53,7 +53,7 @@ class Parser:
         return shapes
 
     def write(self, sample: Sample, noisy: bool, rng: np.random.Generator, slots: Slots) -> Unscaled | None:
-        """With no slot for the image, it is returned for the device to finish."""
+        """It sets every value of the slots. With no slot for the image, it is returned for the device to finish."""
         slots["source_ids"][...], slots["image_info"][:] = (
             sample.source_id,
             self._params.image_info(*sample.image.shape[:2]),
@@ -66,6 +66,7 @@ class Parser:
             pixels *= _noise(pixels.shape, rng)
         if "images" in slots:
             _resize_into(pixels, slots["images"][: fitted[0], : fitted[1]])
+            slots["images"][fitted[0] :] = slots["images"][: fitted[0], fitted[1] :] = 0
         elif noisy:
             unscaled = Unscaled.of_floats(pixels, fitted)
         else:
@@ -79,6 +80,7 @@ class Parser:
             self._anchors.write_targets(boxes, rng, slots)
             if self._masks:
                 inner = slots["cropped_gt_masks"][:, MASK_BORDER:-MASK_BORDER, MASK_BORDER:-MASK_BORDER]
+                slots["cropped_gt_masks"][:count] = 0
                 _crop_masks(sample, boxes[:count] / scale / np.tile(size, 2), inner[:count])
                 slots["cropped_gt_masks"][count:] = -1
         if "orig_images" in slots:

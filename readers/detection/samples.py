@@ -16,10 +16,13 @@ from dataprep.core.hashing import digest
 from dataprep.core.imaging.decoding import decode_strictly
 from dataprep.core.imaging.pixels import Pixels
 from dataprep.core.model.schema import Record
+from dataprep.core.text import abridged
 from dataprep.indexers.split import Split
 from dataprep.kinds.cards import spread
 from dataprep.kinds.detection import options_of
-from dataprep.kinds.key_maps import suggestion
+from dataprep.kinds.key_maps import are_pixels, suggestion
+from dataprep.readers.detection.masks import decode_mask
+from dataprep.readers.foreign import stored_keys
 from dataprep.readers.jpegs import plain_jpeg
 
 _CORNERS = [f"object/bbox/{corner}" for corner in ("ymin", "xmin", "ymax", "xmax")]
@@ -44,9 +47,7 @@ class Sample:
     def mask(self, number: int) -> Pixels:
         """H, W; not zero inside the object."""
         stored = (self.masks or ())[number]
-        pixels: Any = (
-            cv2.imdecode(np.frombuffer(stored, np.uint8), 0) if isinstance(stored, bytes) and stored else stored
-        )
+        pixels = decode_mask(stored, self.image.shape[:2]) if isinstance(stored, bytes) and stored else stored
         if np.shape(pixels) != self.image.shape[:2]:
             raise BadItemError("bad-mask", f"mask {number} is not a PNG of the image's size")
         mask: Pixels = pixels[:, ::-1] if self.mirrored else pixels
@@ -130,6 +131,15 @@ class SampleSource:
         self.kept: dict[int, Record] | None = {} if keep else None
         self._has_foreign_labels = split.manifest is None or split.manifest.is_adopted or bool(split._view)
         self._warned = set[str]()
+        if self._has_foreign_labels and split._view:
+            mapped = split._view.stored_keys([self._prefix + _CORNERS[0]])
+            if set(mapped).isdisjoint(found := stored_keys(split)):
+                logging.getLogger("dataprep").warning(
+                    "No key of %s is known to hold boxes, so its images have no objects. If one of %s does, name it "
+                    'in key_map as "boxes".',
+                    split.name,
+                    abridged(found, 8),
+                )
 
     def bad_record(self, index: int, problem: object) -> DataError:
         return DataError(f"{self._split.locate(index)}: {problem}.", remedy="Convert the raw data with dataprep.")
@@ -155,6 +165,8 @@ class SampleSource:
         if masks is not None and len(masks) != count:
             raise BadItemError("uneven", f"it has {count} boxes and {len(masks)} masks; give use_instance_mask=False")
         image, boxes = _decode(record["encoded"]), np.stack([per_object(key, "f4") for key in _CORNERS], 1)
+        if self._has_foreign_labels and are_pixels(boxes):
+            raise BadItemError("bad-box", f"its boxes reach {boxes.max():g}, and must be fractions of the image's size")
         areas = per_object("object/area", "f4", optional=True)
         if count and not len(record.get("object/area", ())):
             areas = ((boxes[:, 2:] - boxes[:, :2]) * np.array(image.shape[:2], np.float32)).prod(1)

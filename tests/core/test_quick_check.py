@@ -11,26 +11,9 @@ from dataprep.core.errors import BadItemError
 from dataprep.core.imaging import quick_check
 from dataprep.core.imaging.images import ImagePolicy, prepare_image
 from dataprep.core.imaging.quick_check import is_plainly_whole
-from tests.support.pictures import encoded, noise, ordinary_jpeg
+from tests.support.pictures import damaged, encoded, noise, ordinary_jpeg
 
 pytestmark = pytest.mark.skipif(not quick_check.IS_COMPILED, reason="there was no C compiler when installing")
-
-
-def damaged(whole, rng):
-    data = bytearray(whole)
-    at, other = (int(rng.integers(2, len(data))) for _ in range(2))
-    match rng.integers(5):
-        case 0:
-            data[at] ^= 1 << rng.integers(8)
-        case 1:
-            data[at] = rng.choice([0, 1, 0x3F, 0xD0, 0xD9, 0xFF])
-        case 2:
-            del data[at : at + rng.integers(1, 40)]
-        case 3:
-            data[at:at] = data[other : other + rng.integers(1, 40)]
-        case 4:
-            data[at:] = b"\xff\xd9"
-    return bytes(data)
 
 
 def outcome(data):

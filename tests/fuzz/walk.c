@@ -1,4 +1,5 @@
 #include "../../core/imaging/huffman_walk.c"
+#include "../../core/imaging/jpeg_scan.c"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

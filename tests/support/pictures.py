@@ -58,3 +58,20 @@ def ordinary_jpeg(rng):
         optimize=bool(rng.integers(2)),
         restart_marker_blocks=int(rng.choice([0, 0, 1, 5])),
     )
+
+
+def damaged(whole, rng):
+    data = bytearray(whole)
+    at, other = (int(rng.integers(2, len(data))) for _ in range(2))
+    match rng.integers(5):
+        case 0:
+            data[at] ^= 1 << rng.integers(8)
+        case 1:
+            data[at] = rng.choice([0, 1, 0x3F, 0xD0, 0xD9, 0xFF])
+        case 2:
+            del data[at : at + rng.integers(1, 40)]
+        case 3:
+            data[at:at] = data[other : other + rng.integers(1, 40)]
+        case 4:
+            data[at:] = b"\xff\xd9"
+    return bytes(data)

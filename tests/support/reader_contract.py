@@ -205,7 +205,8 @@ class ReaderContract:
     def test_a_bad_record_is_named_after_the_good_batches(self, recipe, tmp_path):
         path = copy_tree(recipe.path, tmp_path / "copy")
         shard = read_manifest(path).splits["train"].shards[-1]
-        flip_bit(path / shard.files[0], (path / shard.files[0]).stat().st_size - 30)
+        end_marker = 1024 if shard.files[0].endswith(".tar") else 0
+        flip_bit(path / shard.files[0], (path / shard.files[0]).stat().st_size - end_marker - 30)
         good = []
         with pytest.raises(DataError, match=f"{shard.files[0]}, record {shard.records - 1} "):
             good.extend(recipe.open(path=path, shuffle=False))

@@ -49,8 +49,9 @@ def test_install_then_convert_index_and_verify(source, python, wheel, samples, t
     # The wheel was built with a compiler, for every Python. An install from source must do without one.
     url = f"git+{(wheel.parent / 'source').as_uri()}"
     run(pip, "install", wheel if source == "wheel" else url, cwd=tmp_path, CC="no-such-compiler")
-    probe = "from dataprep.core.imaging.quick_check import IS_COMPILED; print(IS_COMPILED)"
-    assert run(interpreter, "-c", probe, cwd=tmp_path).strip() == str(source == "wheel")
+    for module in ("quick_check", "crops"):
+        probe = f"from dataprep.core.imaging.{module} import IS_COMPILED; print(IS_COMPILED)"
+        assert run(interpreter, "-c", probe, cwd=tmp_path).strip() == str(source == "wheel")
 
     for dataset, raw, reader in (
         ("coco", "coco", "CocoReader"),
