@@ -30,7 +30,7 @@ if sys.platform == "linux" and platform.machine() == "x86_64":
         optional(
             "core/imaging",
             *("_crops", "jpeg_scan", "jpeg_crop", "crop_resize", "plain_size"),
-            headers=("inverse_dct", "ycc_rows", "scratch"),
+            headers=("inverse_dct", "ycc_rows", "random_window", "scratch"),
             flags="-O3 -mavx2 -mbmi2 -ffp-contract=off -fvisibility=hidden",
         ),
     ]

@@ -22,6 +22,7 @@ RACES = (
     "tars",
     "append",
     "imagenet_reader",
+    "interpreter_lock",
     "coco_reader",
     "inria_reader",
     "segmentation_reader",

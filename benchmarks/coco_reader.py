@@ -10,8 +10,10 @@ def main(bench: Bench) -> None:
     out, steps = bench.folder / "out", round(50 * bench.scale)
     run(DATAPREP, "convert", "coco", make_raw(bench, 400), out)
     print(f"{steps} training batches of 4")
-    timers = {
-        name: bench.timer(sys.executable, PEERS / "mask_rcnn_batches.py", name, out, steps, self_timed=True)
-        for name in ("Model Garden", "CocoReader")
-    }
-    bench.ratio("CocoReader", "times as fast as Model Garden's parser", *bench.race(timers).values())
+    script = (sys.executable, PEERS / "mask_rcnn_batches.py")
+    names = ("Model Garden", "as_dataset", "CocoReader")
+    peer, dataset, direct = bench.race(
+        {name: bench.timer(*script, name, out, steps, self_timed=True) for name in names}
+    ).values()
+    bench.ratio("CocoReader.as_dataset()", "times as fast as Model Garden's parser", peer, dataset)
+    bench.ratio("CocoReader.as_dataset()", "times as fast as iterating the reader", direct, dataset)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 DATAPREP = str(Path(sys.executable).with_name("dataprep"))
 PEERS = Path(__file__).parent / "peers"
-_PEER_PACKAGES = Path(__file__).parent.parent / "build" / "peers"
+PEER_PACKAGES = Path(__file__).parent.parent / "build" / "peers"
 
 Timer = Callable[[], float]
 
@@ -88,7 +88,7 @@ def core_counts() -> Iterator[tuple[str, int]]:
 def run(*command: object) -> str:
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2", "LITDATA_DISABLE_VERSION_CHECK": "1"}
     if command[0] == sys.executable:
-        environment["PYTHONPATH"] = str(_PEER_PACKAGES)
+        environment["PYTHONPATH"] = str(PEER_PACKAGES)
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment)
     if result.returncode:
         raise SystemExit(f"{command} failed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")

@@ -13,13 +13,17 @@ def main(bench: Bench) -> None:
     out, steps = bench.folder / "out", round(60 * bench.scale)
     run(DATAPREP, "convert", "volumes", make_raw(bench._replace(scale=0.14)), out)
     print(f"{steps} training batches of {BATCH}")
-    arguments = (out, BATCH, os.cpu_count(), WARMUP, steps)
-    nersc, cpu, dali = bench.race(
+    peer = (sys.executable, PEERS / "dali_volumes.py", out, BATCH, os.cpu_count(), WARMUP, steps)
+    plain, rotated, cpu, dali = bench.race(
         {
-            "NERSC's graph": bench.timer(sys.executable, PEERS / "dali_volumes.py", *arguments, self_timed=True),
+            "NERSC's graph": bench.timer(*peer, self_timed=True),
+            "NERSC's graph, with its rotations": bench.timer(*peer, "rotated", self_timed=True),
             "CPU backend": bench.reader_timer(out, BATCH, steps, WARMUP, "--backend=cpu"),
             "DALI backend": bench.reader_timer(out, BATCH, steps, WARMUP, "--backend=dali"),
         }
     ).values()
-    bench.ratio("VolumeReader, CPU backend", "times as fast as NERSC's DALI graph on the CPU", nersc, cpu)
-    bench.ratio("VolumeReader, DALI backend", "times as fast as NERSC's DALI graph on the CPU", nersc, dali)
+    for backend, ours in (("CPU", cpu), ("DALI", dali)):
+        for graph, theirs in (("with", rotated), ("without", plain)):
+            bench.ratio(
+                f"VolumeReader, {backend} backend", f"times as fast as NERSC's graph {graph} rotations", theirs, ours
+            )

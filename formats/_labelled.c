@@ -8,8 +8,14 @@
 
 #include "record_parts.h"
 
-/* `version` is as in core/storage/pinned.py. */
+/* A row of `places`. */
 typedef struct {
+    int64_t file, offset, size, crc;
+} Row;
+
+/* `version` is as in core/storage/pinned.py. `file` keeps the path alive, and is NULL if there is none. */
+typedef struct {
+    PyObject *file;
     const char *path;
     long long version[3], offset, size, crc;
 } Place;
@@ -24,7 +30,7 @@ static long long nanoseconds(struct timespec time) { return time.tv_sec * 100000
 static bool read_place(const Place *place, uint8_t *out)
 {
     struct stat status;
-    int file = open(place->path, O_RDONLY | O_CLOEXEC);
+    int file = place->file ? open(place->path, O_RDONLY | O_CLOEXEC) : -1;
     if (file < 0)
         return false;
     bool is_read = pread(file, out, (size_t)place->size, place->offset) == place->size && !fstat(file, &status);
@@ -46,45 +52,51 @@ static void read_all(const Place *places, Py_ssize_t count, Container container,
     }
 }
 
-/* The paths live as long as the tuple, which nothing can change. */
-static bool take_places(PyObject *given, Place *places, Py_ssize_t count, Py_ssize_t room)
+static bool take_places(PyObject *files, const Row *row, Place *places, Py_ssize_t count, Py_ssize_t room)
 {
-    for (Place *place = places; place < places + count; room -= place->size, place++) {
-        if (!PyArg_ParseTuple(PyTuple_GetItem(given, place - places), "y(LLL)LLL", &place->path, place->version,
-                              place->version + 1, place->version + 2, &place->offset, &place->size, &place->crc))
-            return false;
-        if (place->size < 0 || place->size > room) {
+    for (Place *place = places; place < places + count; room -= row->size, place++, row++) {
+        if (row->size < 0 || row->size > room) {
             PyErr_SetString(PyExc_ValueError, "the records do not fit the buffer");
             return false;
         }
+        PyObject *file = row->file ? PyList_GetItem(files, (Py_ssize_t)row->file - 1) : Py_None;
+        *place = (Place){.offset = row->offset, .size = row->size, .crc = row->crc};
+        if (file == Py_None)
+            continue;
+        if (!file || !PyArg_ParseTuple(file, "y(LLL)", &place->path, place->version, place->version + 1, place->version + 2))
+            return false;
+        place->file = Py_NewRef(file);
     }
     return true;
 }
 
 static PyObject *read_records(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *given, *result = NULL;
+    PyObject *files, *result = NULL;
     int container;
     const uint8_t *image_key, *label_key;
     Py_ssize_t image_size, label_size;
-    Py_buffer data, found;
-    if (!PyArg_ParseTuple(arguments, "O!iy#y#w*w*", &PyTuple_Type, &given, &container, &image_key, &image_size,
+    Py_buffer rows, data, found;
+    if (!PyArg_ParseTuple(arguments, "O!y*iy#y#w*w*", &PyList_Type, &files, &rows, &container, &image_key, &image_size,
                           &label_key, &label_size, &data, &found))
         return NULL;
     const Bytes keys[2] = {{image_key, image_key + image_size}, {label_key, label_key + label_size}};
-    Py_ssize_t count = PyTuple_Size(given);
+    Py_ssize_t count = rows.len / (Py_ssize_t)sizeof(Row);
     Place *places = PyMem_Calloc((size_t)count, sizeof *places);
     if (!places)
         PyErr_NoMemory();
     else if ((size_t)found.len != (size_t)count * sizeof(Found))
         PyErr_SetString(PyExc_ValueError, "the arrays do not fit each other");
-    else if (take_places(given, places, count, data.len)) {
+    else if (take_places(files, rows.buf, places, count, data.len)) {
         Py_BEGIN_ALLOW_THREADS
         read_all(places, count, (Container)container, keys, data.buf, found.buf);
         Py_END_ALLOW_THREADS
         result = Py_NewRef(Py_None);
     }
+    for (Py_ssize_t at = 0; places && at < count; at++)
+        Py_XDECREF(places[at].file);
     PyMem_Free(places);
+    PyBuffer_Release(&rows);
     PyBuffer_Release(&data);
     PyBuffer_Release(&found);
     return result;

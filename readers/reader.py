@@ -312,7 +312,7 @@ class Reader(Epochs):
     def _steps(self, plan: EpochPlan) -> Iterator[Step]:
         while True:
             for step in plan._all_steps():
-                yield dataclasses.replace(step, index=self._selection.records(step.index))
+                yield Step(self._selection.records(step.index), step.valid, step.epoch, step.handed_out, step.copy)
             if not self._repeat:
                 return
             plan.epoch, plan.start = plan.epoch + 1, 0

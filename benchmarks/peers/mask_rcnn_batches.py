@@ -1,4 +1,4 @@
-"""Times a tf.data pipeline of Mask R-CNN batches: Model Garden's or ours. Prints the seconds of the timed steps."""
+"""Times Mask R-CNN batches: Model Garden's, or ours with or without tf.data. Prints the seconds of the timed steps."""
 
 import importlib
 import importlib.util
@@ -12,10 +12,11 @@ import tensorflow as tf
 BATCH, WARMUP = 4, 5
 who, out, steps = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
 
-if who == "CocoReader":
+if who != "Model Garden":
     from dataprep.readers import CocoReader
 
-    dataset = CocoReader(out, batch_size=BATCH, image_size=(1024, 1024), repeat=True, device="cpu").as_dataset()
+    reader = CocoReader(out, batch_size=BATCH, image_size=(1024, 1024), repeat=True, device="cpu")
+    dataset = reader.as_dataset() if who == "as_dataset" else reader
 else:
     # Stand-ins for the package's __init__ and its configs, which import every model and serve only as type hints here.
     spec = importlib.util.find_spec("official.vision")

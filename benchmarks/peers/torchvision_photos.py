@@ -1,5 +1,10 @@
-"""torchvision's training recipe, as batches of float32 on a device: with Pillow in a DataLoader, and with nvJPEG."""
+"""torchvision's training recipe, as batches of float32 on a device: with Pillow in a DataLoader, and with nvJPEG.
 
+As a script, it prints the seconds that the DataLoader takes for the timed steps on the CPU.
+"""
+
+import sys
+import time
 from functools import partial
 
 import torch
@@ -42,3 +47,14 @@ def by_nvjpeg(folder, size, device, transforms):
         if transforms:
             images = NORMALISE(torch.stack([augment(image) for image in images]))
         yield images, torch.tensor([label for _, label in batch]).to(device, non_blocking=True)
+
+
+if __name__ == "__main__":
+    size, workers, warmup, steps = map(int, sys.argv[2:])
+    batches = by_pillow(sys.argv[1], size, workers, torch.device("cpu"))
+    for _ in range(warmup):
+        next(batches)
+    began = time.perf_counter()
+    for _ in range(steps):
+        next(batches)
+    print(time.perf_counter() - began)

@@ -5,6 +5,7 @@
 #include "crop_resize.h"
 #include "jpeg_crop.h"
 #include "plain_size.h"
+#include "random_window.h"
 
 /* A row of `jobs`. */
 typedef struct {
@@ -16,10 +17,14 @@ static bool lies_in(const Py_buffer *data, int64_t start, int64_t size)
     return start >= 0 && size >= 0 && start <= data->len && size <= data->len - start;
 }
 
-static PyObject *misfit(void)
+/* Releases the buffers, up to a NULL. */
+static PyObject *finish(bool fits, Py_buffer **buffers)
 {
-    PyErr_SetString(PyExc_ValueError, "the arrays do not fit each other");
-    return NULL;
+    while (*buffers)
+        PyBuffer_Release(*buffers++);
+    if (!fits)
+        PyErr_SetString(PyExc_ValueError, "the arrays do not fit each other");
+    return fits ? Py_NewRef(Py_None) : NULL;
 }
 
 /* Headers are short, so this keeps the lock. */
@@ -33,10 +38,23 @@ static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *arguments)
     for (int64_t *size = sizes.buf; fits && (char *)size < (char *)sizes.buf + sizes.len; size += 2, span += 2)
         if (!lies_in(&data, span[0], span[1]) || !plain_size((uint8_t *)data.buf + span[0], (size_t)span[1], size, size + 1))
             size[0] = size[1] = 0;
-    PyBuffer_Release(&data);
-    PyBuffer_Release(&spans);
-    PyBuffer_Release(&sizes);
-    return fits ? Py_NewRef(Py_None) : misfit();
+    return finish(fits, (Py_buffer *[]){&data, &spans, &sizes, NULL});
+}
+
+/* This takes less time than giving up the lock would. */
+static PyObject *draw(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Recipe recipe;
+    unsigned long long key;
+    Py_buffer indexes, sizes, windows, flips;
+    if (!PyArg_ParseTuple(arguments, "((dd)(dd)ip)Ky*y*w*w*", recipe.area, recipe.area + 1, recipe.aspect,
+                          recipe.aspect + 1, &recipe.tries, &recipe.flips, &key, &indexes, &sizes, &windows, &flips))
+        return NULL;
+    bool fits = indexes.len == 8 * flips.len && sizes.len == 16 * flips.len && windows.len == 32 * flips.len;
+    for (Py_ssize_t at = 0; fits && at < flips.len; at++)
+        ((char *)flips.buf)[at] = random_window(&recipe, key, ((uint64_t *)indexes.buf)[at],
+                                                (int64_t *)sizes.buf + 2 * at, (int64_t *)windows.buf + 4 * at);
+    return finish(fits, (Py_buffer *[]){&indexes, &sizes, &windows, &flips, NULL});
 }
 
 static void fill_all(const Py_buffer *data, const Job *jobs, size_t count, Slot slot, char *done)
@@ -72,14 +90,13 @@ static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *arguments)
         fill_all(&data, jobs.buf, count, (Slot){images.buf, tables.buf, (size_t)side, size, channels_first, false}, done.buf);
         Py_END_ALLOW_THREADS
     }
-    Py_buffer *all[] = {&data, &jobs, &tables, &images, &done};
-    for (size_t at = 0; at < sizeof all / sizeof *all; at++)
-        PyBuffer_Release(all[at]);
-    return fits ? Py_NewRef(Py_None) : misfit();
+    return finish(fits, (Py_buffer *[]){&data, &jobs, &tables, &images, &done, NULL});
 }
 
-static PyMethodDef methods[] = {
-    {"measure", measure, METH_VARARGS, NULL}, {"fill", fill, METH_VARARGS, NULL}, {NULL, NULL, 0, NULL}};
+static PyMethodDef methods[] = {{"measure", measure, METH_VARARGS, NULL},
+                                {"draw", draw, METH_VARARGS, NULL},
+                                {"fill", fill, METH_VARARGS, NULL},
+                                {NULL, NULL, 0, NULL}};
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "dataprep.core.imaging._crops", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__crops(void)

@@ -6,6 +6,9 @@ def measure(data: Array, spans: Array, sizes: Array, /) -> None:
     `spans` has the start and size of each in `data`.
     """
 
+def draw(recipe: tuple[object, ...], key: int, indexes: Array, sizes: Array, windows: Array, flips: Array, /) -> None:
+    """Set each sample's training window and flip. `recipe` is the area, the aspect, the tries and whether to flip."""
+
 def fill(
     data: Array, jobs: Array, tables: Array, side: int, channels_first: bool, images: Array, done: Array, /
 ) -> None:

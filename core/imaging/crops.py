@@ -19,6 +19,14 @@ def plain_sizes(data: Array, spans: Array) -> Array:
     return sizes
 
 
+def drawn_windows(recipe: tuple[object, ...], key: int, indexes: Array, sizes: Array) -> tuple[Array, Array]:
+    windows, flips = np.empty((len(sizes), 4), np.int64), np.empty(len(sizes), bool)
+    _crops.draw(
+        recipe, key, np.ascontiguousarray(indexes, np.int64), np.ascontiguousarray(sizes, np.int64), windows, flips
+    )
+    return windows, flips
+
+
 def fill(data: Array, jobs: Array, tables: Array, images: Array, channels_first: bool) -> list[int]:
     """Returns the numbers of the images that are left undone. _crops.pyi describes the arguments."""
     done = np.zeros(len(images), bool)

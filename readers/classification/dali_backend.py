@@ -44,10 +44,9 @@ class DaliBackend:
                 pixels, mirror = fn.external_source(source, 2, dtype=[types.UINT8, types.INT32], layout=["HWC", ""])
                 images = pixels.gpu() if early else pixels
             else:
-                jpegs, mirror, corner, extent = fn.external_source(
-                    source, 4, dtype=[types.UINT8, *[types.INT32] * 3], no_copy=True
-                )
-                window = {"start": corner, "shape": extent, "axis_names": "HW"}
+                # Each input costs Python for every batch, so the numbers come as one.
+                jpegs, numbers = fn.external_source(source, 2, dtype=[types.UINT8, types.INT32], no_copy=True)
+                window, mirror = {"start": numbers[:2], "shape": numbers[2:4], "axis_names": "HW"}, numbers[4]
                 hints = {"preallocate_height_hint": _HINT_SIDE, "preallocate_width_hint": _HINT_SIDE}
                 mixed = {"device": "mixed", "hw_decoder_load": self.hw_decoder_load, **hints} if early else {}
                 images = fn.decoders.image_slice(jpegs, **window, output_type=types.RGB, **mixed)
@@ -87,8 +86,8 @@ class DaliBackend:
             return _Fed(step, images, (cut, flips.astype(np.int32)))
         tensors = import_dali().tensors
         jpegs = [tensors.TensorCPU(images.data[start : start + size]) for start, size in images.spans.tolist()]
-        numbers = (tensors.TensorListCPU(each.astype(np.int32)) for each in (flips, windows[:, :2], windows[:, 2:]))
-        return _Fed(step, images, (tensors.TensorListCPU(jpegs, contiguous=False), *numbers))
+        numbers = np.concatenate([windows, flips[:, None]], 1, dtype=np.int32)
+        return _Fed(step, images, (tensors.TensorListCPU(jpegs, contiguous=False), tensors.TensorListCPU(numbers)))
 
     def _run(self, pipeline: Any, feed: "_Feed", gpu: int | None) -> tuple[Step, Batch] | None:
         if feed.is_over:  # DALI would begin anew.

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep.core.errors import UsageError, require_choice, require_whole
-from dataprep.readers.draws import Indexes, uniforms
-
-_USUAL_TRIES = 6  # Later ones are drawn only for the few samples that need them.
+from dataprep.core.imaging import crops
+from dataprep.readers.draws import Indexes, key_of, uniforms
 
 
 @dataclass(frozen=True)
@@ -81,28 +80,22 @@ def random_windows(
     recipe: Recipe, sizes: Indexes, seed: int, epoch: int, indexes: Indexes
 ) -> tuple[Indexes, NDArray[np.bool_]]:
     """Windows and flips. The first try that fits is taken; if none does, the widest allowed central window."""
-    draws = uniforms(seed, epoch, indexes, 3 + 2 * min(recipe.tries, _USUAL_TRIES))
-    extents, found = _first_fit(recipe, sizes, draws)
-    if not found.all() and recipe.tries > _USUAL_TRIES:
-        rest = ~found
-        extents[rest], found[rest] = _first_fit(
-            recipe, sizes[rest], uniforms(seed, epoch, indexes[rest], 3 + 2 * recipe.tries)
-        )
-    corners = (draws[:, 1:3] * (sizes - extents + 1)).astype(np.int64)
-    if not found.all():
-        heights, widths = sizes[rest := ~found].T
-        widest = np.minimum(heights, widths / recipe.aspect[0]), np.minimum(widths, heights * recipe.aspect[1])
-        extents[rest] = np.maximum(1, np.rint(np.stack(widest, 1)))
-        corners[rest] = (sizes[rest] - extents[rest]) // 2
-    return np.concatenate([corners, extents], 1), (draws[:, 0] < 0.5) & recipe.flip
-
-
-def _first_fit(recipe: Recipe, sizes: Indexes, draws: NDArray[np.float64]) -> tuple[Indexes, NDArray[np.bool_]]:
-    """The height and width of each sample's first try that fits, and whether there is one."""
-    heights, widths = sizes[:, :1], sizes[:, 1:]
-    areas = heights * widths * (recipe.area[0] + draws[:, 3::2] * (recipe.area[1] - recipe.area[0]))
+    if crops.IS_COMPILED:
+        terms = (tuple(recipe.area), tuple(recipe.aspect), recipe.tries, recipe.flip)
+        return crops.drawn_windows(terms, key_of("draws", seed, epoch), indexes, sizes)
+    draws = uniforms(seed, epoch, indexes, 3 + 2 * recipe.tries)
+    areas = sizes.prod(1, keepdims=True) * (recipe.area[0] + draws[:, 3::2] * (recipe.area[1] - recipe.area[0]))
     aspects = recipe.aspect[0] * (recipe.aspect[1] / recipe.aspect[0]) ** draws[:, 4::2]
-    tries = np.maximum(1, np.rint(np.sqrt([areas / aspects, areas * aspects])))
-    fits = (tries[0] <= heights) & (tries[1] <= widths)
-    rows, first = np.arange(len(sizes)), fits.argmax(1)
-    return tries[:, rows, first].T.astype(np.int64), fits[rows, first]
+    tries = np.maximum(1, np.rint(np.sqrt(np.stack([areas / aspects, areas * aspects], 2))))
+    fits = (tries <= sizes[:, None]).all(2)
+    found = fits.any(1, keepdims=True)
+
+    heights, widths = sizes.T
+    widest = np.stack(
+        [np.minimum(heights, widths / recipe.aspect[0]), np.minimum(widths, heights * recipe.aspect[1])], 1
+    )
+    extents = np.where(found, tries[np.arange(len(sizes)), fits.argmax(1)], np.maximum(1, np.rint(widest))).astype(
+        np.int64
+    )
+    corners = np.where(found, draws[:, 1:3] * (sizes - extents + 1), (sizes - extents) // 2).astype(np.int64)
+    return np.hstack([corners, extents]), (draws[:, 0] < 0.5) & recipe.flip

@@ -88,7 +88,10 @@ class SampleLoader:
         self._stored, self._recycler = StoredImages(split, *keys), Recycler()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_stored": StoredImages(self._split, *self._stored_keys), "_recycler": Recycler()}
+        return vars(self) | {"_stored": None, "_recycler": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _stored=StoredImages(state["_split"], *state["_stored_keys"]), _recycler=Recycler())
 
     def load(self, step: Step, part: slice = slice(None)) -> Loaded:
         images = self.images(index := step.index[part])
@@ -123,7 +126,10 @@ class SampleLoader:
         if is_plain.all():
             return images
         pairs = enumerate(zip(is_plain.tolist(), indexes.tolist(), strict=True))
-        return Images.of([images.sample(number) if plain else self._read(index) for number, (plain, index) in pairs])
+        samples = [images.sample(number) if plain else self._read(index) for number, (plain, index) in pairs]
+        for index in indexes[~is_plain].tolist():
+            self._stored.renew(index)
+        return Images.of(samples)
 
     def _read(self, index: int) -> Sample:
         record = self._split.read(index, (self._image_key, self._label_key))

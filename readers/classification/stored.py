@@ -24,29 +24,37 @@ class StoredImages:
 
     def __init__(self, split: Split, image_key: str, label_key: str) -> None:
         self._split, self._keys = split, (image_key, label_key)
-        self._starts = np.array(split._starts)
-        self._shards: dict[int, tuple[bytes, LabelledFrames] | None] = {}
+        # For each record its shard's number from 1, its offset, its size, and its CRC or -1. Zeros until needed.
+        self._places = np.zeros((len(split), 4), np.int64)
+        self._files: list[tuple[bytes, object] | None] = [None] * len(split.shards)
+        self._frames: dict[int, LabelledFrames] = {}
+        self._layout: tuple[int, bytes, bytes] | None = None  # The same in every shard.
 
     def read(self, indexes: Indexes, memory: Callable[[int], Array]) -> tuple[Array, Indexes]:
         """Their bytes, and for each the start and size of its image and its stored label, or else zeros."""
-        shards = self._starts.searchsorted(indexes, "right") - 1
-        places, total, first = list[tuple[bytes, object, int, int, int]](), 0, None
-        for shard, number in zip(shards.tolist(), (indexes - self._starts[shards]).tolist(), strict=True):
-            if (known := self._shards[shard] if shard in self._shards else self._opened(shard)) is None:
-                places.append((b"", (0, 0, 0), 0, 0, -1))
-                continue
-            path, (_, _, _, file, offsets, crcs) = first = known
-            total += (size := offsets[number + 1] - offsets[number])
-            places.append((path, file.version, offsets[number], size, crcs[number] if crcs else -1))
-        data, found = memory(total), np.zeros((len(places), 3), np.int64)
-        if first:
-            _labelled.read_records(tuple(places), *first[1][:3], data, found)
+        if not (places := self._places.take(indexes, 0))[:, 0].all():
+            for shard in {self._split.find(index)[0] for index in indexes[places[:, 0] == 0].tolist()}:
+                self._open(shard)
+            places = self._places.take(indexes, 0)
+        data, found = memory(int(places[:, 2].sum())), np.zeros((len(places), 3), np.int64)
+        if self._layout:
+            _labelled.read_records(self._files, places, *self._layout, data, found)
         return data, found
 
-    def _opened(self, shard: int) -> tuple[bytes, LabelledFrames] | None:
+    def renew(self, index: int) -> None:
+        """After Python has read a record, its file may have a new version with the same bytes."""
+        if frames := self._frames.get(shard := self._split.find(index)[0]):
+            self._files[shard] = os.fsencode(str(frames.file.path)), frames.file.version
+
+    def _open(self, shard: int) -> None:
+        start, end = self._split._starts[shard : shard + 2]
         with suppress(DamagedRecordError, DataError, OSError):  # The read reports it, at its turn.
-            reader = self._split._reader(shard)
+            reader, places = self._split._reader(shard), np.zeros((end - start, 3), np.int64)
             frames = reader.labelled_frames(*self._keys) if _labelled and isinstance(reader, ReadsLabelled) else None
-            is_local = frames and isinstance(frames.file.path, Path) and frames.offsets[-1] <= frames.file.size
-            self._shards[shard] = (os.fsencode(str(frames.file.path)), frames) if frames and is_local else None
-        return self._shards.get(shard)
+            if frames and isinstance(frames.file.path, Path) and frames.offsets[-1] <= frames.file.size:
+                places[:, 0], places[:, 1] = frames.offsets[:-1], np.diff(frames.offsets)
+                places[:, 2], self._frames[shard] = frames.crcs or -1, frames
+                self._layout = frames[:3]
+                self.renew(start)
+                self._places[start:end, 1:] = places
+            self._places[start:end, 0] = shard + 1  # Last, since other threads then use the rows.

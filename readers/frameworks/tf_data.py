@@ -1,5 +1,7 @@
 """A reader as a `tf.data.Dataset`."""
 
+import ctypes
+import platform
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
@@ -17,6 +19,9 @@ from dataprep.readers.plan import EpochPlan
 
 if TYPE_CHECKING:
     from dataprep.readers.reader import Reader
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_REUSED_BYTES = 32 << 20
 
 
 def make_dataset(reader: "Reader", input_context: Any, step: int, options: Any, prefetch_to: str | None) -> Any:
@@ -38,6 +43,7 @@ def make_dataset(reader: "Reader", input_context: Any, step: int, options: Any, 
         return plan
 
     def generate() -> Generator[object, None, None]:
+        _restore_malloc()
         plan = next_plan()
         if plan.epoch in finished_epochs and reader._set_epochs == settings[0]:
             reader._warn_of_repeat(plan.epoch)
@@ -69,6 +75,17 @@ def make_dataset(reader: "Reader", input_context: Any, step: int, options: Any, 
         dataset = dataset.apply(tf.data.experimental.prefetch_to_device(prefetch_to))
     dataset.cardinality = cardinality
     return dataset
+
+
+def _restore_malloc() -> None:
+    """TensorFlow's generator op has glibc take fresh pages for every block over 128 kB, in the whole process.
+
+    Clearing those takes half as long again as making a batch. These are the values that glibc reaches by itself.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BYTES)
 
 
 def _spec(tf: Any, batch_size: int | None, shape: tuple[int | None, ...], dtype: str) -> object:

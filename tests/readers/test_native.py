@@ -10,6 +10,7 @@ from dataprep.core import DataError
 from dataprep.core.imaging import crops
 from dataprep.readers import ImageNetReader
 from dataprep.readers.classification import cpu_backend
+from dataprep.readers.classification.recipes import make_recipe, random_windows
 from dataprep.readers.classification.samples import SampleLoader
 from tests.support.files import copy_tree
 from tests.support.pictures import encoded, noise
@@ -87,3 +88,13 @@ def test_batches_that_are_kept_are_not_overwritten(shards, backend):
         return ImageNetReader(shards["tfrecord"], **OPTIONS | {"batch_size": 1, "size": 16, "backend": backend})
 
     assert [batch["image"].tobytes() for batch in list(epoch())] == [batch["image"].tobytes() for batch in epoch()]
+
+
+@pytest.mark.parametrize("name", ["nvidia", "oneflow", "torchvision"])
+@pytest.mark.parametrize("changes", [{}, {"tries": 1, "flip": False}, {"area": [0.9, 1], "aspect": np.array([2, 3])}])
+def test_the_windows_are_numpys(name, changes, monkeypatch):
+    rng, recipe = np.random.default_rng(0), make_recipe(name, changes)
+    sizes, keys = (2 ** rng.uniform(0, 13, (5000, 2))).astype(np.int64), rng.integers(0, 1 << 45, 5000)
+    compiled = random_windows(recipe, sizes, 7, 3, keys)
+    monkeypatch.setattr(crops, "IS_COMPILED", False)
+    assert all(map(np.array_equal, compiled, random_windows(recipe, sizes, 7, 3, keys)))

@@ -56,7 +56,9 @@ def parts_in_c(number, frame, path):
     path.write_bytes(frame)
     version, crc = (len(frame), path.stat().st_mtime_ns, 0), crc32c(frame) if number == 2 else -1
     data, found = np.empty(len(frame), np.uint8), np.zeros((1, 3), np.int64)
-    _labelled.read_records(((bytes(path), version, 0, len(frame), crc),), number, b"image", b"label", data, found)
+    _labelled.read_records(
+        [(bytes(path), version)], np.array([[1, 0, len(frame), crc]]), number, b"image", b"label", data, found
+    )
     start, size, label = found[0].tolist()
     return (frame[start : start + size], label) if start else None
 
