@@ -33,7 +33,10 @@ RACES = (
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
-    "names", nargs="*", default=RACES, help=f"{', '.join(RACES)}; or, on request only, scale, label_scale, table, gpu"
+    "names",
+    nargs="*",
+    default=RACES,
+    help=f"{', '.join(RACES)}; or, on request only, scale, loose_files, label_scale, table, gpu",
 )
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--scale", type=float, default=1, help="fraction of the full data size")

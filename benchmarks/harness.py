@@ -46,7 +46,7 @@ class Bench(NamedTuple):
     def reader_timer(self, out: Path, batch_size: int, steps: int, warmup: int, *flags: str) -> Timer:
         """The seconds that `dataprep bench` takes for its timed steps, on the CPU with a worker per core."""
         sizes = (f"--batch-size={batch_size}", f"--steps={steps}", f"--warmup={warmup}", f"--workers={os.cpu_count()}")
-        command = (DATAPREP, "bench", out, *sizes, *flags, "--device=cpu", "--json")
+        command = (DATAPREP, "bench", out, *sizes, *flags, "--device=cpu", "--no-advice", "--json")
         return lambda: steps * batch_size / json.loads(run(*command))["samples_per_second"]
 
     def race(self, timers: dict[str, Timer]) -> dict[str, list[float]]:

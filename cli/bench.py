@@ -1,11 +1,14 @@
 """`dataprep bench`."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from dataprep.cli import options as shared
 from dataprep.cli.console import running, say, say_json
+
+if TYPE_CHECKING:
+    from dataprep.reports.diagnosis import Diagnosis
 
 
 def bench(
@@ -24,20 +27,42 @@ def bench(
     key_map: shared.Keys = None,
     label_base: shared.LabelBase = None,
     synthetic: Annotated[bool, Option("--synthetic", help="Read nothing: batches of the right shapes.")] = False,
+    advice: Annotated[bool, Option(help="Say where the time goes, and try what could help.")] = True,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Time the reader that matches a dataset: samples per second, and the waits for a batch."""
+    """Measure how fast a dataset is read, where the time goes, and what would help."""
     with running():
+        from dataprep.reports.diagnosis import FEWEST_STEPS, diagnose
         from dataprep.reports.timing import time_reader
 
-        options = {"backend": backend, "device": device, "dtype": dtype, "workers": workers, "synthetic": synthetic}
-        foreign = {"key_map": shared.parse_keys(key_map), "label_base": label_base}
-        timing = time_reader(
-            out, split, batch_size, steps, warmup, crop=crop, cache=cache, cache_limit=cache_limit, **options, **foreign
-        )
+        options: dict[str, object] = {"backend": backend, "device": device, "dtype": dtype, "workers": workers}
+        options |= {"crop": crop, "cache": cache, "cache_limit": cache_limit, "synthetic": synthetic}
+        options |= {"key_map": shared.parse_keys(key_map), "label_base": label_base}
+        timing = time_reader(out, split, batch_size, steps, warmup, **options)
+        if not as_json:
+            data = "synthetic data" if synthetic else f"{timing.backend} backend, {timing.workers} workers"
+            say(f"{timing.reader} on {timing.device}, {data}: {steps:,} steps of {timing.batch_size:,}")
+            say(f"{timing.samples_per_second:,.0f} samples/s")
+            say("step time: " + ", ".join(f"{name} {ms:.1f} ms" for name, ms in timing.step_ms.items()))
+        found = diagnose(out, split, timing, options) if advice and not synthetic else None
         if as_json:
-            return say_json(vars(timing))
-        data = "synthetic data" if synthetic else f"{timing.backend} backend, {timing.workers} workers"
-        say(f"{timing.reader} on {timing.device}, {data}: {steps:,} steps of {timing.batch_size:,}")
-        say(f"{timing.samples_per_second:,.0f} samples/s")
-        return say("step time: " + ", ".join(f"{name} {ms:.1f} ms" for name, ms in timing.step_ms.items()))
+            more = {"time_ms": found.time_ms, "advice": [each._asdict() for each in found.advice]} if found else {}
+            say_json(vars(timing) | more)
+        elif found:
+            _explain(found, has_tried=steps >= FEWEST_STEPS)
+
+
+def _explain(found: "Diagnosis", has_tried: bool) -> None:
+    say("Where a worker's time goes, for each sample:")
+    for name, ms in found.time_ms.items():
+        say(f"  {ms:7.2f} ms {ms / sum(found.time_ms.values()):4.0%}  {name}")
+    if found.advice:
+        say("What would help, from short trials of one change each:")
+    else:
+        say(
+            "None of the changes that were tried would help."
+            if has_tried
+            else "Give more --steps to try what would help."
+        )
+    for change, speed_up in found.advice:
+        say(f"  {f'{speed_up:.1f}x' if speed_up else 'not tried':>9}  {change}.")

@@ -42,7 +42,7 @@ def convert(
 ) -> Manifest:
     """Convert the raw data at `raw` into shards, indexes, ledgers and a manifest in the folder `out`.
 
-    Both may be fsspec URLs. Calling it again resumes an interrupted run, or checks and mends a finished one.
+    Both may be fsspec URLs. Calling it again resumes an interrupted run, or checks and repairs a finished one.
 
     `dataset` names the layout, such as `"coco"`. These options are for every layout:
 

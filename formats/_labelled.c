@@ -63,7 +63,8 @@ static bool take_places(PyObject *files, const Row *row, Place *places, Py_ssize
         *place = (Place){.offset = row->offset, .size = row->size, .crc = row->crc};
         if (file == Py_None)
             continue;
-        if (!file || !PyArg_ParseTuple(file, "y(LLL)", &place->path, place->version, place->version + 1, place->version + 2))
+        if (!file ||
+            !PyArg_ParseTuple(file, "y(LLL)", &place->path, place->version, place->version + 1, place->version + 2))
             return false;
         place->file = Py_NewRef(file);
     }

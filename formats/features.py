@@ -27,7 +27,7 @@ _SHORT_BYTES = 128
 _HEAD_BYTES = 400
 _LONG_RUN_BYTES = 256
 _WRAPPER = re.compile(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]")
-_SHORT_ENTRY = re.compile(rb"\n([\x00-\x7f])\n([\x00-\x7f])")
+_TEXT_ENTRY_BYTES = 10  # Five tags, each with a length of one byte.
 _MASK64 = (1 << 64) - 1
 _FEATURE_LISTS, _LIST_PREFIX = 2, "feature_lists/"
 
@@ -139,16 +139,13 @@ class FeatureCodec:
 
     def _leading_texts(self, payload: bytes | memoryview, keys: Sequence[str]) -> dict[str, Any]:
         """Our records start with their ids, each one short text. Taking those directly halves the cost of verify."""
-        head, found = bytes(payload[:_HEAD_BYTES]), dict[str, Any]()
+        head, found, starts = bytes(payload[:_HEAD_BYTES]), dict[str, Any](), _text_entry_starts(tuple(keys))
         at = match.end() if self._wrapped and (match := _WRAPPER.match(head)) else 0
-        while len(found) < len(keys) and (match := _SHORT_ENTRY.match(head, at)):
-            key_end, at = at + 4 + match[2][0], at + 2 + match[1][0]
-            key, size = head[match.end() : key_end].decode("latin-1"), at - key_end - 6
-            if key not in keys or size < 0 or at > len(head):
+        for _ in keys:
+            text = at + _TEXT_ENTRY_BYTES + (head[at + 3] if at + 3 < len(head) else 0)
+            if (start := starts.get(head[at:text])) is None or (at := text + start[1]) > len(head):
                 break
-            if head[key_end : key_end + 6] != bytes((0x12, size + 4, 0x0A, size + 2, 0x0A, size)):
-                break
-            found[key] = head[at - size : at]
+            found[start[0]] = head[text:at]
         return found
 
     def _entries(self, data: bytes | memoryview, field: int = 1) -> Iterator[tuple[str, int, int]]:
@@ -197,6 +194,17 @@ def _varint(number: int) -> bytes:
 def _key_bytes(name: str) -> bytes:
     """An entry's key, and the tag of the feature after it."""
     return b"\n%b%b\x12" % (_varint(len(name.encode())), name.encode())
+
+
+@lru_cache(16)
+def _text_entry_starts(keys: tuple[str, ...]) -> dict[bytes, tuple[str, int]]:
+    """Every way in which a short entry with one text can start, with its key and the size of the text."""
+    return {
+        bytes((0x0A, len(start) + size + 5)) + start + bytes((size + 4, 0x0A, size + 2, 0x0A, size)): (key, size)
+        for key in keys
+        for start in [_key_bytes(key)]
+        for size in range(128 - len(start) - 5)
+    }
 
 
 def _encode_list(dtype: str, values: Sequence[Any]) -> list[bytes]:

@@ -95,7 +95,7 @@ class Epochs(ABC):
         return True  # Without asking for a length, which needs the ranks.
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the next pass's order and draws. The epoch of a state just loaded keeps its position."""
+        """Choose the next pass's order and augmentation. The epoch of a state just loaded keeps its position."""
         self._plan.set_epoch(epoch)
         self._position = (self._plan.epoch, self._plan.start)
         self._set_epochs, self._is_spent = self._set_epochs + 1, False

@@ -305,6 +305,11 @@ class Reader(Epochs):
         with self._split.announcing() as announce, closing(self._load(map(announced, steps), output)) as batches:
             yield from batches
 
+    def _read_only(self, indexes: Indexes) -> None:
+        """Read and check these records as a pass would, to time that."""
+        for index in indexes.tolist() if self._split else ():
+            cast(Split, self._split).read(index)
+
     def _is_kept(self, index: int) -> bool:
         """Whether the record is in memory already."""
         return False

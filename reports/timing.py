@@ -1,7 +1,8 @@
 """How fast a reader delivers."""
 
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import cast
@@ -15,11 +16,15 @@ from dataprep.kinds.key_maps import GivenKeys
 from dataprep.kinds.registry import kind_of
 from dataprep.readers.foreign import view_as_images
 from dataprep.readers.matching import match_reader
+from dataprep.readers.reader import Reader
 
 
 @dataclass(frozen=True)
 class Timing:
-    """`step_ms` has the 50th, 90th and 99th percentiles and the longest of the waits for a batch."""
+    """`step_ms` has the 50th, 90th and 99th percentiles and the longest of the waits for a batch.
+
+    `cpu_ms` is the processor time for one sample, over all threads and worker processes.
+    """
 
     reader: str
     backend: str
@@ -29,6 +34,7 @@ class Timing:
     steps: int
     samples_per_second: float
     step_ms: dict[str, float]
+    cpu_ms: float = 0
 
 
 def time_reader(
@@ -37,14 +43,14 @@ def time_reader(
     """Run the reader that matches the dataset, as one rank with nothing else to do."""
     require_whole("steps", steps, 1)
     require_whole("warmup", warmup, 0)
-    opened = open_split(path, split)
-    view_as_images(opened, cast(GivenKeys, options.get("key_map")), cast(int | None, options.get("label_base")))
-    make_reader, given = match_reader(opened, options)
-    batch_size = kind_of(opened).batch_size if batch_size is None else batch_size
-    with make_reader(path, split, batch_size=batch_size, repeat=True, replicate=True, **given) as reader:
-        batches = iter(reader)
+    before = _children_seconds()
+    with open_reader(path, split, batch_size, options) as reader:
+        batches, batch_size = iter(reader), reader._plan.batch_size
         _waits(batches, warmup)
+        began = time.process_time()
         waits = _waits(batches, steps)
+        cpu = (time.process_time() - began) / steps
+    cpu += (_children_seconds() - before) / (warmup + steps)  # It is known only once they have ended.
     percentiles = dict(
         zip(("p50", "p90", "p99", "max"), (np.percentile(waits, [50, 90, 99, 100]) * 1000).tolist(), strict=True)
     )
@@ -58,7 +64,20 @@ def time_reader(
         steps,
         rate,
         percentiles,
+        1000 * cpu / batch_size,
     )
+
+
+def open_reader(path: StrPath, split: str, batch_size: int | None, options: Mapping[str, object]) -> Reader:
+    opened = open_split(path, split)
+    view_as_images(opened, cast(GivenKeys, options.get("key_map")), cast(int | None, options.get("label_base")))
+    make_reader, given = match_reader(opened, options)
+    batch_size = kind_of(opened).batch_size if batch_size is None else batch_size
+    return make_reader(path, split, batch_size=batch_size, repeat=True, replicate=True, **given)
+
+
+def _children_seconds() -> float:
+    return sum(os.times()[2:4])
 
 
 def _waits(batches: Iterator[object], count: int) -> list[float]:

@@ -17,7 +17,8 @@ from dataprep.converters.pipeline.write_loop import Jobs
 from dataprep.core.errors import DataError
 from dataprep.core.execution.threads import overlapped
 from dataprep.core.hashing import UnorderedHash
-from dataprep.core.model.foreground import Foreground, Sample, encode_foreground, finished, foreground_path
+from dataprep.core.model.foreground import Foreground, encode_foreground, foreground_path
+from dataprep.core.model.foreground_picks import Sample, finished
 from dataprep.core.model.ledger import LedgerEntry, add_to_tally, describe_skip, encode_entries, imbalances, ledger_path
 from dataprep.core.model.manifest import (
     MANIFEST_NAME,

@@ -3,7 +3,7 @@
 import msgspec
 
 from dataprep.core.hashing import digest
-from dataprep.core.model.foreground import Sample
+from dataprep.core.model.foreground_picks import Sample
 from dataprep.core.model.ledger import LedgerEntry
 from dataprep.core.model.statistics import Measurements
 from dataprep.core.storage.paths import AnyPath

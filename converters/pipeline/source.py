@@ -12,7 +12,8 @@ from dataprep.converters.pipeline.earlier import Earlier
 from dataprep.core.errors import DataError, require_whole
 from dataprep.core.execution.engines import Engine, Result, run_stage
 from dataprep.core.model.arrays import Array
-from dataprep.core.model.foreground import Foreground, Sample
+from dataprep.core.model.foreground import Foreground
+from dataprep.core.model.foreground_picks import Sample
 from dataprep.core.model.ledger import LedgerEntry, Note
 from dataprep.core.model.manifest import ClassEntry, Manifest
 from dataprep.core.model.schema import Record, Schema

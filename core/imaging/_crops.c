@@ -36,7 +36,8 @@ static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *arguments)
     bool fits = spans.len == sizes.len && spans.len % (2 * sizeof(int64_t)) == 0;
     const int64_t *span = spans.buf;
     for (int64_t *size = sizes.buf; fits && (char *)size < (char *)sizes.buf + sizes.len; size += 2, span += 2)
-        if (!lies_in(&data, span[0], span[1]) || !plain_size((uint8_t *)data.buf + span[0], (size_t)span[1], size, size + 1))
+        if (!lies_in(&data, span[0], span[1]) ||
+            !plain_size((uint8_t *)data.buf + span[0], (size_t)span[1], size, size + 1))
             size[0] = size[1] = 0;
     return finish(fits, (Py_buffer *[]){&data, &spans, &sizes, NULL});
 }
@@ -86,8 +87,9 @@ static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *arguments)
     bool fits = (size == 1 || size == 2 || size == 4) && side > 0 && side < 1 << 15 &&
                 (size_t)jobs.len == count * sizeof(Job) && (size_t)images.len == count * 3 * side * side * size;
     if (fits) {
-        Py_BEGIN_ALLOW_THREADS
-        fill_all(&data, jobs.buf, count, (Slot){images.buf, tables.buf, (size_t)side, size, channels_first, false}, done.buf);
+        Py_BEGIN_ALLOW_THREADS fill_all(&data, jobs.buf, count,
+                                        (Slot){images.buf, tables.buf, (size_t)side, size, channels_first, false},
+                                        done.buf);
         Py_END_ALLOW_THREADS
     }
     return finish(fits, (Py_buffer *[]){&data, &jobs, &tables, &images, &done, NULL});

@@ -61,8 +61,8 @@ static inline ptrdiff_t reflected(ptrdiff_t at, ptrdiff_t length)
 static inline __m256i load(const void *from) { return _mm256_loadu_si256(from); }
 
 /* With constant tap counts, the compiler unrolls the inner loops. `sums` has room for MOST_TAPS pixels on each side. */
-static inline void blur_row_with(uint8_t *out, const uint8_t *const *rows, size_t width, const Blur *down, int down_taps,
-                                 const Blur *across, int across_taps, uint16_t *sums)
+static inline void blur_row_with(uint8_t *out, const uint8_t *const *rows, size_t width, const Blur *down,
+                                 int down_taps, const Blur *across, int across_taps, uint16_t *sums)
 {
     /* The sums are moved down by half their range, as the next step multiplies signed numbers. */
     for (size_t x = 0; x < PIXEL * width; x += 16) {
@@ -80,7 +80,8 @@ static inline void blur_row_with(uint8_t *out, const uint8_t *const *rows, size_
     }
     __m256i pairs[MOST_TAPS / 2 + 1];
     for (int tap = 0; tap < across_taps; tap += 2)
-        pairs[tap / 2] = _mm256_set1_epi32(across->weights[tap] | (tap + 1 < across_taps ? across->weights[tap + 1] << 16 : 0));
+        pairs[tap / 2] =
+            _mm256_set1_epi32(across->weights[tap] | (tap + 1 < across_taps ? across->weights[tap + 1] << 16 : 0));
     for (size_t x = 0; x < PIXEL * width; x += 16) {
         __m256i low = _mm256_set1_epi32((BLUR_ONE + 1) << 15), high = low;
         for (int tap = 0; tap < across_taps; tap += 2) {
@@ -90,7 +91,8 @@ static inline void blur_row_with(uint8_t *out, const uint8_t *const *rows, size_
             high = _mm256_add_epi32(high, _mm256_madd_epi16(_mm256_unpackhi_epi16(one, next), pairs[tap / 2]));
         }
         __m256i words = _mm256_packus_epi32(_mm256_srli_epi32(low, 16), _mm256_srli_epi32(high, 16));
-        _mm_storeu_si128((__m128i *)(out + x), _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+        _mm_storeu_si128((__m128i *)(out + x),
+                         _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
     }
 }
 
@@ -132,7 +134,8 @@ static void mix_rows(uint16_t *out, const int16_t *upper, const int16_t *lower, 
 {
     __m256i of_upper = _mm256_set1_epi16(sampling.weights[0]), of_lower = _mm256_set1_epi16(sampling.weights[1]);
     for (size_t x = 0; x < PIXEL * side; x += 16) {
-        __m256i sum = _mm256_add_epi16(_mm256_mulhi_epi16(load(upper + x), of_upper), _mm256_mulhi_epi16(load(lower + x), of_lower));
+        __m256i sum = _mm256_add_epi16(_mm256_mulhi_epi16(load(upper + x), of_upper),
+                                       _mm256_mulhi_epi16(load(lower + x), of_lower));
         sum = _mm256_srai_epi16(_mm256_add_epi16(sum, _mm256_set1_epi16(2)), 2);
         _mm256_storeu_si256((__m256i *)(out + x), _mm256_min_epu16(sum, _mm256_set1_epi16(255)));
     }
@@ -144,7 +147,8 @@ static inline void look_up_with(uint8_t *restrict out, const uint16_t *restrict 
 #pragma GCC unroll 4
     for (size_t x = 0; x < side; x++)
         for (size_t channel = 0; channel < 3; channel++)
-            memcpy(out + size * (x * pixel_step + channel * channel_step), tables + size * (256 * channel + row[PIXEL * x + channel]), size);
+            memcpy(out + size * (x * pixel_step + channel * channel_step),
+                   tables + size * (256 * channel + row[PIXEL * x + channel]), size);
 }
 
 static inline void write_row_with(const Slot *slot, size_t y, const uint16_t *row, size_t size)
@@ -172,7 +176,8 @@ static void write_row(const Slot *slot, size_t y, const uint16_t *row)
 
 bool resize_into(Slot slot, const uint8_t *pixels, size_t height, size_t width, Scratch *scratch)
 {
-    const size_t side = slot.side, padded = (side + 7) / 8 * 8, blur_room = PIXEL * ((width + 7) / 8 * 8 + 4 * MOST_TAPS);
+    const size_t side = slot.side, padded = (side + 7) / 8 * 8,
+                 blur_room = PIXEL * ((width + 7) / 8 * 8 + 4 * MOST_TAPS);
     Blur down, across;
     if (!make_blur(&down, height, side) || !make_blur(&across, width, side))
         return false;
@@ -202,7 +207,8 @@ bool resize_into(Slot slot, const uint8_t *pixels, size_t height, size_t width, 
             ptrdiff_t wanted = sampling.first + k;
             size_t row = rows[k] = wanted < 0 ? 0 : (size_t)wanted < height ? (size_t)wanted : height - 1;
             if (held[row % 2] != row) {
-                const uint8_t *source = blurred_row(blurred, pixels, row, height, width, &down, &across, sums + 2 * PIXEL * MOST_TAPS);
+                const uint8_t *source =
+                    blurred_row(blurred, pixels, row, height, width, &down, &across, sums + 2 * PIXEL * MOST_TAPS);
                 resize_row(narrowed[row % 2], source, firsts, weights, side);
                 held[row % 2] = row;
             }

@@ -62,7 +62,7 @@ class _Survey(NamedTuple):
 def prepare_image(data: bytes, policy: ImagePolicy, declared: Size | None = None) -> StoredImage:
     """Check an image and repair it if need be. Good JPEG bytes come back untouched.
 
-    `declared` is the (width, height) that the labels assume. Pixels are turned if that is the turned size.
+    `declared` is the (width, height) that the labels assume. Pixels are rotated if that is the rotated size.
     """
     survey = _survey(data, policy)
     turn, repairs = _decide(survey, policy, declared)

@@ -107,7 +107,8 @@ static inline bool read_ac(Stream *stream, const Plane *plane, int16_t *block)
 
 /* Blocks. Each of these two keeps the stream in registers, and `last` is the furthest that it may have read. */
 
-static __attribute__((noinline)) bool pass_mcus(Stream *shared, const uint8_t *last, Plane *planes, int count, size_t mcus)
+static __attribute__((noinline)) bool pass_mcus(Stream *shared, const uint8_t *last, Plane *planes, int count,
+                                                size_t mcus)
 {
     Stream stream = *shared;
     for (; mcus; mcus--)
@@ -142,7 +143,8 @@ static bool draw_mcu(const Plane *planes, int count, const int16_t *block, size_
     for (const Plane *plane = planes; plane < planes + count; plane++)
         for (size_t y = row * plane->down; y < (row + 1) * plane->down; y++)
             for (size_t x = column * plane->across; x < (column + 1) * plane->across; x++, block += COEFFICIENTS)
-                is_exact &= inverse_dct(block, plane->quantiser, plane->samples + 8 * (y * plane->stride + x), plane->stride);
+                is_exact &=
+                    inverse_dct(block, plane->quantiser, plane->samples + 8 * (y * plane->stride + x), plane->stride);
     return is_exact;
 }
 
@@ -282,7 +284,8 @@ const uint8_t *decode_window(Decoder *decoder, const uint8_t *data, size_t size,
     groups_around(window.top, window.height, down, picture->mcus_down, &region.first_row, &region.end_row);
     groups_around(window.left, window.width, across, picture->mcus_across, &region.first_column, &region.end_column);
     uint8_t *buffer = reserve(&decoder->coded, size + SLACK);
-    if (!buffer || !prepare_planes(decoder, region, planes) || !read_region(picture, planes, region, scan, data + size, buffer))
+    if (!buffer || !prepare_planes(decoder, region, planes) ||
+        !read_region(picture, planes, region, scan, data + size, buffer))
         return NULL;
 
     size_t top = 8 * down * region.first_row, left = 8 * across * region.first_column;

@@ -49,7 +49,8 @@ bool plain_size(const uint8_t *data, size_t size, int64_t *height, int64_t *widt
         } else if (marker == APP1 && p - body >= 5 && !memcmp(body, "Exif", 5)) {
             if (p - body < 6 + TIFF_HEADER_BYTES || !is_plainly_upright(body + 6, (size_t)(p - body - 6)))
                 return false;
-        } else if (marker != DHT && marker != DQT && marker != DRI && marker != COM && (marker < APP0 || marker > APP15))
+        } else if (marker != DHT && marker != DQT && marker != DRI && marker != COM &&
+                   (marker < APP0 || marker > APP15))
             return false;
     }
     return false;

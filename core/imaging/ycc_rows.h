@@ -7,7 +7,8 @@
 #include <stdint.h>
 
 /* Colour at half the height: three parts of the nearer row and one of the further. */
-static inline void blend_rows(uint8_t *restrict out, const uint8_t *near, const uint8_t *far, size_t count, bool is_lower)
+static inline void blend_rows(uint8_t *restrict out, const uint8_t *near, const uint8_t *far, size_t count,
+                              bool is_lower)
 {
     for (size_t x = 0; x < count; x++)
         out[x] = (uint8_t)((3 * near[x] + far[x] + 1 + is_lower) >> 2);

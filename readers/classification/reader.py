@@ -31,7 +31,7 @@ class ImageNetReader(Reader):
 
     backend: `"dali"`, the default if it is installed and there is no `transform`, or `"cpu"`.
     decode: with DALI on a GPU, `"mixed"` decodes and resizes there, and `"cpu"` only normalises there.
-    hw_decoder_load: the share of mixed decoding that goes to the card's JPEG unit, if it has one.
+    hw_decoder_load: the share of mixed decoding that goes to the GPU's JPEG unit, if it has one.
     recipe: `"nvidia"`, `"oneflow"` or `"torchvision"`. The keywords after it override its values.
     layout: `"NHWC"` or `"NCHW"`.
     size, resize: the side of an output image, and the shorter side that evaluation resizes to first.
@@ -115,6 +115,10 @@ class ImageNetReader(Reader):
     def _tolerance(self, key: str) -> tuple[float, float]:
         # A card's decoder and resampler round otherwise, and may upsample colours otherwise.
         return (6 / min(self._recipe.std), np.inf) if self.backend == "dali" else super()._tolerance(key)
+
+    def _read_only(self, indexes: Indexes) -> None:
+        assert self._loader
+        self._loader.images(indexes)
 
     def _is_kept(self, index: int) -> bool:
         return bool(self._loader and index in (self._loader.kept or ()))

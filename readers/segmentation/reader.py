@@ -45,7 +45,7 @@ class SegmentationReader(Reader):
     crop: a side, or a height and a width, cut from each record: at random in training, else its centre.
     scale: the least and the most factor by which training resizes a record before it crops.
     max_class_share: a training crop is drawn again while one class has this share of it or more, up to 10 times.
-    pad: fill up what is smaller than the crop or the batch's largest picture. The mask gets `ignore_index` there.
+    pad: fill up what is smaller than the crop or the batch's largest image. The mask gets `ignore_index` there.
     symmetries: `"mirror"`, `"flips"`, `"all"` (8) or `"none"`. By default all for georeferenced tiles, else mirror.
     bands, channels: the positions of the bands to read; `channels=1` then makes three of them gray.
     normalize: `"per_band"`, `"zero_centered"`, `"zero_one"`, `"standard_score"` (per image) or None.
@@ -138,7 +138,7 @@ class SegmentationReader(Reader):
     def write_predictions(
         self, pairs: Iterable[Any], folder: StrPath, *, format: str | None = None, threshold: float | None = None
     ) -> list[AnyPath]:
-        """Write each picture's or tile's class ids at its own size, and return the files.
+        """Write each photo's or tile's class ids at its own size, and return the files.
 
         pairs: `(index, array)` in any order, for this reader's samples. An array is class ids H, W or scores C, H, W.
             Where patches overlap, scores are averaged and class ids vote.

@@ -13,7 +13,10 @@ from dataprep.readers.volumes.symmetries import PERMUTATIONS
 
 def cast_for(dali: Any, field: VolumeField, volume: Any, gpu: int | None) -> Any:
     dtype = getattr(dali.types, "FLOAT" if "float" in field.dtype else field.dtype.upper())
-    return dali.fn.cast(volume if gpu is None else volume.gpu(), dtype=dtype)
+    volume = volume if gpu is None else volume.gpu()
+    if field.stored == field.dtype == "float32":  # DALI would copy it all the same.
+        return volume
+    return dali.fn.cast(volume, dtype=dtype)
 
 
 def turned(

@@ -75,8 +75,8 @@ def test_demo(tmp_path):
     assert list(snapshot(tmp_path / "mine")) == ["raw/x"]
 
 
-def test_help_loads_nothing_heavy():
-    script = "import sys; import dataprep.cli; print(*{'numpy', 'PIL', 'rich', 'tqdm'} & set(sys.modules))"
+def test_help_and_verify_load_nothing_heavy():
+    script = "import sys, dataprep.cli, dataprep.verifiers; print(*{'numpy', 'PIL', 'rich', 'tqdm'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
 
 

@@ -7,7 +7,7 @@ from dataprep.converters import convert
 from dataprep.converters.sources.volumes import source
 from dataprep.converters.sources.volumes.preprocessing import arrays, geometry, holes, intensities, splines
 from dataprep.core.imaging.regridding import Turn
-from dataprep.core.model import foreground
+from dataprep.core.model import foreground_picks as foreground
 from dataprep.verifiers import verify
 from tests.support.scans import affine_of, phantom, save_case
 

@@ -15,7 +15,7 @@ from dataprep.converters.sources.volumes.blocks import Block, Oriented, aligned_
 from dataprep.core.errors import BadItemError
 from dataprep.core.hashing import Hasher, hash_sequence
 from dataprep.core.model.arrays import bytes_of
-from dataprep.core.model.foreground import Sample
+from dataprep.core.model.foreground_picks import Sample
 from dataprep.core.model.ledger import Note
 from dataprep.core.model.measuring import measure
 from dataprep.core.model.statistics import Measurements, merge_into
