@@ -1,8 +1,9 @@
 """`dataprep bench`."""
 
+import ast
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from dataprep.cli import options as shared
 from dataprep.cli.console import running, say, say_json
@@ -24,6 +25,14 @@ def bench(
     workers: Annotated[int | None, Option(metavar="N", help="Threads or processes.  [default: one per core]")] = None,
     cache: Annotated[str | None, Option(metavar="DIR|memory", help="Read each shard from a copy there.")] = None,
     cache_limit: Annotated[str | None, Option(metavar="SIZE", help="The most that the cache folder may hold.")] = None,
+    keywords: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="Another keyword of the reader, as in mode=plain or size=160. Repeatable.",
+        ),
+    ] = None,
     key_map: shared.Keys = None,
     label_base: shared.LabelBase = None,
     synthetic: Annotated[bool, Option("--synthetic", help="Read nothing: batches of the right shapes.")] = False,
@@ -38,10 +47,13 @@ def bench(
         options: dict[str, object] = {"backend": backend, "device": device, "dtype": dtype, "workers": workers}
         options |= {"crop": crop, "cache": cache, "cache_limit": cache_limit, "synthetic": synthetic}
         options |= {"key_map": shared.parse_keys(key_map), "label_base": label_base}
+        options |= dict(map(_keyword, keywords or ()))
         timing = time_reader(out, split, batch_size, steps, warmup, **options)
         if not as_json:
             data = "synthetic data" if synthetic else f"{timing.backend} backend, {timing.workers} workers"
             say(f"{timing.reader} on {timing.device}, {data}: {steps:,} steps of {timing.batch_size:,}")
+            if timing.shapes:
+                say(", ".join(f"{key} {' x '.join(map(str, shape))}" for key, shape in timing.shapes.items()))
             say(f"{timing.samples_per_second:,.0f} samples/s")
             say("step time: " + ", ".join(f"{name} {ms:.1f} ms" for name, ms in timing.step_ms.items()))
         found = diagnose(out, split, timing, options) if advice and not synthetic else None
@@ -56,13 +68,26 @@ def _explain(found: "Diagnosis", has_tried: bool) -> None:
     say("Where a worker's time goes, for each sample:")
     for name, ms in found.time_ms.items():
         say(f"  {ms:7.2f} ms {ms / sum(found.time_ms.values()):4.0%}  {name}")
+    if found.is_crowded:
+        say("The workers wait for much of the time. If other programs are using the cores, these figures say little.")
     if found.advice:
-        say("What would help, from short trials of one change each:")
-    else:
-        say(
-            "None of the changes that were tried would help."
-            if has_tried
-            else "Give more --steps to try what would help."
-        )
+        say("What would help, with the speed-up in a short trial:")
     for change, speed_up in found.advice:
         say(f"  {f'{speed_up:.1f}x' if speed_up else 'not tried':>9}  {change}.")
+    if found.unhelpful:
+        say("What was tried, and made little difference or was slower:")
+    for change, speed_up in found.unhelpful:
+        say(f"  {speed_up:8.1f}x  {change}.")
+    if not (found.advice or found.unhelpful):
+        say("This reader has no option left to try." if has_tried else "Give more --steps to try what would help.")
+
+
+def _keyword(text: str) -> tuple[str, object]:
+    """A value is a Python literal, or else text."""
+    name, equals, value = text.partition("=")
+    if not equals or name in ("path", "split", "batch_size", "steps", "warmup", "repeat", "replicate"):
+        raise BadParameter(f"{text!r} is not NAME=VALUE for a keyword that bench leaves open.", param_hint="--set")
+    try:
+        return name, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return name, value

@@ -30,7 +30,8 @@ class _Bar(Progress):
 
         self.finish()
         unit = "B" if unit == "bytes" else f" {unit}"
-        self._bar = tqdm(desc=stage, total=total, unit=unit, unit_scale=True, smoothing=0, leave=False)
+        is_large = unit == "B" or total is None or total >= 1000  # Otherwise one file of nine shows as 1.00/9.00.
+        self._bar = tqdm(desc=stage, total=total, unit=unit, unit_scale=is_large, smoothing=0, leave=False)
 
     def advance(self, amount: int) -> None:
         self._bar.update(amount)

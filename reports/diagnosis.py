@@ -23,10 +23,11 @@ from dataprep.readers.reader import Reader
 from dataprep.reports.timing import Timing, open_reader, time_reader
 
 FEWEST_STEPS = 10  # Fewer say too little to compare.
-_RECORDS_TRIED, _RECORDS_AT_ONCE = 128, 32
+_RECORDS_TRIED, _READS_TIMED = 128, 16
 _TRIAL_SECONDS, _TRIAL_WARMUP = 1, 4
 _WORTH_SAYING = 1.2  # Short trials differ by up to this much.
-_NEGLIGIBLE, _SLOW_STORAGE = 0.005, 0.25  # Of a worker's time.
+_NEGLIGIBLE, _SLOW_STORAGE, _CROWDED = 0.005, 0.25, 0.4  # Of a worker's time.
+_OF_THE_DATASET = ("cache", "cache_limit", "key_map", "label_base", "indices", "weights", "limit")
 _SIDE_FOR_224, _SIDE_STEP = 320, 32
 
 
@@ -39,10 +40,12 @@ class Advice(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`time_ms` divides the workers' time for one sample among what they do."""
+    """`time_ms` divides the workers' time for one sample among what they do. The `unhelpful` changes were tried too."""
 
     time_ms: dict[str, float]
     advice: list[Advice]
+    unhelpful: list[Advice]
+    is_crowded: bool
 
 
 def diagnose(path: StrPath, split: str, timing: Timing, options: Mapping[str, object]) -> Diagnosis:
@@ -67,7 +70,12 @@ def diagnose(path: StrPath, split: str, timing: Timing, options: Mapping[str, ob
         advice.append(Advice("Give the reader cache=FOLDER on a local disk", None))
     if not IS_COMPILED:
         advice.append(Advice("Install dataprep again where there is a C compiler", None))
-    return Diagnosis({name: ms for name, ms in parts.items() if ms > _NEGLIGIBLE * budget}, advice)
+    return Diagnosis(
+        {name: ms for name, ms in parts.items() if ms > _NEGLIGIBLE * budget},
+        advice,
+        [each for each in tried if each not in advice],
+        idle - storage > _CROWDED * budget,
+    )
 
 
 def _some_records(reader: Reader) -> np.ndarray:
@@ -82,11 +90,15 @@ def _read_times(reader: Reader) -> tuple[float, float]:
         return 0, 0
     records = _some_records(reader)
     reader._read_only(_some_records(reader))  # This reads the shards' indexes, which a pass does only once.
-    began, worked = time.perf_counter(), time.thread_time()
-    for start in range(0, len(records), _RECORDS_AT_ONCE):
-        reader._read_only(records[start : start + _RECORDS_AT_ONCE])
-    worked, passed = time.thread_time() - worked, time.perf_counter() - began
-    return 1000 * worked / len(records), 1000 * max(0, passed - worked) / len(records)
+    times = []
+    for part in np.array_split(records, min(len(records), _READS_TIMED)):
+        began, worked = time.perf_counter(), time.thread_time()
+        reader._read_only(part)
+        worked, passed = time.thread_time() - worked, time.perf_counter() - began
+        times.append((worked / len(part), max(0, passed - worked) / len(part)))
+    # Medians, since a wait for a core would otherwise pass for one for storage.
+    worked, waited = (1000 * np.median(times, 0)).tolist()
+    return worked, waited
 
 
 class _Trials:
@@ -119,7 +131,7 @@ class _Trials:
         if np.median(images.sizes.max(1)) <= side or not (made and made.dataset == "imagenet" and not made.is_adopted):
             return
         split, rates = "train" if reader.training else "val", []
-        options = {name: self._options.get(name) for name in ("backend", "device", "dtype", "workers")}
+        options = {name: value for name, value in self._options.items() if name not in _OF_THE_DATASET}
         with tempfile.TemporaryDirectory(prefix="dataprep-") as folder, suppress(DataprepError):
             (raw := Path(folder, "raw", split, "any")).mkdir(parents=True)
             for number in range(len(images.sizes)):
@@ -127,7 +139,10 @@ class _Trials:
             for most in (None, side):
                 convert("imagenet", raw.parent.parent, out := Path(folder, str(most)), max_side=most, workers=1)
                 rates.append(self._rate(out, split, options))
-            yield Advice(f"Convert again with --max-side {side}, which stores less detail", rates[1] / rates[0])
+            yield Advice(
+                f"Convert again with --max-side {side}. Most crops are then enlarged, so check your accuracy",
+                rates[1] / rates[0],
+            )
 
     def _rate(self, path: StrPath, split: str, options: Mapping[str, object]) -> float:
         return time_reader(

@@ -1,9 +1,10 @@
 """How fast a reader delivers."""
 
+import math
 import os
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import cast
 
@@ -23,7 +24,8 @@ from dataprep.readers.reader import Reader
 class Timing:
     """`step_ms` has the 50th, 90th and 99th percentiles and the longest of the waits for a batch.
 
-    `cpu_ms` is the processor time for one sample, over all threads and worker processes.
+    `cpu_ms` is the processor time for one sample, over all threads and worker processes. `shapes` has those of a
+    batch's two largest arrays, by key.
     """
 
     reader: str
@@ -35,6 +37,7 @@ class Timing:
     samples_per_second: float
     step_ms: dict[str, float]
     cpu_ms: float = 0
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 def time_reader(
@@ -50,6 +53,7 @@ def time_reader(
         began = time.process_time()
         waits = _waits(batches, steps)
         cpu = (time.process_time() - began) / steps
+        shapes = {key: tuple(values.shape) for key, values in next(batches).items() if hasattr(values, "shape")}
     cpu += (_children_seconds() - before) / (warmup + steps)  # It is known only once they have ended.
     percentiles = dict(
         zip(("p50", "p90", "p99", "max"), (np.percentile(waits, [50, 90, 99, 100]) * 1000).tolist(), strict=True)
@@ -65,6 +69,11 @@ def time_reader(
         rate,
         percentiles,
         1000 * cpu / batch_size,
+        {
+            key: shapes[key]
+            for key in sorted(shapes, key=lambda key: -math.prod(shapes[key]))[:2]
+            if len(shapes[key]) > 1
+        },
     )
 
 

@@ -24,8 +24,8 @@ def decode_window(image: bytes | Pixels, window: list[int], size: int) -> Pixels
     top, left, height, width = window
     pixels, scale = _decode_enough(image, top + height, min(height, width) // size)
     rows, columns = (
-        slice(round(start * scale), max(round(start * scale) + 1, round((start + length) * scale)))
-        for start, length in ((top, height), (left, width))
+        slice(first := min(round(start * scale), side - 1), max(first + 1, round((start + length) * scale)))
+        for start, length, side in ((top, height, len(pixels)), (left, width, pixels.shape[1]))
     )
     return resized(pixels[rows, columns], size, size)
 
@@ -42,7 +42,9 @@ def _decode_enough(image: bytes | Pixels, bottom: int, reduction: int) -> tuple[
         pixels = simplejpeg.decode_jpeg(data, "RGB", strict=False, **least)
     except ValueError:
         return decode_whole(image), 1
-    return pixels, round(8 * pixels.shape[1] / header.width) / 8
+    # libjpeg-turbo takes the fewest eighths that are enough, and rounds each side up.
+    fits = (each for each in range(1, 9) if pixels.shape[:2] == (-(-height * each // 8), -(-header.width * each // 8)))
+    return pixels, next(fits, 8) / 8 if least else 1
 
 
 class Normaliser:

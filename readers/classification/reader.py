@@ -87,8 +87,10 @@ class ImageNetReader(Reader):
         if not 0 <= hw_decoder_load <= 1:
             raise UsageError(f"hw_decoder_load must lie in 0 to 1, not {hw_decoder_load!r}.")
         self._decoding = decode == "mixed", hw_decoder_load
-        self._loader = self._split and SampleLoader(
-            self._split, self._recipe, self.training, self._plan.seed, self._keeps_in_memory
+        self._loader = (
+            SampleLoader(self._split, self._recipe, self.training, self._plan.seed, self._keeps_in_memory)
+            if self._split
+            else None
         )
 
     def _map_keys(self, split: Split) -> None:

@@ -36,7 +36,7 @@ def rates_by_width(monkeypatch):
 def test_smaller_images_are_tried_and_small_gains_left_out(large):
     found = diagnosis.diagnose(large, "train", time_reader(large, "train", 1, 10, 0, **OPTIONS), OPTIONS)
     assert [each for each in found.advice if each.speed_up] == [
-        ("Convert again with --max-side 320, which stores less detail", pytest.approx(2))
+        ("Convert again with --max-side 320. Most crops are then enlarged, so check your accuracy", pytest.approx(2))
     ]
 
 
@@ -54,3 +54,10 @@ def test_the_command_divides_the_time(shards):
     work = [ms for name, ms in found["time_ms"].items() if "waiting" not in name]
     assert 0 < sum(work) <= 1.001 * found["cpu_ms"]
     assert "Where a worker's time goes" in dataprep("bench", shards["tfrecord"], *flags).stdout
+
+
+def test_any_keyword_of_the_reader_can_be_set(shards):
+    flags = ("--steps=1", "--warmup=0", "--batch-size=2", "--backend=cpu", "--device=cpu", "--no-advice")
+    assert (
+        "image 2 x 3 x 16 x 16" in dataprep("bench", shards["npy"], *flags, "--set=size=16", "--set=layout=NCHW").stdout
+    )

@@ -10,6 +10,7 @@ from dataprep.core import DataError
 from dataprep.core.imaging import crops
 from dataprep.readers import ImageNetReader
 from dataprep.readers.classification import cpu_backend
+from dataprep.readers.classification.cpu_images import decode_window
 from dataprep.readers.classification.recipes import make_recipe, random_windows
 from dataprep.readers.classification.samples import SampleLoader
 from tests.support.files import copy_tree
@@ -98,3 +99,13 @@ def test_the_windows_are_numpys(name, changes, monkeypatch):
     compiled = random_windows(recipe, sizes, 7, 3, keys)
     monkeypatch.setattr(crops, "IS_COMPILED", False)
     assert all(map(np.array_equal, compiled, random_windows(recipe, sizes, 7, 3, keys)))
+
+
+def test_a_tiny_window_is_found_in_a_tiny_image_at_a_smaller_scale():
+    for side in range(2, 26):
+        for corner in range(side - 1):
+            assert decode_window(encoded(noise(side, side)), [corner, corner, *[side - corner] * 2], 1).shape == (
+                1,
+                1,
+                3,
+            )
