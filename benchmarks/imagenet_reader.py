@@ -18,9 +18,9 @@ from dataprep.core.imaging import crops
 from dataprep.readers import ImageNetReader
 
 crops.IS_COMPILED &= sys.argv[2] == "with C"
-workers, size, steps = map(int, sys.argv[3:])
+workers, size, batch_size, steps = map(int, sys.argv[3:])
 options = dict(workers=workers, size=size, backend="cpu", output="numpy", repeat=True)
-with ImageNetReader(sys.argv[1], batch_size={BATCH}, **options) as reader:
+with ImageNetReader(sys.argv[1], batch_size=batch_size, **options) as reader:
     batches = iter(reader)
     for _ in range({WARMUP}):
         next(batches)
@@ -48,7 +48,7 @@ def main(bench: Bench) -> None:
     }
     if python := os.environ.get("TORCHVISION_PYTHON"):
         peers["torchvision's DataLoader"] = peer(python, "torchvision_photos.py", raw / "train")
-    without_c = bench.timer(sys.executable, "-c", READER, out, "without C", threads, 224, steps, self_timed=True)
+    without_c = bench.timer(sys.executable, "-c", READER, out, "without C", threads, 224, BATCH, steps, self_timed=True)
     seconds = bench.race({**peers, "DALI backend": ours("dali"), "CPU backend": ours("cpu"), "without C": without_c})
     bench.ratio("ImageNetReader, DALI backend", f"times as fast as {FUSED}", seconds[FUSED], seconds["DALI backend"])
     for name in peers:
@@ -59,15 +59,21 @@ def main(bench: Bench) -> None:
 
 def race_workers(bench: Bench, raw: Path) -> None:
     """With images this small, the interpreter lock sets the pace if anything does."""
-    small, out, steps = bench.folder / "small", bench.folder / "small-out", round(4000 * bench.scale)
+    small, out = bench.folder / "small", bench.folder / "small-out"
     for path in raw.rglob("*.JPEG"):
         (target := small / path.relative_to(raw)).parent.mkdir(parents=True, exist_ok=True)
         with Image.open(path) as image:
             image.convert("RGB").resize((16, 16)).save(target, "JPEG", quality=90)
     run(DATAPREP, "convert", "imagenet", small, out)
-    print(f"{steps} training batches of {BATCH} images of 16 x 16")
-    timers = {
-        name: bench.timer(sys.executable, "-c", READER, out, "with C", workers, 16, steps, self_timed=True)
-        for name, workers in (("one worker", 1), ("two workers", 2))
-    }
-    bench.ratio("ImageNetReader, 16 x 16, two workers", "times as fast as one", *bench.race(timers).values())
+    for batch_size in (BATCH, 4 * BATCH):
+        print(
+            f"{(steps := round(256_000 * bench.scale / batch_size))} training batches of {batch_size} images of 16 x 16"
+        )
+        reader = (sys.executable, "-c", READER, out, "with C")
+        timers = {
+            name: bench.timer(*reader, workers, 16, batch_size, steps, self_timed=True)
+            for name, workers in (("one worker", 1), ("two workers", 2))
+        }
+        bench.ratio(
+            f"Two workers, batches of {batch_size} at 16 x 16", "times as fast as one", *bench.race(timers).values()
+        )
