@@ -10,6 +10,8 @@ import pytest
 from dataprep.verifiers import verify
 from tests.support.files import cut, flip_bit, run_script, snapshot, spans
 
+pytestmark = pytest.mark.slow
+
 
 def blamed(out):
     report = verify(out)
@@ -92,7 +94,6 @@ def test_a_record_removed_or_repeated_with_valid_checksums(change, reference, fi
     assert (0 if whole_file else shard.records - (change == "removed")) in located
 
 
-@pytest.mark.slow
 def test_kills_at_seeded_points_resume_to_the_same_bytes(reference, out):
     """Six points in each of the nine cases, each in the middle of a write or between two steps."""
     arguments = ("-m", "tests.support.crashes", "seeded", reference.name, reference.raw, out, 6)

@@ -12,6 +12,8 @@ from dataprep.verifiers import diff, verify
 from tests.support.files import flip_bit, run_script, snapshot
 from tests.support.growing import ALL, GROWING, NEW, OLD, only_train, split_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in GROWING])
 def case(request, tmp_path_factory):
@@ -124,7 +126,6 @@ def test_a_split_is_added(case, tmp_path):
     assert_proved(out, case.all)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("name", "stride"), [("imagenet-webdataset", 1), ("segmentation-patches", 7), ("volumes", 11)])
 def test_a_kill_at_any_step_leaves_the_old_dataset_or_the_new(name, stride, tmp_path):
     states = run_script("-m", "tests.support.crashes", "append", name, tmp_path, stride, OPENBLAS_NUM_THREADS="1")

@@ -48,6 +48,7 @@ def test_slow_storage_is_named(shards, monkeypatch):
     assert "cache=FOLDER" in found.advice[0].change
 
 
+@pytest.mark.slow
 def test_the_command_divides_the_time(shards):
     flags = ("--steps=2", "--warmup=0", "--batch-size=2", "--backend=cpu", "--device=cpu")
     found = json.loads(dataprep("bench", shards["tfrecord"], *flags, "--json").stdout)
@@ -56,6 +57,7 @@ def test_the_command_divides_the_time(shards):
     assert "Where a worker's time goes" in dataprep("bench", shards["tfrecord"], *flags).stdout
 
 
+@pytest.mark.slow
 def test_any_keyword_of_the_reader_can_be_set(shards):
     flags = ("--steps=1", "--warmup=0", "--batch-size=2", "--backend=cpu", "--device=cpu", "--no-advice")
     assert (
