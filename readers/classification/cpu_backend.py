@@ -11,12 +11,13 @@ import cv2
 import numpy as np
 
 from dataprep.core.errors import BadItemError, UsageError
-from dataprep.core.execution.threads import ahead, in_chunks, in_parts, thread_pool
+from dataprep.core.execution.threads import in_chunks, in_parts
 from dataprep.core.imaging import crops
 from dataprep.core.model.arrays import Array
 from dataprep.readers.classification.cpu_images import Normaliser, decode_whole, decode_window
 from dataprep.readers.classification.samples import SampleLoader
 from dataprep.readers.draws import sample_rng
+from dataprep.readers.filling import threaded_batches
 from dataprep.readers.keywords import Transform
 from dataprep.readers.outputs.packed import Pixels
 from dataprep.readers.plan import Step
@@ -39,9 +40,10 @@ class CpuBackend:
         recipe = self.loader.recipe
         normaliser = Normaliser(recipe, *(("uint8", "NHWC") if packed else (self.dtype, recipe.layout)))
         axes = (0, 3, 1, 2) if recipe.layout == "NCHW" else None
-        made = (
-            self._transformed(steps, normaliser) if self.transform else self._by_recipe(steps, batch_size, normaliser)
-        )
+        if self.transform:
+            made = threaded_batches(steps, partial(self._transformed, normaliser), self.workers)
+        else:
+            made = self._by_recipe(steps, batch_size, normaliser)
         with closing(made):
             for step, batch in made:
                 if packed:
@@ -64,26 +66,21 @@ class CpuBackend:
         return in_parts(map(begin, steps), self.workers, -(-self.workers // runs) + 1)
 
     def _fill(self, step: Step, part: slice, slots: Array, labels: Array, normaliser: Normaliser) -> None:
-        index, images, windows, flips = self.loader.load(step, part)
-        labels[:], size, left = images.labels, self.loader.recipe.size, list(range(len(index)))
+        images, windows, flips = self.loader.load(step, part)
+        labels[:], size, left = images.labels, self.loader.recipe.size, list(range(len(slots)))
         if not images.pixels:
             jobs = np.concatenate([images.spans, windows, flips[:, None]], 1)
-            jobs[np.minimum(windows[:, 2], windows[:, 3]) >= 2 * size, 1] = (
-                0  # libjpeg-turbo decodes these at a smaller scale.
-            )
+            # An empty span makes C decline those that libjpeg-turbo decodes at a smaller scale.
+            jobs[np.minimum(windows[:, 2], windows[:, 3]) >= 2 * size, 1] = 0
             left = crops.fill(images.data, jobs, normaliser.tables, slots, normaliser.channels_first)
         for number in left:
             try:
                 pixels = decode_window(images.image(number), windows[number].tolist(), size)
             except BadItemError as error:
-                raise self.loader.bad_record(index[number], error) from None
+                raise self.loader.bad_record(step.index[part][number], error) from None
             normaliser.write(pixels, flips[number], slots[number])
 
-    def _transformed(self, steps: Iterator[Step], normaliser: Normaliser) -> Batches:
-        with thread_pool(self.workers) as pool:
-            yield from ahead(lambda step: (step, self._transform_all(step, normaliser, pool)), steps, _BATCHES_AHEAD)
-
-    def _transform_all(self, step: Step, normaliser: Normaliser, pool: Executor) -> Batch:
+    def _transformed(self, normaliser: Normaliser, pool: Executor, step: Step) -> Batch:
         count, keys = len(step.index), step.keys.tolist()
         chunk, labels = max(1, min(_DECODES_PER_TASK, count // self.workers)), np.empty(count, np.int64)
 

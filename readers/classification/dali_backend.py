@@ -77,7 +77,7 @@ class DaliBackend:
                 raise feed.failure
 
     def _load(self, step: Step) -> "_Fed":
-        _, images, windows, flips = self.loader.load(step)
+        images, windows, flips = self.loader.load(step)
         if images.pixels:
             cut = [
                 np.ascontiguousarray(pixels[top : top + height, left : left + width])

@@ -66,9 +66,8 @@ class Images(NamedTuple):
 
 
 class Loaded(NamedTuple):
-    """`records` has each sample's position, and `windows` its top, left, height and width."""
+    """`windows` has top, left, height and width for each sample."""
 
-    records: Indexes
     images: Images
     windows: Indexes
     flips: NDArray[np.bool_]
@@ -96,8 +95,8 @@ class SampleLoader:
     def load(self, step: Step, part: slice = slice(None)) -> Loaded:
         images = self.images(index := step.index[part])
         if not self._training:
-            return Loaded(index, images, central_windows(self.recipe, images.sizes), np.zeros(len(index), bool))
-        return Loaded(index, images, *random_windows(self.recipe, images.sizes, self.seed, step.epoch, step.keys[part]))
+            return Loaded(images, central_windows(self.recipe, images.sizes), np.zeros(len(index), bool))
+        return Loaded(images, *random_windows(self.recipe, images.sizes, self.seed, step.epoch, step.keys[part]))
 
     def images(self, indexes: Indexes) -> Images:
         if self.kept is None:
