@@ -17,6 +17,8 @@ from tests.support.files import copy_tree, dataprep, move, put, snapshot
 from tests.support.growing import ALL, GROWING, NEW, OLD, coco, only_train, photo, split_of
 from tests.support.records import build
 
+pytestmark = pytest.mark.slow
+
 FOLDERS = GROWING["imagenet-tfrecord"]
 
 
@@ -310,7 +312,6 @@ def test_outputs_of_the_released_version_grow_and_stay_version_1(tmp_path):
         assert_proved(folder / name, raw / dataset)
 
 
-@pytest.mark.slow
 def test_the_command_takes_the_outputs_options(tmp_path, out):
     old, new = FOLDERS.draw(tmp_path / "old", OLD), FOLDERS.draw(tmp_path / "new", NEW)
     dataprep("convert", "imagenet", old, out, "--format", "ofrecord", "--shards", "2", "--max-side", "32")
